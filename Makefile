@@ -11,7 +11,7 @@ export PATH := $(CURDIR)/$(BIN):$(PATH)
 export AWS_EC2_METADATA_DISABLED := true
 export CDK_DISABLE_CLI_TELEMETRY := true
 
-.PHONY: synth install tools lint test drills bench snapshots pins
+.PHONY: synth install tools lint test drills bench snapshots pins stubs
 
 synth: install
 	$(BIN)/cdk synth --no-notices $(ARGS)
@@ -43,6 +43,10 @@ pins: $(PACKAGES)
 	$(BIN)/uv pip compile --quiet --system-certs --universal --python-version 3.11 --extra dev --no-annotate \
 		--custom-compile-command 'make pins' --constraints etcd_agent/runtime/requirements.txt \
 		--output-file requirements.txt pyproject.toml $(ARGS)
+
+stubs: $(PACKAGES)
+	$(BIN)/python -m grpc_tools.protoc -I. --python_out=. --grpc_python_out=. \
+		--mypy_out=quiet:. --mypy_grpc_out=quiet,only_sync:. etcd_agent/runtime/etcd/api/rpc.proto
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

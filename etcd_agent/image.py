@@ -23,6 +23,6 @@ class AgentImage(ecr_assets.DockerImageAsset):
             build_args={"ETCD_VERSION": etcd_version},
             platform=ecr_assets.Platform.custom(f"linux/{architecture}"),
             # A new hash replaces every member, so only what the Dockerfile copies may count.
-            exclude=["*", "!*.py", "!requirements.txt", "!Dockerfile"],
+            exclude=["*", "!**/*.py", "!requirements.txt", "!Dockerfile"],
             ignore_mode=IgnoreMode.DOCKER,
         )

@@ -6,7 +6,7 @@ from typing import Annotated, TypeVar
 
 from pydantic import AfterValidator, BeforeValidator
 
-from etcd_agent.runtime.versions import parse
+from etcd_agent.runtime.etcd.versions import parse
 
 T = TypeVar("T")
 

@@ -8,9 +8,9 @@ from pathlib import Path
 from aws_cdk import App
 
 from platform_app.compliance import enforce
-from platform_app.loading import load
-from platform_app.problems import SettingsError
 from platform_app.settings import Settings
+from platform_app.settings.loading import load
+from platform_app.settings.problems import SettingsError
 from platform_app.stacks import Platform
 
 # Not in cdk.json, which tests and an installed package would not see.

@@ -12,8 +12,8 @@ from eks_karpenter.platform import EksPlatform
 from etcd_agent.backing import Backing
 from etcd_agent.nag import acknowledge
 from etcd_fargate.service import EtcdService
-from platform_app.existing_vpc import look_up_vpc
 from platform_app.network import NetworkStack
+from platform_app.network.existing import look_up_vpc
 from platform_app.settings import Settings
 
 

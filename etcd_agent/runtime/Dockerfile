@@ -5,7 +5,7 @@ FROM public.ecr.aws/docker/library/python:3.11-slim-bookworm
 COPY --from=etcd /usr/local/bin/etcd /usr/local/bin/etcdctl /usr/local/bin/etcdutl /usr/local/bin/
 COPY requirements.txt /app/
 RUN python -m pip install --no-cache-dir --only-binary :all: -r /app/requirements.txt
-COPY *.py /app/etcd_agent/runtime/
+COPY . /app/etcd_agent/runtime/
 # Fargate gives a volume to root unless the image declares it on a path that it has chowned.
 RUN python -m compileall -q /app && install -d -o 823 -g 823 -m 0700 /var/lib/etcd
 VOLUME /var/lib/etcd

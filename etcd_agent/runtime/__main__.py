@@ -13,21 +13,21 @@ import boto3
 from pydantic import ValidationError
 from pydantic_settings import BaseSettings
 
-from .actions import Actions
-from .agent import Agent
-from .authority import RENEW_AT, Authority, KmsKey
-from .certificates import Files
-from .client_secrets import ClientSecrets
-from .config import AgentConfig
-from .duties import Duties, attempt, every
-from .ecs_roster import EcsRoster
-from .health import Health
-from .kubernetes_roster import KubernetesRoster
-from .local import Local
-from .log import log, log_failure
-from .names import PREFIX, variable
-from .observer import Observer
-from .vault import Vault
+from etcd_agent.runtime.config import AgentConfig
+from etcd_agent.runtime.control.actions import Actions
+from etcd_agent.runtime.control.loop import Agent
+from etcd_agent.runtime.duties.schedule import Duties, attempt, every
+from etcd_agent.runtime.log import log, log_failure
+from etcd_agent.runtime.member.health import Health
+from etcd_agent.runtime.member.local import LocalMember
+from etcd_agent.runtime.member.observer import Observer
+from etcd_agent.runtime.names import PREFIX, variable
+from etcd_agent.runtime.roster.ecs import EcsRoster
+from etcd_agent.runtime.roster.kubernetes import KubernetesRoster
+from etcd_agent.runtime.tls.authority import RENEW_AT_LIFE_LEFT, Authority, KmsKey
+from etcd_agent.runtime.tls.certificates import TlsFiles
+from etcd_agent.runtime.tls.client_secrets import ClientSecrets
+from etcd_agent.runtime.vault.bucket import Vault
 
 T = TypeVar("T")
 M_MMAP_THRESHOLD = -3
@@ -51,8 +51,8 @@ def run(config: AgentConfig) -> int:
     vault = Vault(session, config.bucket)
     roster = KubernetesRoster(config) if config.node_selector else EcsRoster(session)
     me = eventually("asking who this is", roster.me)
-    files = Files(config.conf_dir / "tls")
-    local = Local(config, me, files)
+    files = TlsFiles(config.conf_dir / "tls")
+    local = LocalMember(config, me, files)
     log("started", name=me.name, address=me.address, zone=me.zone, version=local.version)
 
     key = KmsKey(session, config.ca_key)
@@ -65,7 +65,7 @@ def run(config: AgentConfig) -> int:
     # A restarted pod makes do with the certificates on its disk while AWS cannot be reached.
     if not attempt("getting certificates", renew) and files.life_left() <= 0:
         eventually("getting certificates", renew)
-    every(1, "renewing certificates", lambda: renew() if files.life_left() <= RENEW_AT else None)
+    every(1, "renewing certificates", lambda: renew() if files.life_left() <= RENEW_AT_LIFE_LEFT else None)
 
     observer, health = Observer(local, vault, roster), Health(local)
     duties = Duties(local, vault, observer, health, ClientSecrets(session, config, issuer))

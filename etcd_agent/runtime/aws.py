@@ -3,6 +3,8 @@
 from botocore.config import Config
 
 # Calls fail soon, because whatever made them comes round again.
-IMPATIENT = Config(connect_timeout=2, read_timeout=5, retries={"mode": "standard", "total_max_attempts": 2})
+FAIL_FAST = Config(connect_timeout=2, read_timeout=5, retries={"mode": "standard", "total_max_attempts": 2})
 # A large transfer is too costly to begin again for one slow reply.
-PATIENT = Config(connect_timeout=2, read_timeout=30, retries={"mode": "standard", "total_max_attempts": 4})
+BULK_TRANSFER = Config(
+    connect_timeout=2, read_timeout=30, retries={"mode": "standard", "total_max_attempts": 4}
+)

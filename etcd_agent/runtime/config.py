@@ -5,7 +5,7 @@ from pathlib import Path
 from pydantic import BaseModel
 from pydantic_core import to_json
 
-from .names import CLIENT_PORT, PEER_PORT, VOLUME, variable
+from etcd_agent.runtime.names import CLIENT_PORT, PEER_PORT, VOLUME, variable
 
 __all__ = ["DAY", "AgentConfig", "variable"]
 

@@ -5,7 +5,7 @@ import sys
 import time
 from pathlib import Path
 
-from .names import VOLUME, variable
+from etcd_agent.runtime.names import VOLUME, variable
 
 FRESH_SECONDS = 15
 

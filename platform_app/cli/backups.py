@@ -6,10 +6,10 @@ import time
 from argparse import Namespace
 from datetime import datetime
 
-from etcd_agent.runtime import plan
-from etcd_agent.runtime.catalog import Dump, Snapshot
-from etcd_agent.runtime.record import Point, Record
-from etcd_agent.runtime.vault import Vault
+from etcd_agent.runtime.backup import plan
+from etcd_agent.runtime.vault.bucket import Vault
+from etcd_agent.runtime.vault.catalog import Snapshot, V2Dump
+from etcd_agent.runtime.vault.record import Point, Record
 from platform_app.cli.cluster import Cluster, CommandError
 from platform_app.cli.text import moment, table
 
@@ -26,7 +26,7 @@ def backups(cluster: Cluster, arguments: Namespace) -> int:
         start = Point(generation=number, revision=snapshots[-1].revision if snapshots else generation.start)
         if steps := list(plan.follow(vault, start)):
             rows.append((number, "end of log", steps[-1].revisions[-1], moment(steps[-1].segment.time_ms)))
-        if dumps := list(Dump.listed(vault, number)):
+        if dumps := list(V2Dump.listed(vault, number)):
             rows.append((number, "first v2 keys", None, moment(dumps[0].time_ms)))
             rows.append((number, "last v2 keys", None, moment(dumps[-1].time_ms)))
     header = ("generation", "kind", "revision", "time")
@@ -56,4 +56,4 @@ def at_time(vault: Vault, record: Record, when: datetime) -> Point:
     revisions = [each.revision for each in Snapshot.listed(vault, number) if each.time_ms <= limit]
     start = Point(generation=number, revision=max(revisions, default=begun[-1].start))
     steps = itertools.takewhile(lambda step: step.segment.time_ms <= limit, plan.follow(vault, start))
-    return start.but(revision=max((step.revisions[-1] for step in steps), default=start.revision))
+    return start.replace(revision=max((step.revisions[-1] for step in steps), default=start.revision))

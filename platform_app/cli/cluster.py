@@ -6,9 +6,9 @@ from typing import Self
 
 import boto3
 
-from etcd_agent.runtime.record import Record
-from etcd_agent.runtime.status import REPORT_SECONDS, STATUS_KEY, Status
-from etcd_agent.runtime.vault import Missing, Vault
+from etcd_agent.runtime.vault.bucket import Missing, Vault
+from etcd_agent.runtime.vault.record import Record
+from etcd_agent.runtime.vault.status import REPORT_SECONDS, STATUS_KEY, Status
 
 POLL_SECONDS = 0.5
 STALE_SECONDS = 4 * REPORT_SECONDS

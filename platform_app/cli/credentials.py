@@ -4,8 +4,8 @@ import shlex
 from argparse import Namespace
 from pathlib import Path
 
-from etcd_agent.runtime.client_secrets import read_secret
 from etcd_agent.runtime.files import replace
+from etcd_agent.runtime.tls.client_secrets import read_secret
 from platform_app.cli.cluster import Cluster, CommandError
 
 

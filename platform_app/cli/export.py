@@ -7,14 +7,14 @@ import time
 from argparse import Namespace
 from pathlib import Path
 
-from etcd_agent.runtime import plan, staging, v2
-from etcd_agent.runtime.authority import Authority, new_key
-from etcd_agent.runtime.catalog import Dump
-from etcd_agent.runtime.certificates import LOOPBACK, Files
+from etcd_agent.runtime.backup import plan, staging, v2
 from etcd_agent.runtime.config import DAY
+from etcd_agent.runtime.etcd.process import url
 from etcd_agent.runtime.files import replace
-from etcd_agent.runtime.process import url
-from etcd_agent.runtime.record import Point
+from etcd_agent.runtime.tls.authority import Authority, new_key
+from etcd_agent.runtime.tls.certificates import LOOPBACK, TlsFiles
+from etcd_agent.runtime.vault.catalog import V2Dump
+from etcd_agent.runtime.vault.record import Point
 from platform_app.cli.cluster import POLL_SECONDS, Cluster, CommandError, is_current
 
 LEADER_SECONDS = 900
@@ -39,7 +39,7 @@ def export(cluster: Cluster, arguments: Namespace) -> int:
     for key in sorted(bad):
         print(f"Warning: {key} is damaged, and was not used.")
     print(f"Wrote {target}, at revision {chosen.reaches.revision}.")
-    if any(Dump.listed(vault, chosen.reaches.generation)):
+    if any(V2Dump.listed(vault, chosen.reaches.generation)):
         keys = v2.newest(vault, chosen.reaches.generation, bad)
         replace(v2_target, json.dumps({"node": {"dir": True, "nodes": keys.nodes}}).encode())
         print(f"Wrote {v2_target}, with the v2 keys, which no snapshot holds.")
@@ -55,12 +55,12 @@ def _end(cluster: Cluster) -> Point:
         return newest
     end = chosen.reaches
     print("Asking the leader for a snapshot.")
-    vault.update(lambda now: now.but(snapshot_through=max(now.snapshot_through, end.revision)))
+    vault.update(lambda now: now.replace(snapshot_through=max(now.snapshot_through, end.revision)))
     deadline = time.monotonic() + LEADER_SECONDS
     while time.monotonic() < deadline and is_current(cluster.last_status(), record):
         taken = plan.choose(vault, record, newest).snapshot
         if taken.revision >= end.revision:
-            return newest.but(revision=taken.revision)
+            return newest.replace(revision=taken.revision)
         time.sleep(POLL_SECONDS)
     return newest
 
@@ -72,7 +72,7 @@ def _replayed(chosen: plan.Plan, folder: Path) -> Path:
             "put etcd and etcdutl on the PATH, so that it can be replayed here"
         )
     print("Replaying the change log.")
-    files = Files(folder / "tls")
+    files = TlsFiles(folder / "tls")
     files.renew(Authority.create(new_key(), "export"), LOOPBACK, (), DAY)
     private = staging.Staging(files, "export", folder / "data", url(LOOPBACK, 0), "export", logged=False)
     # Not zero if the log crosses into a later generation, whose revisions are higher.

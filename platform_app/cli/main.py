@@ -12,9 +12,9 @@ from boto3.exceptions import Boto3Error
 from botocore.exceptions import BotoCoreError, ClientError
 from pydantic import ValidationError
 
-from etcd_agent.runtime.plan import NoBackup
-from etcd_agent.runtime.snapshot import Refused
-from etcd_agent.runtime.vault import Missing
+from etcd_agent.runtime.backup.plan import NoBackup
+from etcd_agent.runtime.backup.snapshot import DataRefused
+from etcd_agent.runtime.vault.bucket import Missing
 from platform_app.cli import backups, credentials, export, restore, status
 from platform_app.cli.cluster import Cluster, CommandError
 
@@ -90,7 +90,7 @@ def main() -> int:
         if arguments.vault:
             return int(arguments.run(Cluster.of_vault(session, arguments.vault), arguments))
         return int(arguments.run(Cluster.of_stack(session, arguments.stack), arguments))
-    except (CommandError, NoBackup, Refused, OSError) as error:
+    except (CommandError, NoBackup, DataRefused, OSError) as error:
         cause = str(error)
     except (BotoCoreError, Boto3Error, ClientError) as error:
         cause = f"{str(error).rstrip('.')}. Check your AWS credentials, --region and --stack"

@@ -4,8 +4,8 @@ import sys
 import time
 from argparse import Namespace
 
-from etcd_agent.runtime import plan
-from etcd_agent.runtime.record import Record, Restore
+from etcd_agent.runtime.backup import plan
+from etcd_agent.runtime.vault.record import Record, Restore
 from platform_app.cli import sources
 from platform_app.cli.cluster import POLL_SECONDS, Cluster, CommandError, is_current
 
@@ -32,14 +32,18 @@ def restore(cluster: Cluster, arguments: Namespace) -> int:
             raise CommandError("nothing was changed: answer yes, or pass --yes")
 
     request = source.request()
-    cluster.vault.update(lambda now: _unless_busy(now).but(restore=request) if _new(now, request) else now)
+    cluster.vault.update(
+        lambda now: _unless_busy(now).replace(restore=request) if _new(now, request) else now
+    )
     print("Requested. The members carry on with it even if this command is interrupted.")
     record = _follow(cluster, request)
     print(f"Generation {record.generation} is serving. The other members are joining: see `status`.")
     if request.v2:
         print("Restart Contiv: its watches do not list the keys again by themselves.")
     try:
-        replaced = plan.choose(cluster.vault, record, plan.newest(record.but(history=record.history[:-1])))
+        replaced = plan.choose(
+            cluster.vault, record, plan.newest(record.replace(history=record.history[:-1]))
+        )
     except plan.NoBackup:
         print("The cluster had no usable data before, so there is nothing to undo.")
     else:

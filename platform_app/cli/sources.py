@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 from pydantic import BaseModel, ValidationError
 
-from etcd_agent.runtime import plan, snapshot, v2
-from etcd_agent.runtime.catalog import UPLOADS, Corrupt, Dump, Snapshot, now_ms
-from etcd_agent.runtime.record import Record, Restore
-from etcd_agent.runtime.status import Status
-from etcd_agent.runtime.vault import Vault
+from etcd_agent.runtime.backup import plan, snapshot, v2
+from etcd_agent.runtime.vault.bucket import Vault
+from etcd_agent.runtime.vault.catalog import UPLOADS, Corrupt, Snapshot, V2Dump, now_ms
+from etcd_agent.runtime.vault.record import Record, Restore
+from etcd_agent.runtime.vault.status import Status
 from platform_app.cli.backups import SEE_BACKUPS, at_revision, at_time
 from platform_app.cli.cluster import CommandError
 from platform_app.cli.text import mebibytes, moment
@@ -73,11 +73,11 @@ def from_backups(vault: Vault, record: Record, arguments: Namespace) -> Source:
         f"revision {point.revision} of generation {point.generation}, backed up {moment(chosen.time_ms)}"
     )
     dump = None
-    if any(Dump.listed(vault)):
-        if not when and plan.choose(vault, record, point.but(revision=plan.END)).reaches != point:
+    if any(V2Dump.listed(vault)):
+        if not when and plan.choose(vault, record, point.replace(revision=plan.END)).reaches != point:
             limit = chosen.time_ms
         dump = max(
-            (each for each in Dump.listed(vault, point.generation) if each.time_ms <= limit), default=None
+            (each for each in V2Dump.listed(vault, point.generation) if each.time_ms <= limit), default=None
         )
         if dump is None:
             raise CommandError(f"no backup of the v2 keys is as old as {asked}: {SEE_BACKUPS}")
@@ -101,7 +101,7 @@ def from_file(vault: Vault, path: Path, v2_path: Path | None, report: Status | N
             f"--file {path} is over the quota of {mebibytes(report.quota_bytes)}: "
             "defragment its etcd first, or raise etcd.memory_mib"
         )
-    if any(Dump.listed(vault)) != bool(v2_path):
+    if any(V2Dump.listed(vault)) != bool(v2_path):
         raise CommandError(
             "this cluster has no v2 keys: leave --v2-keys out"
             if v2_path

@@ -5,8 +5,8 @@ import time
 from argparse import Namespace
 from collections.abc import Iterator
 
-from etcd_agent.runtime.record import Record
-from etcd_agent.runtime.status import Status
+from etcd_agent.runtime.vault.record import Record
+from etcd_agent.runtime.vault.status import Status
 from platform_app.cli.cluster import Cluster, is_current
 from platform_app.cli.text import mebibytes, moment, table
 
@@ -89,6 +89,6 @@ def problems(record: Record, report: Status | None) -> Iterator[str]:
 def pause(cluster: Cluster, arguments: Namespace) -> int:
     paused = arguments.command == "pause"
     cluster.record()
-    cluster.vault.update(lambda record: record.but(paused=paused))
+    cluster.vault.update(lambda record: record.replace(paused=paused))
     print("A cluster that loses quorum now stays down." if paused else "Automatic recovery is on.")
     return 0

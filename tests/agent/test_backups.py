@@ -4,10 +4,10 @@ import random
 
 import pytest
 
-from etcd_agent.runtime import plan
-from etcd_agent.runtime.catalog import Dump, Segment, Snapshot, now_ms
-from etcd_agent.runtime.pruning import HOUR_MS, prune
-from etcd_agent.runtime.record import Generation, Point, Record
+from etcd_agent.runtime.backup import plan
+from etcd_agent.runtime.backup.pruning import HOUR_MS, prune
+from etcd_agent.runtime.vault.catalog import Segment, Snapshot, V2Dump, now_ms
+from etcd_agent.runtime.vault.record import Generation, Point, Record
 
 FIRST = Generation(number=1, began_at=0, start=1, reason="first start")
 SECOND = Generation(
@@ -87,7 +87,7 @@ def test_a_cluster_that_was_down_for_a_year_keeps_two_snapshots_and_the_log_betw
 
 def test_the_v2_keys_that_a_burst_of_changes_ended_with_are_kept():
     hour = (now_ms() // HOUR_MS - 48) * HOUR_MS
-    burst = [Dump(1, index, hour + index) for index in (1, 2, 3)]
-    vault = Names(snapshot(1), *burst, *(Dump(1, index, now_ms()) for index in (4, 5)))
+    burst = [V2Dump(1, index, hour + index) for index in (1, 2, 3)]
+    vault = Names(snapshot(1), *burst, *(V2Dump(1, index, now_ms()) for index in (4, 5)))
     prune(vault, 7 * 24 * 3600)
-    assert [dump.index for dump in Dump.listed(vault)] == [1, 3, 4, 5]
+    assert [dump.index for dump in V2Dump.listed(vault)] == [1, 3, 4, 5]

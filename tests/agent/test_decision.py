@@ -4,11 +4,17 @@ from dataclasses import replace
 
 import pytest
 
-from etcd_agent.runtime.decision import CRASH_LIMIT, LEADERLESS_CRASH_LIMIT, LEAVE_SECONDS, Action, decide
-from etcd_agent.runtime.etcd import Member
-from etcd_agent.runtime.observation import Observation
-from etcd_agent.runtime.record import Entry, Generation, Record, Restore
-from etcd_agent.runtime.roster import Verdicts
+from etcd_agent.runtime.control.decision import (
+    CRASH_LIMIT,
+    LEADERLESS_CRASH_LIMIT,
+    LEAVE_SECONDS,
+    Action,
+    decide,
+)
+from etcd_agent.runtime.etcd.client import Member
+from etcd_agent.runtime.member.observation import Observation
+from etcd_agent.runtime.roster.interface import Verdicts
+from etcd_agent.runtime.vault.record import Entry, Generation, Record, Restore
 
 
 def record(addresses="abc", stopped="", version="3.5.33", **fields):
@@ -19,15 +25,15 @@ def record(addresses="abc", stopped="", version="3.5.33", **fields):
         for n, address in enumerate(addresses)
     }
     history = (Generation(number=1, began_at=0, start=1, reason="first start"),)
-    return Record(generation=1, members=members, history=history).but(**fields)
+    return Record(generation=1, members=members, history=history).replace(**fields)
 
 
 def members(voters="abc", learners=""):
     return tuple(Member(ord(address), address, address in learners) for address in voters + learners)
 
 
-def verdicts(gone="", unseated=""):
-    return Verdicts(frozenset(gone), frozenset(unseated))
+def verdicts(gone="", surplus=""):
+    return Verdicts(frozenset(gone), frozenset(surplus))
 
 
 def seeing(base, answering=None, **changes):
@@ -40,7 +46,7 @@ FOLLOWER = Observation(
     me="a",
     version="3.5.33",
     wanted=3,
-    disk=1,
+    disk_generation=1,
     running=True,
     answering=frozenset("abc"),
     leader="b",
@@ -50,12 +56,12 @@ FOLLOWER = Observation(
 )
 LEADER = replace(FOLLOWER, leader="a", leading_for=60)
 ALONE = replace(FOLLOWER, leader=None, answering=frozenset("a"))
-NEW = replace(FOLLOWER, me="d", disk=None, running=False)
+NEW = replace(FOLLOWER, me="d", disk_generation=None, running=False)
 STRANDED = replace(NEW, leader=None, answering=frozenset(), members=())
 NODE_UPDATE = {"members": members("abcd"), "record": record("abcd"), "answering": "abcd", "keeps_disk": True}
 
 CASES = {
-    "the first task claims an empty vault": (STRANDED, {"record": Record()}, Action.FOUND),
+    "the first task claims an empty vault": (STRANDED, {"record": Record()}, Action.BOOTSTRAP),
     "an unreadable record is not an absent one": (STRANDED, {"record": None}, Action.WAIT),
     "silent members are waited for": (STRANDED, {}, Action.WAIT),
     "so are they when the roster is silent too": (STRANDED, {"verdicts": None}, Action.WAIT),
@@ -68,13 +74,13 @@ CASES = {
     "recovery begins when all are gone or stopped": (
         STRANDED,
         {"verdicts": verdicts("ab"), "record": record(stopped="c")},
-        Action.FOUND,
+        Action.BOOTSTRAP,
     ),
     "a pause holds it": (STRANDED, {"record": record(stopped="abc", paused=True)}, Action.WAIT),
     "a pause does not hold a restore": (
         STRANDED,
         {"record": record(stopped="abc", paused=True, restore=Restore(id="r"))},
-        Action.FOUND,
+        Action.BOOTSTRAP,
     ),
     "a joiner whose leader has vanished steps out of the way": (
         STRANDED,
@@ -121,16 +127,16 @@ CASES = {
         {"running": False, "crashes": LEADERLESS_CRASH_LIMIT},
         Action.RETIRE,
     ),
-    "a surplus node stands by": (NEW, {"verdicts": verdicts(unseated="d")}, Action.STAND_BY),
+    "a surplus node stands by": (NEW, {"verdicts": verdicts(surplus="d")}, Action.STAND_BY),
     "a cordoned voter stays until it is replaced": (
         FOLLOWER,
-        {"verdicts": verdicts(unseated="a")},
+        {"verdicts": verdicts(surplus="a")},
         Action.SERVE,
     ),
-    "then it leaves": (FOLLOWER, NODE_UPDATE | {"verdicts": verdicts(unseated="abc")}, Action.LEAVE),
+    "then it leaves": (FOLLOWER, NODE_UPDATE | {"verdicts": verdicts(surplus="abc")}, Action.LEAVE),
     "and the next waits its turn": (
         FOLLOWER,
-        NODE_UPDATE | {"me": "c", "verdicts": verdicts(unseated="abc")},
+        NODE_UPDATE | {"me": "c", "verdicts": verdicts(surplus="abc")},
         Action.SERVE,
     ),
 }
@@ -143,7 +149,7 @@ def test_decision(base, changes, action):
 
 def test_leadership_goes_to_the_newest_voter_with_a_seat():
     assert seeing(LEADER, stopping_for=0).target == "c"
-    assert seeing(LEADER, stopping_for=0, verdicts=verdicts(unseated="c")).target == "b"
+    assert seeing(LEADER, stopping_for=0, verdicts=verdicts(surplus="c")).target == "b"
 
 
 @pytest.mark.parametrize(

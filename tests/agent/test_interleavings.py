@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import pytest
 
-from etcd_agent.runtime.decision import decide
-from etcd_agent.runtime.roster import Verdicts
+from etcd_agent.runtime.control.decision import decide
+from etcd_agent.runtime.roster.interface import Verdicts
 from tests.agent.world import World
 
 

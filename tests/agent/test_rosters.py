@@ -5,9 +5,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from etcd_agent.runtime.ecs_roster import EcsRoster
-from etcd_agent.runtime.kubernetes_roster import Node, seats
-from etcd_agent.runtime.record import Entry
+from etcd_agent.runtime.roster.ecs import EcsRoster
+from etcd_agent.runtime.roster.kubernetes import Node, seats
+from etcd_agent.runtime.vault.record import Entry
 
 
 @pytest.mark.parametrize(

@@ -1,8 +1,8 @@
 import pytest
 
 from etcd_agent.runtime.config import AgentConfig
-from etcd_agent.runtime.process import serving_flags
-from etcd_agent.runtime.versions import refusal
+from etcd_agent.runtime.etcd.process import serving_flags
+from etcd_agent.runtime.etcd.versions import refusal
 
 
 @pytest.mark.parametrize(

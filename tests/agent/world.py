@@ -6,11 +6,11 @@ observation is gathered at a different moment, and the record and the roster may
 
 from dataclasses import dataclass, field
 
-from etcd_agent.runtime.decision import Action
-from etcd_agent.runtime.etcd import Member
-from etcd_agent.runtime.observation import Observation
-from etcd_agent.runtime.record import Entry, Generation, Record
-from etcd_agent.runtime.roster import Verdicts
+from etcd_agent.runtime.control.decision import Action
+from etcd_agent.runtime.etcd.client import Member
+from etcd_agent.runtime.member.observation import Observation
+from etcd_agent.runtime.roster.interface import Verdicts
+from etcd_agent.runtime.vault.record import Entry, Generation, Record
 
 
 @dataclass(eq=False)
@@ -117,7 +117,7 @@ class World:
                 version="3.5.33",
                 wanted=self.size,
                 stopping_for=task.stopping_for,
-                disk=task.raft and task.raft.generation,
+                disk_generation=task.raft and task.raft.generation,
                 retired=task.retired,
                 running=task.running,
                 answering=frozenset(peer.address for peer in answering),
@@ -136,7 +136,7 @@ class World:
         """Whether the writer knows that it succeeded."""
         if read is not self.records[-1]:
             return False
-        self.records.append(record.but(serial=read.serial + 1))
+        self.records.append(record.replace(serial=read.serial + 1))
         return not self._chance(0.1)
 
     def _act(self, task, decision, seen, leader):
@@ -153,11 +153,11 @@ class World:
             return False
 
         match decision.action:
-            case Action.FOUND if self._write(record, record.claiming(me, entry)):
+            case Action.BOOTSTRAP if self._write(record, record.claiming(me, entry)):
                 yield
                 begun = Generation(number=record.generation + 1, began_at=0, start=1, reason="")
                 self.started_empty += not record.history
-                if self._write(self.records[-1], self.records[-1].but(history=(*record.history, begun))):
+                if self._write(self.records[-1], self.records[-1].replace(history=(*record.history, begun))):
                     yield
                     task.raft, task.running = Raft(begun.number, {me: False}), True
                     task.view = task.raft.members()

@@ -8,8 +8,8 @@ import time
 
 import pytest
 
+from etcd_agent.runtime.etcd.process import url
 from etcd_agent.runtime.names import CLIENT_PORT
-from etcd_agent.runtime.process import url
 from tests.etcd.bed.bare import Bare
 from tests.etcd.bed.clients import Writers, check
 from tests.support.tools import tool

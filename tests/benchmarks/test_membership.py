@@ -8,9 +8,9 @@ import time
 import grpc
 import pytest
 
+from etcd_agent.runtime.etcd.api import pb
+from etcd_agent.runtime.etcd.process import url
 from etcd_agent.runtime.names import PEER_PORT
-from etcd_agent.runtime.process import url
-from etcd_agent.runtime.protocol import pb
 from tests.benchmarks.gaps import KILLS, gap_during, writers
 from tests.etcd.bed.bare import Bare
 from tests.support.waiting import until

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from etcd_agent.runtime.protocol import pb
-from etcd_agent.runtime.vault import Vault
+from etcd_agent.runtime.etcd.api import pb
+from etcd_agent.runtime.vault.bucket import Vault
 from tests.benchmarks.gaps import writers
 from tests.etcd.bed.bare import QUOTA, Bare
 from tests.etcd.bed.cluster import Session
@@ -31,7 +31,7 @@ def fill(bed, megabytes):
 
 def snapshot_of_everything(bed):
     revision = bed.status(bed.leader()).header.revision
-    bed.vault.update(lambda record: record.but(snapshot_through=revision))
+    bed.vault.update(lambda record: record.replace(snapshot_through=revision))
     return bed.until(lambda: [each for each in bed.snapshots() if each.revision >= revision], "a snapshot")[
         -1
     ]

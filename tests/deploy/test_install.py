@@ -19,6 +19,10 @@ def run(*command, folder):
     return subprocess.run(command, cwd=folder, check=True, stdout=subprocess.PIPE, text=True).stdout
 
 
+def contents(folder):
+    return {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
 def built(folder):
     """Each template, and the contents of each image's build context."""
     out = folder / "cdk.out"
@@ -29,7 +33,7 @@ def built(folder):
     }
     return (
         {path.name: json.loads(path.read_text()) for path in out.glob("*.template.json")},
-        {name: {p.name: p.read_bytes() for p in (out / name).iterdir()} for name in contexts},
+        {name: contents(out / name) for name in contexts},
     )
 
 
@@ -92,5 +96,7 @@ def test_an_installed_copy_builds_the_same_stacks_and_images(kind, source, from_
     assert len(templates) == 4
     assert templates == from_checkout[0]
     assert images == from_checkout[1]
-    runtime = {path.name: path.read_bytes() for path in (source / "etcd_agent/runtime").iterdir()}
-    assert runtime in images.values()
+    runtime = contents(source / "etcd_agent/runtime")
+    assert {
+        path: runtime[path] for path in runtime if path.suffix not in (".pyi", ".proto")
+    } in images.values()

@@ -4,15 +4,15 @@ from pathlib import Path
 
 import pytest
 
-from etcd_agent.runtime.local import Tenure
-from etcd_agent.runtime.protocol import pb
+from etcd_agent.runtime.etcd.api import pb
+from etcd_agent.runtime.member.local import DiskState
 
 FORMATS = sorted(Path(__file__).with_name("formats").iterdir())
 
 
 @pytest.mark.parametrize("folder", FORMATS, ids=lambda folder: folder.name)
 def test_a_stored_vault_is_recovered_whole(new_bed, folder):
-    assert Tenure.model_validate_json((folder / "tenure.json").read_bytes()).voted
+    assert DiskState.model_validate_json((folder / "tenure.json").read_bytes()).voted
     bed = new_bed(members=1, environment={"AGENT_V2": "true"})
     for path in (folder / "vault").rglob("*.*"):
         bed.vault.upload(path, str(path.relative_to(folder / "vault")))

@@ -5,10 +5,10 @@ import time
 import grpc
 import pytest
 
-from etcd_agent.runtime import v2
-from etcd_agent.runtime.catalog import Dump, Snapshot, now_ms
-from etcd_agent.runtime.protocol import pb
-from etcd_agent.runtime.snapshot import seal
+from etcd_agent.runtime.backup import v2
+from etcd_agent.runtime.backup.snapshot import append_checksum
+from etcd_agent.runtime.etcd.api import pb
+from etcd_agent.runtime.vault.catalog import Snapshot, V2Dump, now_ms
 
 
 def test_a_survivor_of_three_brings_back_all_it_had(bed):
@@ -114,7 +114,7 @@ def test_the_log_stands_in_for_a_corrupt_snapshot(stopped):
 @pytest.mark.drill
 def test_and_for_one_with_a_sound_checksum_that_etcd_refuses(stopped):
     (path := stopped.folder / "damaged").write_bytes(bytes(32768))
-    seal(path)
+    append_checksum(path)
     stopped.vault.upload(path, newest := stopped.snapshots()[-1].key)
     stopped.verify(may_lose=lambda write: write.acknowledged > stopped.safe_until, generations=2)
     assert stopped.lines("recovered")[0]["unusable"] == [newest]
@@ -171,9 +171,9 @@ def test_a_generation_lost_before_its_first_snapshot_is_rebuilt_from_its_parent(
 
 @pytest.mark.drill
 def test_a_recovery_whose_founder_is_killed_is_finished_by_the_next(stopped):
-    founder = stopped.scheduler.launch()
+    bootstrapper = stopped.scheduler.launch()
     stopped.until(lambda: stopped.record.generation == 2, "the claim")
-    stopped.kill(founder)
+    stopped.kill(bootstrapper)
     stopped.settle()
     stopped.verify(lambda write: write.acknowledged > stopped.safe_until, len(stopped.record.history))
     assert stopped.record.generation == 3
@@ -240,7 +240,7 @@ def test_a_v2_folder_keeps_its_ttl_and_one_that_runs_out_while_it_is_refilled_st
         return {"key": f"/{name}", "dir": True, "ttl": ttl, "expiration": "", "nodes": nodes}
 
     keys = v2.Keys(index=99, nodes=(folder("lasting", 3600, 2), folder("brief", 1, 4000)))
-    bed.vault.put(Dump(1, keys.index, now_ms()).key, keys.encode())
+    bed.vault.put(V2Dump(1, keys.index, now_ms()).key, keys.encode())
     assert 0 < bed.settle().v2("GET", "lasting")["ttl"] <= 3600
     assert len(bed.v2("GET", "lasting")["nodes"]) == 2
     bed.until(lambda: [node["key"] for node in bed.v2("GET", "")["nodes"]] == ["/lasting"], "the expiry")
@@ -253,7 +253,7 @@ def test_the_v2_index_never_goes_back_and_old_watchers_are_told_to_list_again(ne
     for generation in (1, 2):
         queued += [bed.v2("POST", "queue?value=job") for _ in range(20)]
         index = queued[-1]["modifiedIndex"]
-        bed.until(lambda g=generation, i=index: max(Dump.listed(bed.vault, g)).index >= i, "a dump")
+        bed.until(lambda g=generation, i=index: max(V2Dump.listed(bed.vault, g)).index >= i, "a dump")
         bed.lose_all()
         for task in bed.settle().tasks:
             nodes = bed.v2("GET", "queue?sorted=true&quorum=true", task)["nodes"]

@@ -7,9 +7,9 @@ from datetime import UTC, datetime
 
 import pytest
 
-from etcd_agent.runtime.catalog import Dump
-from etcd_agent.runtime.founding import REVISION_GAP
-from etcd_agent.runtime.snapshot import seal
+from etcd_agent.runtime.backup.snapshot import append_checksum
+from etcd_agent.runtime.control.bootstrap import REVISION_GAP
+from etcd_agent.runtime.vault.catalog import V2Dump
 from tests.etcd.bed.bare import Bare
 
 
@@ -76,7 +76,7 @@ def test_what_cannot_be_restored_is_refused_before_anything_stops(new_bed):
     for name, content in files.items():
         (bed.folder / name).write_bytes(content)
     (bed.folder / "large").write_bytes(good[:-32].ljust(1 << 20, b"\0"))
-    seal(bed.folder / "large")
+    append_checksum(bed.folder / "large")
     before = bed.record
     for arguments, cause in (
         (f"--yes --revision {revision + 1}", f"the backups reach revision {revision}"),
@@ -131,7 +131,7 @@ def test_a_file_brings_back_a_cluster_that_has_no_usable_backup(new_bed, foreign
 @pytest.mark.drill
 def test_a_file_that_only_etcd_can_tell_is_bad_leaves_the_data_as_it_was(new_bed, foreign):
     foreign.write_bytes(foreign.read_bytes()[:20].ljust(32768, b"\0"))
-    seal(foreign)
+    append_checksum(foreign)
     bed = new_bed(members=1).start(writing=False)
     put(bed, b"ours")
     assert "going back to its data" in bed.command("restore", "--yes", "--file", foreign, status=2)
@@ -169,7 +169,7 @@ def test_the_v2_keys_are_exported_and_restored_too(new_bed):
     def write(name):
         index = bed.v2("PUT", f"folder/{name}?value={name}")["modifiedIndex"]
         bed.until(
-            lambda: any(each.index >= index for each in Dump.listed(bed.vault, bed.record.generation)),
+            lambda: any(each.index >= index for each in V2Dump.listed(bed.vault, bed.record.generation)),
             "a dump",
         )
         return index

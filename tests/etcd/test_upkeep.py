@@ -6,8 +6,8 @@ import grpc
 import pytest
 from cryptography import x509
 
+from etcd_agent.runtime.etcd.api import pb
 from etcd_agent.runtime.names import METRIC_DIMENSION, METRIC_NAMESPACE
-from etcd_agent.runtime.protocol import pb
 from tests.support.synth import resources
 
 MIB = 1 << 20

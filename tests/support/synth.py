@@ -11,8 +11,8 @@ from pathlib import Path
 from aws_cdk import App
 
 from platform_app.app import FEATURE_FLAGS, build
-from platform_app.loading import load
 from platform_app.settings import Settings
+from platform_app.settings.loading import load
 from tests.support.tools import ROOT
 
 ETCD_ONLY = {"eks": {"enabled": False}, "contiv": {"enabled": False}}

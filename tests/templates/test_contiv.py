@@ -11,9 +11,9 @@ from aws_cdk import aws_eks_v2 as eks
 from contiv_etcd.settings import ContivSettings
 from contiv_etcd.store import ContivEtcd
 from platform_app.compliance import PACKS, enforce
-from platform_app.loading import load
-from platform_app.problems import SettingsError
 from platform_app.settings import ComplianceSettings
+from platform_app.settings.loading import load
+from platform_app.settings.problems import SettingsError
 from tests.kubernetes.deployer import MANIFEST, dependencies, objects, placeholder
 from tests.support.intrinsics import resolve
 from tests.support.synth import assemble, only, resources, synthesize

@@ -28,9 +28,10 @@ def hash_with(tmp_path_factory, monkeypatch):
 
 def test_caches_and_stray_files_do_not_change_the_hash(hash_with):
     strays = ["__pycache__/new.cpython-312.pyc", ".DS_Store", "NOTES.md", "config.py~"]
+    strays += ["vault/__pycache__/new.cpython-312.pyc", "etcd/api/rpc.proto", "empty/NOTES.md"]
     assert {hash_with(name) for name in strays} == {hash_with()}
 
 
 def test_code_pins_and_the_etcd_version_do(hash_with):
-    hashes = [hash_with(name) for name in (None, "config.py", "requirements.txt", "Dockerfile")]
-    assert len({*hashes, hash_with(version="3.6.14")}) == 5
+    names = ["config.py", "vault/record.py", "etcd/api/rpc_pb2.py", "requirements.txt", "Dockerfile"]
+    assert len({hash_with(), *map(hash_with, names), hash_with(version="3.6.14")}) == 7

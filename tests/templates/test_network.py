@@ -3,8 +3,8 @@ import json
 import pytest
 
 from platform_app.app import build
-from platform_app.problems import SettingsError
 from platform_app.settings import Settings
+from platform_app.settings.problems import SettingsError
 from tests.support.synth import ETCD_ONLY, assemble, example, new_app, only, resources, synthesize
 
 NETWORK_ONLY = ETCD_ONLY | {"etcd": {"enabled": False}}

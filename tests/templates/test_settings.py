@@ -2,9 +2,9 @@
 
 import pytest
 
-from platform_app.loading import LARGEST_FILE, load
-from platform_app.problems import SettingsError
 from platform_app.settings import Settings
+from platform_app.settings.loading import LARGEST_FILE, load
+from platform_app.settings.problems import SettingsError
 
 
 @pytest.fixture

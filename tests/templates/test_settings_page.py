@@ -3,7 +3,7 @@
 import json
 import os
 
-from platform_app import schema
+from platform_app.settings import schema
 from tests.support.tools import ROOT
 
 PAGE = ROOT / "docs/settings.md"

@@ -5,12 +5,12 @@ import subprocess
 
 import grpc
 
-from etcd_agent.runtime import authority
-from etcd_agent.runtime.certificates import Files
 from etcd_agent.runtime.config import DAY
+from etcd_agent.runtime.etcd.process import base_flags, url
+from etcd_agent.runtime.member.observer import leads
 from etcd_agent.runtime.names import CLIENT_PORT, PEER_PORT
-from etcd_agent.runtime.observer import leads
-from etcd_agent.runtime.process import base_flags, url
+from etcd_agent.runtime.tls import authority
+from etcd_agent.runtime.tls.certificates import TlsFiles
 from tests.etcd.bed.clients import Client
 from tests.etcd.bed.cluster import loopback_prefix
 from tests.support.tools import tool
@@ -28,7 +28,7 @@ class Bare(contextlib.ExitStack):
         self.folder, self.processes = folder, {}
         self.addresses = [f"{prefix}.{host}" for host in range(2, 2 + size)]
         issuer = authority.Authority.create(authority.new_key(), "bare")
-        self.files = {address: Files(folder / f"{address}.tls") for address in self.addresses}
+        self.files = {address: TlsFiles(folder / f"{address}.tls") for address in self.addresses}
         for address, files in self.files.items():
             files.renew(issuer, address, (), DAY)
         self._paths = {"ca": files.ca, "cert": files.root, "key": files.key}

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 import grpc
 
+from etcd_agent.runtime.etcd.api import pb, stubs
 from etcd_agent.runtime.names import CLIENT_PORT
-from etcd_agent.runtime.protocol import pb, stubs
 
 OPTIONS = [
     ("grpc.max_receive_message_length", -1),

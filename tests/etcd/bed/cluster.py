@@ -12,10 +12,10 @@ import boto3
 import grpc
 import urllib3
 
-from etcd_agent.runtime.catalog import Segment, Snapshot
+from etcd_agent.runtime.etcd.api import pb
 from etcd_agent.runtime.names import CLIENT_PORT
-from etcd_agent.runtime.protocol import pb
-from etcd_agent.runtime.vault import Vault
+from etcd_agent.runtime.vault.bucket import Vault
+from etcd_agent.runtime.vault.catalog import Segment, Snapshot
 from tests.etcd.bed.clients import Client, Writers, check
 from tests.etcd.bed.gateway import Gateway
 from tests.etcd.bed.scheduler import Scheduler

@@ -1,0 +1,99 @@
+"""Chooses the snapshot and the log segments that rebuild a point in history."""
+
+import sys
+from collections.abc import Iterator, Set
+from dataclasses import dataclass
+from pathlib import Path
+
+from etcd_agent.runtime.backup import changelog, snapshot
+from etcd_agent.runtime.vault.bucket import Missing, Vault
+from etcd_agent.runtime.vault.catalog import Corrupt, Segment, Snapshot
+from etcd_agent.runtime.vault.record import Point, Record
+
+END = sys.maxsize
+
+
+class NoBackup(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class Step:
+    """The part of a segment to replay."""
+
+    segment: Segment
+    revisions: range
+
+
+@dataclass(frozen=True)
+class Plan:
+    snapshot: Snapshot
+    steps: tuple[Step, ...]
+    reaches: Point
+
+    @property
+    def time_ms(self) -> int:
+        return max([self.snapshot.time_ms, *(step.segment.time_ms for step in self.steps)])
+
+
+def follow(vault: Vault, start: Point, until: int = END, bad: Set[str] = frozenset()) -> Iterator[Step]:
+    """The log from a point on, up to its first gap. Segments overlap after a change of leader."""
+    reached = start.revision
+    for segment in Segment.listed(vault, start.generation, since=reached + 1):
+        if reached >= until:
+            return
+        if segment.first <= reached + 1 <= segment.last and segment.key not in bad:
+            step = Step(segment, range(reached + 1, min(segment.last, until) + 1))
+            reached = step.revisions[-1]
+            yield step
+
+
+def choose(vault: Vault, record: Record, target: Point, bad: Set[str] = frozenset()) -> Plan:
+    """The plan that gets nearest to the target without passing it."""
+    generation = record.find(target.generation)
+    snapshots = [
+        each
+        for each in Snapshot.listed(vault, target.generation)
+        if each.revision <= target.revision and each.key not in bad
+    ]
+    if snapshots:
+        base = Plan(snapshots[-1], (), target.replace(revision=snapshots[-1].revision))
+        start = base.reaches
+    elif generation.continues:
+        base = choose(vault, record, generation.continues, bad)
+        if base.reaches != generation.continues:
+            return base  # This generation's log would skip what its parent has lost since.
+        start = target.replace(revision=generation.start)
+    else:
+        raise NoBackup(f"the vault has no usable snapshot for generation {target.generation}")
+    steps = tuple(follow(vault, start, target.revision, bad))
+    reaches = start.replace(revision=steps[-1].revisions[-1]) if steps else start
+    return Plan(base.snapshot, base.steps + steps, reaches)
+
+
+def newest(record: Record) -> Point:
+    return Point(generation=record.history[-1].number, revision=END)
+
+
+def local(folder: Path, key: str) -> Path:
+    return folder / key.replace("/", "_")
+
+
+def fetch(vault: Vault, record: Record, target: Point, folder: Path, bad: set[str]) -> Plan:
+    """Downloads and checks the best plan whose objects are sound. Adds those that are not to `bad`."""
+    while True:
+        plan = choose(vault, record, target, bad)
+        key = plan.snapshot.key
+        try:
+            if not local(folder, key).exists():
+                vault.download(key, local(folder, key))
+                snapshot.verify(local(folder, key))
+            for key in (step.segment.key for step in plan.steps):
+                if not local(folder, key).exists():
+                    local(folder, key).write_bytes(body := vault.get(key))
+                    changelog.decode(body)
+        except (Corrupt, Missing):
+            local(folder, key).unlink(missing_ok=True)
+            bad.add(key)
+        else:
+            return plan

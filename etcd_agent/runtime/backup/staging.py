@@ -1,0 +1,90 @@
+"""A private etcd in which data is put together before any client can see it."""
+
+import contextlib
+import socket
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import grpc
+
+from etcd_agent.runtime.backup import snapshot
+from etcd_agent.runtime.backup.changelog import Replay
+from etcd_agent.runtime.backup.plan import Plan, local
+from etcd_agent.runtime.etcd.client import Etcd
+from etcd_agent.runtime.etcd.process import Process, base_flags, url
+from etcd_agent.runtime.tls.certificates import LOOPBACK, TlsFiles
+
+PRIVATE_FLAGS = {
+    "listen-peer-urls": url(LOOPBACK, 0),
+    # Alone, it can elect itself at once.
+    "heartbeat-interval": 5,
+    "election-timeout": 50,
+    # Interrupted work is thrown away, so the folder is synced once, at the end.
+    "unsafe-no-fsync": True,
+    # One revision can delete any number of keys, and replayed history must not trip the quota.
+    "max-txn-ops": 1 << 30,
+    "max-request-bytes": 1 << 30,
+    "quota-backend-bytes": -1,
+    "enable-grpc-gateway": False,
+}
+
+
+@dataclass(frozen=True)
+class Staging:
+    files: TlsFiles
+    name: str
+    data: Path
+    peer_url: str
+    token: str
+    v2: bool = False
+    logged: bool = True
+
+    @property
+    def _cluster(self) -> dict[str, str]:
+        return {"initial-cluster": f"{self.name}={self.peer_url}", "initial-cluster-token": self.token}
+
+    def unpack(self, path: Path, bump: int = 0) -> None:
+        """The caller has verified the checksum."""
+        flags = self._cluster | {
+            "name": self.name,
+            "data-dir": str(self.data),
+            "initial-advertise-peer-urls": self.peer_url,
+        }
+        bumping = [f"--bump-revision={bump}", "--mark-compacted"] if bump else []
+        options = (f"--{flag}={value}" for flag, value in flags.items())
+        snapshot.etcdutl("snapshot", "restore", str(path), "--skip-hash-check", *options, *bumping)
+
+    @contextlib.contextmanager
+    def running(self) -> Iterator[Etcd]:
+        with socket.create_server((LOOPBACK, 0)) as free:
+            port = free.getsockname()[1]
+        flags = base_flags(self.files, self.name, self.data, self.peer_url, v2=self.v2)
+        flags |= dict.fromkeys(("listen-client-urls", "advertise-client-urls"), url(LOOPBACK, port))
+        process = Process(flags | self._cluster | PRIVATE_FLAGS, logged=self.logged)
+        try:
+            with Etcd(self.files, LOOPBACK, port) as etcd:
+                _await_leader(etcd, process)
+                for alarm in etcd.alarms():  # They name members of the cluster that took the snapshot.
+                    etcd.disarm(alarm)
+                yield etcd
+            if not process.stop():
+                raise OSError("the private etcd did not stop")
+        finally:
+            process.kill()
+
+
+def replay(etcd: Etcd, plan: Plan, folder: Path) -> None:
+    replaying = Replay(etcd)
+    for step in plan.steps:
+        replaying.apply(local(folder, step.segment.key).read_bytes(), step.revisions)
+
+
+def _await_leader(etcd: Etcd, process: Process) -> None:
+    while process.running:
+        with contextlib.suppress(grpc.RpcError):
+            if etcd.status().leader:
+                return
+        time.sleep(0.01)
+    raise snapshot.DataRefused("etcd would not start on this data")

@@ -1,0 +1,1 @@
+"""The loop, the decision, the actions, and starting a generation."""

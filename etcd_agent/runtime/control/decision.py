@@ -1,0 +1,190 @@
+"""From an observation to one action and its reason. Pure: no clock, no network, no state."""
+
+from collections.abc import Iterable
+from enum import StrEnum, auto
+from typing import NamedTuple
+
+from etcd_agent.runtime.etcd import versions
+from etcd_agent.runtime.member.observation import Observation
+from etcd_agent.runtime.vault.record import Record
+
+# Of the 120 seconds that ECS allows, the rest is for saving the disk.
+LEAVE_SECONDS = 30
+# When all stop at once, this lets the others leave before leadership moves on again.
+SETTLE_SECONDS = 2
+CRASH_LIMIT = 3
+# Without a leader, giving a disk up may cost the quorum, so etcd gets more tries.
+LEADERLESS_CRASH_LIMIT = 20
+
+
+class Action(StrEnum):
+    SERVE = auto()
+    WAIT = auto()
+    STAND_BY = auto()
+    BOOTSTRAP = "found"  # Claim a new generation, build its data and start etcd alone.
+    JOIN = auto()  # Enter the record, be added as a learner and start etcd.
+    PROMOTE = auto()
+    RESTART = auto()
+    EVICT = auto()  # Take the target out of the record, then out of etcd.
+    HAND_OVER = auto()
+    LEAVE = auto()  # Be removed from etcd, then discard the disk.
+    DISCARD = auto()
+    RETIRE = auto()  # Stop etcd for good, keeping the disk.
+    SAVE = auto()  # Upload a retired disk, then record that etcd has stopped.
+    RELEASE = auto()  # Record that no etcd runs here.
+    REFUSE = auto()
+    EXIT = auto()
+
+
+class Decision(NamedTuple):
+    action: Action
+    reason: str
+    target: str = ""
+
+
+def decide(seen: Observation) -> Decision:
+    if seen.disk_generation is None:
+        return _without_data(seen)
+    if seen.record and seen.record.generation > seen.disk_generation:
+        return Decision(Action.DISCARD, "a later generation has begun")
+    if seen.retired:
+        return Decision(Action.SAVE, "the next generation needs this disk's data")
+    if seen.record and seen.record.restore:
+        return Decision(Action.RETIRE, "an operator asked for a restore")
+    if not seen.running:
+        return _etcd_down(seen)
+    if seen.stopping_for is not None:
+        return _stopping(seen, seen.stopping_for)
+    if seen.leader is None:
+        return _leaderless(seen)
+    return _member(seen)
+
+
+def _member(seen: Observation) -> Decision:
+    if seen.me not in seen.listed:
+        return Decision(Action.WAIT, "the leader does not list this member")
+    if seen.me not in seen.voters:
+        return Decision(Action.PROMOTE, "this member is still a learner")
+    if seen.leader == seen.me and seen.record:
+        for address in sorted({*seen.listed, *seen.record.members}):
+            if seen.dead(address):
+                return Decision(Action.EVICT, f"{address} is gone or has stopped", address)
+    # The first in line goes, so that only one goes at a time.
+    too_many = len(seen.voters & seen.answering) > seen.wanted
+    if too_many and min(seen.surplus & seen.voters & seen.answering, default=None) == seen.me:
+        return _step_aside(seen, "another node has taken this one's seat")
+    return Decision(Action.SERVE, "leading" if seen.leader == seen.me else "following")
+
+
+def _leaderless(seen: Observation) -> Decision:
+    if not _quorum_lost(seen):
+        return Decision(Action.WAIT, "there is no leader, but a quorum may still be alive")
+    if seen.record and seen.record.paused:
+        return Decision(Action.WAIT, "quorum is lost, and recovery is paused")
+    return Decision(Action.RETIRE, "quorum is lost for good")
+
+
+def _stopping(seen: Observation, seconds: float) -> Decision:
+    in_time = seconds < LEAVE_SECONDS
+    if seen.keeps_disk:
+        if in_time and seen.leader == seen.me and _successor(seen):
+            return _step_aside(seen, "told to stop")
+        return Decision(Action.EXIT, "told to stop; the disk stays for the next pod")
+    if seen.leader == seen.me and seen.voters == {seen.me}:
+        return Decision(Action.RETIRE, "told to stop as the last voter")
+    if not in_time or (seen.leader is None and _quorum_lost(seen)):
+        return Decision(Action.RETIRE, "told to stop, and cannot leave")
+    if seen.leader is None:
+        return Decision(Action.WAIT, "told to stop, but leaving needs a leader")
+    return _step_aside(seen, "told to stop")
+
+
+def _step_aside(seen: Observation, reason: str) -> Decision:
+    if seen.leader != seen.me:
+        return Decision(Action.LEAVE, reason)
+    if seen.leading_for >= SETTLE_SECONDS and (successor := _successor(seen)):
+        return Decision(Action.HAND_OVER, reason, successor)
+    return Decision(Action.WAIT, f"{reason}, but must lead a little longer")
+
+
+def _etcd_down(seen: Observation) -> Decision:
+    if seen.leader and seen.me not in seen.listed:
+        return Decision(Action.DISCARD, "the cluster has removed this member")
+    if seen.stopping_for is not None:
+        return Decision(Action.EXIT if seen.keeps_disk else Action.RETIRE, "told to stop while etcd is down")
+    if seen.leader and seen.crashes >= CRASH_LIMIT:
+        return Decision(Action.DISCARD, "etcd keeps failing on this disk, and the others have quorum")
+    if seen.crashes >= LEADERLESS_CRASH_LIMIT and seen.record and not seen.record.paused:
+        return Decision(Action.RETIRE, "etcd keeps failing on this disk, and there is no leader")
+    return Decision(Action.RESTART, "etcd is not running")
+
+
+def _without_data(seen: Observation) -> Decision:
+    record = seen.record
+    if seen.stopping_for is not None:
+        return Decision(Action.EXIT, "told to stop")
+    if record is None:
+        return Decision(Action.WAIT, "the record cannot be read")
+    if seen.me in seen.answering:
+        return Decision(Action.WAIT, "an earlier etcd still answers at this address")
+    decision = _newcomer(seen, record)
+    entry = record.members.get(seen.me)
+    idle = decision.action in (Action.STAND_BY, Action.REFUSE) or (
+        decision.action is Action.WAIT and (seen.leader is None or record.restore is not None)
+    )
+    if idle and entry and not entry.stopped:
+        # Or members that all wait for one another to stop would wait for ever.
+        return Decision(Action.RELEASE, "no etcd runs at this address")
+    return decision
+
+
+def _newcomer(seen: Observation, record: Record) -> Decision:
+    others = [address for address in record.members if address != seen.me and not seen.dead(address)]
+    theirs = (record.members[address].version for address in others or record.members)
+    if refusal := versions.refusal(seen.version, theirs):
+        return Decision(Action.REFUSE, refusal)
+    if seen.me in seen.surplus:
+        return Decision(Action.STAND_BY, "every seat belongs to another node")
+    if seen.leader and not record.restore:
+        return _joining(seen)
+    if running := {*others, *seen.answering}:
+        return Decision(Action.WAIT, f"no leader to join, and {_names(running)} may still be running etcd")
+    if record.restore:
+        return Decision(Action.BOOTSTRAP, "an operator asked for a restore")
+    if not record.history:
+        return Decision(Action.BOOTSTRAP, "the cluster has never run")
+    if record.paused:
+        return Decision(Action.WAIT, "every member is gone or has stopped, and recovery is paused")
+    return Decision(Action.BOOTSTRAP, "every member is gone or has stopped")
+
+
+def _joining(seen: Observation) -> Decision:
+    if seen.me in seen.listed:
+        return Decision(Action.EVICT, "the member at this address has no data any more", seen.me)
+    if seen.verdicts is None and seen.keeps_disk:
+        return Decision(Action.WAIT, "the roster cannot say whether a seat is free")
+    if blocking := seen.listed.keys() - (seen.voters & seen.answering):
+        return Decision(Action.WAIT, f"{_names(blocking)} must first vote or be removed")
+    return Decision(Action.JOIN, "the cluster has a leader")
+
+
+def _quorum_lost(seen: Observation) -> bool:
+    possible = [address for address in seen.voters if not seen.dead(address)]
+    return seen.me in seen.answering and 2 * len(possible) <= len(seen.voters)
+
+
+def _successor(seen: Observation) -> str | None:
+    """The voter least likely to go next: one with a seat, and the newest."""
+    entries = seen.record.members if seen.record else {}
+    return max(
+        sorted(seen.voters & seen.answering - {seen.me}),
+        key=lambda address: (
+            address not in seen.surplus,
+            entries[address].entered_at if address in entries else 0,
+        ),
+        default=None,
+    )
+
+
+def _names(addresses: Iterable[str]) -> str:
+    return ", ".join(sorted(addresses))

@@ -1,0 +1,61 @@
+"""The loop: observe, decide, act."""
+
+import functools
+import signal
+import time
+
+from etcd_agent.runtime.control.actions import Actions
+from etcd_agent.runtime.control.decision import Action, Decision, decide
+from etcd_agent.runtime.duties.schedule import attempt
+from etcd_agent.runtime.log import log_change
+from etcd_agent.runtime.member.health import Health
+from etcd_agent.runtime.member.local import LocalMember
+from etcd_agent.runtime.member.observer import Observer
+
+# The loop comes round quickly while things change, and slows down while they do not.
+FASTEST, WAITING, SERVING = 0.05, 0.3, 1.0
+SLOWEST_RETRY = 2.0
+
+
+class Agent:
+    def __init__(self, local: LocalMember, observer: Observer, actions: Actions, health: Health) -> None:
+        self._local, self._observer, self._actions, self._health = local, observer, actions, health
+        self._told_to_stop_at: float | None = None
+        self._pause = FASTEST
+        self._status: int | None = None
+
+    def run(self) -> int:
+        signal.signal(signal.SIGTERM, self._on_sigterm)
+        while self._status is None:
+            if not attempt("the loop", self._step):
+                self._pause = SLOWEST_RETRY
+            time.sleep(self._pause)
+        return self._status
+
+    def _on_sigterm(self, *_: object) -> None:
+        self._told_to_stop_at = self._told_to_stop_at or time.monotonic()
+
+    def _step(self) -> None:
+        stopping_for = time.monotonic() - self._told_to_stop_at if self._told_to_stop_at else None
+        seen = self._observer.observe(stopping_for)
+        decision = decide(seen)
+        changed = log_change("decision", "decision", action=decision.action, reason=decision.reason)
+        self._note(decision)
+        perform = functools.partial(self._actions.perform, decision, seen, self._observer.versioned)
+        done = attempt(decision.action, perform)
+        self._status = {Action.EXIT: 0, Action.REFUSE: 1}.get(decision.action)
+
+        steady = decision.action in (Action.SERVE, Action.STAND_BY)
+        slowest = SERVING if steady else WAITING if done else SLOWEST_RETRY
+        self._pause = FASTEST if changed else min(slowest, self._pause * 1.5)
+        if decision.action is Action.RESTART:
+            self._pause = SERVING
+
+    def _note(self, decision: Decision) -> None:
+        self._health.standing_by = decision.action is Action.STAND_BY
+        disk = self._local.disk
+        answer = self._observer.answers.get(self._local.me.address)
+        if disk and answer and answer.status and not answer.status.isLearner:
+            self._local.crashes = 0
+            if not disk.voted:
+                self._local.save_disk_state(disk.replace(voted=True))

@@ -1,0 +1,1 @@
+"""etcd: its API, its process and its versions."""

@@ -1,0 +1,110 @@
+"""A connection to one etcd member, as its administrator."""
+
+import ssl
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
+from urllib.parse import urlsplit
+
+import grpc
+import urllib3
+
+from etcd_agent.runtime.etcd.api import pb, stubs
+from etcd_agent.runtime.tls.certificates import TlsFiles
+
+STATUS_TIMEOUT_SECONDS = 1.0
+REQUEST_TIMEOUT_SECONDS = 5.0
+OPTIONS = (
+    ("grpc.max_receive_message_length", -1),
+    ("grpc.use_local_subchannel_pool", 1),
+    ("grpc.initial_reconnect_backoff_ms", 100),
+    ("grpc.max_reconnect_backoff_ms", 100),
+    # A fixed window, or gRPC would buffer a snapshot faster than it is written out.
+    ("grpc.http2.bdp_probe", 0),
+    ("grpc.http2.lookahead_bytes", 1 << 19),
+)
+
+
+@dataclass(frozen=True)
+class Member:
+    id: int
+    address: str
+    learner: bool = False
+
+
+class Etcd:
+    """Reads the certificates when it connects, so make a new one after a failure."""
+
+    def __init__(self, files: TlsFiles, address: str, client_port: int, peer_port: int = 0) -> None:
+        self._files, self._address = files, address
+        self._client_port, self._peer_port = client_port, peer_port
+        credentials = grpc.ssl_channel_credentials(
+            files.ca.read_bytes(), files.key.read_bytes(), files.root.read_bytes()
+        )
+        self._channel = grpc.secure_channel(f"ipv4:{address}:{client_port}", credentials, OPTIONS)
+        self.kv = stubs.KVStub(self._channel)
+        self.leases = stubs.LeaseStub(self._channel)
+        self.watch = stubs.WatchStub(self._channel)
+        self.cluster = stubs.ClusterStub(self._channel)
+        self.maintenance = stubs.MaintenanceStub(self._channel)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._channel.close()
+
+    def status(self, timeout: float = REQUEST_TIMEOUT_SECONDS) -> Any:
+        return self.maintenance.Status(pb.StatusRequest(), timeout=timeout)
+
+    def auth_version(self) -> int:
+        """Grows with every change to users and roles. Enabling them takes no auth revision."""
+        reply = stubs.AuthStub(self._channel).AuthStatus(
+            pb.AuthStatusRequest(), timeout=REQUEST_TIMEOUT_SECONDS
+        )
+        return int(2 * reply.authRevision + reply.enabled)
+
+    def alarms(self) -> list[Any]:
+        return list(self.maintenance.Alarm(pb.AlarmRequest(), timeout=REQUEST_TIMEOUT_SECONDS).alarms)
+
+    def disarm(self, alarm: Any) -> None:
+        request = pb.AlarmRequest(action="DEACTIVATE", memberID=alarm.memberID, alarm=alarm.alarm)
+        self.maintenance.Alarm(request, timeout=REQUEST_TIMEOUT_SECONDS)
+
+    def compact(self, revision: int, *, physical: bool = False) -> None:
+        try:
+            self.kv.Compact(pb.CompactionRequest(revision=revision, physical=physical), timeout=600)
+        except grpc.RpcError as error:
+            if "has been compacted" not in str(error.details()):
+                raise
+
+    def save(self, path: Path) -> None:
+        with path.open("wb") as file:
+            for part in self.maintenance.Snapshot(pb.SnapshotRequest(), timeout=1800):
+                file.write(part.blob)
+
+    def members(self, timeout: float = STATUS_TIMEOUT_SECONDS) -> tuple[Member, ...]:
+        """From the peer port, which also answers on a learner, without quorum, and during defragmentation."""
+        return tuple(
+            Member(item["id"], str(urlsplit(item["peerURLs"][0]).hostname), item.get("isLearner", False))
+            for item in self._peer_http.request("GET", "/members", timeout=timeout).json()
+        )
+
+    @cached_property
+    def http(self) -> urllib3.HTTPSConnectionPool:
+        return self._pool(self._client_port, self._files.root)
+
+    @cached_property
+    def _peer_http(self) -> urllib3.HTTPSConnectionPool:
+        return self._pool(self._peer_port, self._files.member)
+
+    def _pool(self, port: int, certificate: Path) -> urllib3.HTTPSConnectionPool:
+        context = ssl.create_default_context(cafile=self._files.ca)
+        context.load_cert_chain(certificate, self._files.key)
+        return urllib3.HTTPSConnectionPool(
+            self._address, port, ssl_context=context, timeout=REQUEST_TIMEOUT_SECONDS, retries=False
+        )

@@ -1,0 +1,1 @@
+"""This member's disk, process and health, and what it observes of the others."""

@@ -1,0 +1,96 @@
+"""This member: its disk, and the etcd that runs on it."""
+
+import shutil
+import time
+from pathlib import Path
+from typing import Literal
+
+from etcd_agent.runtime.config import AgentConfig
+from etcd_agent.runtime.etcd import process, versions
+from etcd_agent.runtime.etcd.client import Etcd
+from etcd_agent.runtime.files import replace
+from etcd_agent.runtime.roster.interface import Identity
+from etcd_agent.runtime.tls.certificates import TlsFiles
+from etcd_agent.runtime.vault.record import Entry, StoredModel
+
+
+class DiskState(StoredModel):
+    """Marks the disk as a member's. With it, etcd can restart while AWS cannot be reached."""
+
+    format: Literal[1] = 1
+    generation: int
+    initial_cluster: str
+    voted: bool = False
+    retired: bool = False
+    complete: bool = False
+    """It was the only voter when it retired, so it has every write."""
+    auth: int = 0
+
+
+class LocalMember:
+    def __init__(self, config: AgentConfig, me: Identity, files: TlsFiles) -> None:
+        self.config, self.me, self.files = config, me, files
+        self.version = versions.installed()
+        self.peer_url = process.url(me.address, config.peer_port)
+        # By name, so that a node that registers anew finds no data, and destroys none.
+        self._home = config.data_dir / "members" / me.name
+        self._home.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self.data = self._home / "data"
+        self._marker = self._home / "tenure.json"
+        self.disk = (
+            DiskState.model_validate_json(self._marker.read_bytes()) if self._marker.exists() else None
+        )
+        self.crashes = 0
+        self._process: process.Process | None = None
+        self.scratch = self._home / "scratch"
+        shutil.rmtree(self.scratch, ignore_errors=True)
+        self.scratch.mkdir()
+
+    @property
+    def running(self) -> bool:
+        return self._process is not None and self._process.running
+
+    @property
+    def database(self) -> Path:
+        return self.data / "member/snap/db"
+
+    @property
+    def v2_keys(self) -> Path:
+        """Where they wait between a member's retirement and its upload."""
+        return self.data / "v2.json.gz"
+
+    def entry(self) -> Entry:
+        me = self.me
+        return Entry(name=me.name, ref=me.ref, zone=me.zone, version=self.version, entered_at=time.time())
+
+    def connect(self, address: str | None = None) -> Etcd:
+        return Etcd(self.files, address or self.me.address, self.config.client_port, self.config.peer_port)
+
+    def save_disk_state(self, disk: DiskState) -> None:
+        replace(self._marker, disk.model_dump_json().encode())
+        self.disk = disk
+
+    def require_generation(self, generation: int) -> None:
+        """For work in the background, before it files what it has read from etcd under a generation."""
+        if self.disk is None or self.disk.generation != generation:
+            raise OSError(f"this member has left generation {generation}")
+
+    def start(self) -> None:
+        assert self.disk
+        flags = process.base_flags(self.files, self.me.name, self.data, self.peer_url, v2=self.config.v2)
+        flags |= process.serving_flags(self.config, self.me.address, self.version)
+        # Never "new": etcd ignores both flags when it has data, and must not start empty when it has none.
+        flags |= {"initial-cluster": self.disk.initial_cluster, "initial-cluster-state": "existing"}
+        self._process = process.Process(flags)
+
+    def stop(self) -> bool:
+        """Whether etcd was running and closed its database."""
+        return self._process is not None and self._process.running and self._process.stop()
+
+    def discard(self) -> None:
+        if self._process:
+            self._process.kill()
+        self._marker.unlink(missing_ok=True)
+        self.disk, self.crashes = None, 0
+        if self.data.exists():
+            shutil.rmtree(self.data)

@@ -1,0 +1,58 @@
+"""Everything a decision may depend on."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from etcd_agent.runtime.etcd.client import Member
+from etcd_agent.runtime.roster.interface import Verdicts
+from etcd_agent.runtime.vault.record import Record
+
+
+@dataclass(frozen=True, kw_only=True)
+class Observation:
+    """Members are known by address. None means unknown."""
+
+    me: str
+    version: str
+    wanted: int
+    keeps_disk: bool = False
+    stopping_for: float | None = None
+    """Seconds since SIGTERM."""
+
+    disk_generation: int | None = None
+    """The generation whose data is on this disk."""
+    retired: bool = False
+    """That data will never be served again, and is yet to be saved."""
+    running: bool = False
+    crashes: int = 0
+    """How often in a row etcd has exited without having served."""
+
+    answering: frozenset[str] = frozenset()
+    leader: str | None = None
+    leading_for: float = 0
+    members: tuple[Member, ...] = ()
+    """As the leader lists them, or else as this member does."""
+
+    record: Record | None = None
+    verdicts: Verdicts | None = None
+
+    @cached_property
+    def listed(self) -> dict[str, Member]:
+        return {member.address: member for member in self.members}
+
+    @cached_property
+    def voters(self) -> set[str]:
+        return {member.address for member in self.members if not member.learner}
+
+    @cached_property
+    def surplus(self) -> frozenset[str]:
+        return self.verdicts.surplus if self.verdicts else frozenset()
+
+    def dead(self, address: str) -> bool:
+        """Certainly not running etcd, and not about to. Silence alone is never enough."""
+        if self.record is None or address == self.me or address in self.answering:
+            return False
+        if self.disk_generation is not None and self.record.generation != self.disk_generation:
+            return False  # This record is not about our cluster.
+        entry = self.record.members.get(address)
+        return entry is None or entry.stopped or (self.verdicts is not None and address in self.verdicts.gone)

@@ -1,0 +1,1 @@
+"""What the scheduler, ECS or Kubernetes, knows of the members."""

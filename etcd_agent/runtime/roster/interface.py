@@ -1,0 +1,35 @@
+"""What the scheduler knows of the members."""
+
+from collections.abc import Mapping, Set
+from dataclasses import dataclass
+from typing import Protocol
+
+from etcd_agent.runtime.vault.record import Entry
+
+
+@dataclass(frozen=True)
+class Identity:
+    name: str
+    ref: str
+    address: str
+    zone: str
+
+
+@dataclass(frozen=True)
+class Verdicts:
+    """Both are sets of addresses."""
+
+    gone: frozenset[str] = frozenset()
+    """Certainly never to run etcd again."""
+    surplus: frozenset[str] = frozenset()
+    """Being retired, or surplus: not to hold a vote."""
+
+
+class Roster(Protocol):
+    keeps_disk: bool
+    """Whether a member that is told to stop comes back on the same disk."""
+
+    def me(self) -> Identity: ...
+
+    def judge(self, members: Mapping[str, Entry], silent: Set[str]) -> Verdicts:
+        """Raises if it cannot tell. Only a silent member can be gone."""

@@ -1,0 +1,1 @@
+"""The CA, the member's certificates and the clients' secrets."""

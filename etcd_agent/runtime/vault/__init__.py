@@ -1,0 +1,1 @@
+"""The S3 bucket and the formats stored in it."""

@@ -1,0 +1,114 @@
+"""The S3 bucket that holds the cluster record and the backups."""
+
+import contextlib
+import itertools
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import boto3
+from boto3.s3.transfer import TransferConfig
+from botocore.exceptions import ClientError
+
+from etcd_agent.runtime.aws import BULK_TRANSFER, FAIL_FAST
+from etcd_agent.runtime.vault.record import Record
+
+RECORD_KEY = "cluster.json"
+# Few parts in flight, so that memory does not grow with the database.
+TRANSFER = TransferConfig(max_concurrency=4, max_io_queue=16)
+
+
+class Missing(Exception):
+    """S3 said that there is no such object. No other error means that."""
+
+
+class Conflict(Exception):
+    """Someone else wrote first, or we did and the reply was lost. Either way, read again."""
+
+
+class VersionedRecord(NamedTuple):
+    record: Record
+    etag: str | None
+    """None while the vault has no record."""
+
+
+@contextlib.contextmanager
+def _translated(key: str) -> Iterator[None]:
+    try:
+        yield
+    except ClientError as error:
+        match error.response["Error"]["Code"]:
+            case "NoSuchKey" | "404":
+                raise Missing(key) from error
+            case "PreconditionFailed" | "ConditionalRequestConflict":
+                raise Conflict(key) from error
+        raise
+
+
+class Vault:
+    def __init__(self, session: boto3.Session, bucket: str) -> None:
+        self.bucket = bucket
+        self._s3 = session.client("s3", config=FAIL_FAST)
+        self._bulk = session.client("s3", config=BULK_TRANSFER)
+
+    def read(self) -> VersionedRecord:
+        try:
+            with _translated(RECORD_KEY):
+                reply = self._s3.get_object(Bucket=self.bucket, Key=RECORD_KEY)
+        except Missing:
+            return VersionedRecord(Record(), None)
+        return VersionedRecord(Record.model_validate_json(reply["Body"].read()), reply["ETag"])
+
+    def write(self, versioned: VersionedRecord, record: Record) -> Record:
+        """Replaces the record, if it is still the one that was read."""
+        record = record.replace(serial=versioned.record.serial + 1)
+        body = record.model_dump_json().encode()
+        if versioned.etag is None:
+            self.create(RECORD_KEY, body)
+        else:
+            with _translated(RECORD_KEY):
+                self._s3.put_object(Bucket=self.bucket, Key=RECORD_KEY, Body=body, IfMatch=versioned.etag)
+        return record
+
+    def update(self, change: Callable[[Record], Record]) -> Record:
+        """Applies a change to the newest record. It must be harmless to apply twice."""
+        while True:
+            versioned = self.read()
+            if versioned.etag is None:
+                raise Missing(RECORD_KEY)
+            with contextlib.suppress(Conflict):
+                return self.write(versioned, change(versioned.record))
+
+    def create(self, key: str, body: bytes) -> None:
+        with _translated(key):
+            self._s3.put_object(Bucket=self.bucket, Key=key, Body=body, IfNoneMatch="*")
+
+    def put(self, key: str, body: bytes) -> None:
+        self._s3.put_object(Bucket=self.bucket, Key=key, Body=body)
+
+    def get(self, key: str) -> bytes:
+        with _translated(key):
+            return bytes(self._bulk.get_object(Bucket=self.bucket, Key=key)["Body"].read())
+
+    def upload(self, path: Path, key: str) -> None:
+        self._bulk.upload_file(str(path), self.bucket, key, Config=TRANSFER)
+
+    def download(self, key: str, path: Path) -> None:
+        with _translated(key):
+            self._bulk.download_file(self.bucket, key, str(path), Config=TRANSFER)
+
+    def keys(self, prefix: str, after: str = "") -> Iterator[str]:
+        pages = self._s3.get_paginator("list_objects_v2")
+        for page in pages.paginate(Bucket=self.bucket, Prefix=prefix, StartAfter=after or prefix):
+            yield from (item["Key"] for item in page.get("Contents", ()))
+
+    def delete(self, keys: Iterable[str]) -> int:
+        remaining, count = iter(keys), 0
+        while batch := list(itertools.islice(remaining, 1000)):
+            reply = self._bulk.delete_objects(
+                Bucket=self.bucket, Delete={"Objects": [{"Key": key} for key in batch]}
+            )
+            if errors := reply.get("Errors"):
+                raise OSError(f"could not delete {errors[0]['Key']}: {errors[0]['Code']}")
+            count += len(batch)
+        return count

@@ -1,0 +1,26 @@
+"""Settings that are each valid but cannot be combined."""
+
+from collections.abc import Iterator
+
+from platform_app.settings.model import Settings
+
+
+def conflicts(settings: Settings) -> Iterator[tuple[tuple[str, ...], str]]:
+    """Each conflict's keys, the one to change first, and what to do."""
+    network, eks = settings.network, settings.eks
+    if settings.contiv.enabled and not eks.enabled:
+        yield ("contiv.enabled", "eks.enabled"), "Contiv's etcd runs on EKS: set it to false, or enable eks"
+    if network.vpc_id:
+        for key in ("account", "region"):
+            if not getattr(settings, key):
+                yield (key,), "is needed to look network.vpc_id up: set it, or run cdk with AWS credentials"
+        if not (settings.etcd.enabled or eks.enabled):
+            yield ("etcd.enabled", "eks.enabled"), "with network.vpc_id and no eks there is nothing to deploy"
+        return
+    if eks.enabled and network.cidr.overlaps(eks.service_cidr):
+        yield (
+            ("network.cidr", "eks.service_cidr", "eks.enabled", "network.vpc_id"),
+            f"{network.cidr} overlaps eks.service_cidr, {eks.service_cidr}: change one of them",
+        )
+    if network.zones and network.zones[0][:-1] != settings.region:
+        yield ("network.zones", "region"), f"these zones need `region: {network.zones[0][:-1]}`"

@@ -1,0 +1,130 @@
+"""Defaults, then a YAML file, then sections in CDK's context, then single keys."""
+
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import yaml
+from pydantic import ValidationError
+
+from platform_app.settings import schema
+from platform_app.settings.conflicts import conflicts
+from platform_app.settings.model import Settings
+from platform_app.settings.parsing import parse
+from platform_app.settings.problems import SettingsError, describe
+
+LARGEST_FILE = 256 * 1024
+# CDK's own context keys have a colon or a hyphen in their first part.
+OURS = re.compile(r"\w+(\..*)?")
+
+Values = dict[str, Any]
+
+
+def load(context: Mapping[str, Any]) -> Settings:
+    """Raises SettingsError, with every problem."""
+    ours = {key: value for key, value in context.items() if OURS.fullmatch(key)}
+    values = _read(str(ours.pop("settings"))) if "settings" in ours else {}
+    unreadable = []
+    for key in sorted(ours, key=lambda key: key.count(".")):
+        try:
+            values = _merge(values, _layer(key, ours[key]))
+        except yaml.YAMLError as error:
+            unreadable.append(f"{key}: {_one_line(error)}")
+    settings, problems = _validate(_with_cli_environment(values))
+    if unreadable or problems:
+        raise SettingsError(*unreadable, *problems)
+    return settings
+
+
+def _read(name: str) -> Values:
+    try:
+        with Path(name).open("rb") as file:
+            source = file.read(LARGEST_FILE + 1)
+        if len(source) > LARGEST_FILE:
+            raise SettingsError(f"settings: {name} is larger than the limit of {LARGEST_FILE // 1024} KiB")
+        values = parse(source, schema.ROOT)
+    except OSError as error:
+        raise SettingsError(f"settings: cannot read {Path(name).absolute()}: {error.strerror}") from None
+    except yaml.YAMLError as error:
+        raise SettingsError(f"settings: {name}: {_one_line(error)}") from None
+    if not isinstance(values, dict):
+        raise SettingsError(f"settings: {name} must hold `key: value` lines, such as `name: platform`")
+    return values
+
+
+def _one_line(error: yaml.YAMLError) -> str:
+    if isinstance(error, yaml.reader.ReaderError):
+        return f"not UTF-8 text, at position {error.position}"
+    if isinstance(error, yaml.MarkedYAMLError) and (mark := error.problem_mark):
+        return f"line {mark.line + 1}, column {mark.column + 1}: " + ", ".join(
+            filter(None, [error.context, error.problem])
+        )
+    return str(error)
+
+
+def _layer(key: str, value: Any) -> Values:
+    """`etcd.members`, `"5"` becomes `{"etcd": {"members": "5"}}`."""
+    path: tuple[str, ...] = ()
+    expected = schema.ROOT
+    while key:
+        # A map of text has no deeper level, so the dots in a tag's or a label's name are its own.
+        is_last = "properties" not in expected and schema.child(expected, key).get("type") == "string"
+        part, _, key = (key, "", "") if is_last else key.partition(".")
+        path, expected = (*path, part), schema.child(expected, part)
+    if isinstance(value, str):
+        value = _from_text(value, expected)
+    for part in reversed(path[1:]):
+        value = {part: value}
+    return {path[0]: value}
+
+
+def _from_text(text: str, expected: schema.Schema) -> Any:
+    """`-c` gives only text."""
+    if expected.get("type") == "array" and not text.lstrip().startswith("["):
+        return [item.strip() for item in text.split(",") if item.strip()]
+    return text if expected.get("type") == "string" or not text else parse(text, expected)
+
+
+def _merge(lower: Any, upper: Any) -> Any:
+    """Sections merge; anything else, a list too, is replaced."""
+    if isinstance(lower, dict) and isinstance(upper, dict):
+        return lower | {key: _merge(lower.get(key), value) for key, value in upper.items()}
+    return upper
+
+
+def _with_cli_environment(values: Values) -> Values:
+    """Looking a VPC up needs an account and a region. The CDK CLI passes those of its credentials."""
+    network = values.get("network")
+    if not (isinstance(network, dict) and network.get("vpc_id")):
+        return values
+    return {key: os.environ.get(f"CDK_DEFAULT_{key.upper()}") for key in ("account", "region")} | values
+
+
+def _validate(values: Values) -> tuple[Settings, list[str]]:
+    """Sets wrong values aside, so that conflicts among the rest are reported in the same run."""
+    problems: list[str] = []
+    wrong: set[str] = set()
+    while True:
+        try:
+            settings = Settings.model_validate(values)
+            break
+        except ValidationError as error:
+            problems = problems or [describe(detail) for detail in error.errors()]
+            for detail in error.errors():
+                wrong.add(_set_aside(values, [str(part) for part in detail["loc"][:2]]))
+    return settings, problems + [
+        f"{keys[0]}: {message}"
+        for keys, message in conflicts(settings)
+        if not any(key in wrong or key.partition(".")[0] in wrong for key in keys)
+    ]
+
+
+def _set_aside(values: Values, path: list[str]) -> str:
+    section = values.get(path[0])
+    if len(path) == 2 and isinstance(section, dict) and path[1] in section:
+        values[path[0]] = {key: value for key, value in section.items() if key != path[1]}
+        return ".".join(path)
+    values.pop(path[0], None)
+    return path[0]

@@ -1,0 +1,72 @@
+"""Reads YAML as its author meant it: `1.30` and `012345678901` stay text where a setting is text."""
+
+from typing import Any
+
+import yaml
+
+from platform_app.settings.schema import Schema, child
+
+# Aliases can make a small file stand for a huge one.
+MOST_VALUES = 50_000
+DEEPEST = 50
+TAG = "tag:yaml.org,2002:"
+
+
+def parse(source: str | bytes, schema: Schema) -> Any:
+    """Raises yaml.YAMLError."""
+    loader = _Loader(source)
+    try:
+        node = loader.get_single_node()
+        return loader.construct_document(loader.expected(node, schema, depth=0)) if node else {}
+    except RecursionError:
+        raise yaml.YAMLError(f"it is nested more than {DEEPEST} deep") from None
+    except (ValueError, KeyError) as error:
+        raise yaml.YAMLError(f"a value does not fit its !!tag: {error}") from None
+
+
+class _Loader(yaml.SafeLoader):
+    values = 0
+
+    def expected(self, node: yaml.Node, schema: Schema, depth: int) -> yaml.Node:
+        """A copy of `node` whose scalars have the types that `schema` asks for."""
+        self.values += 1
+        if self.values > MOST_VALUES or depth > DEEPEST:
+            raise _error(
+                node, f"it holds more than {MOST_VALUES} values, or is nested more than {DEEPEST} deep"
+            )
+        if isinstance(node, yaml.MappingNode):
+            return yaml.MappingNode(node.tag, self._pairs(node, schema, depth + 1), node.start_mark)
+        if isinstance(node, yaml.SequenceNode):
+            items = [self.expected(item, child(schema, 0), depth + 1) for item in node.value]
+            return yaml.SequenceNode(node.tag, items, node.start_mark)
+        kind = node.tag.removeprefix(TAG)
+        if kind == "null" and "properties" in schema:  # A section whose lines are all commented out.
+            return yaml.MappingNode(TAG + "map", [])
+        # Whole numbers are left to pydantic too, for which 010 is ten and not eight.
+        if kind == "timestamp" or (
+            kind in ("int", "float", "bool") and schema.get("type") in ("string", "integer")
+        ):
+            return _text(node)
+        return node
+
+    def _pairs(self, node: yaml.MappingNode, schema: Schema, depth: int) -> list[tuple[yaml.Node, yaml.Node]]:
+        pairs = {}
+        for key, value in node.value:
+            if not isinstance(key, yaml.ScalarNode):
+                raise _error(key, "a key must be a plain name")
+            if key.value in pairs:
+                raise _error(key, f"{key.value} appears twice: keep one")
+            if key.tag == TAG + "merge":
+                inner = {"items": schema} if isinstance(value, yaml.SequenceNode) else schema
+                pairs[key.value] = (key, self.expected(value, inner, depth))
+            else:
+                pairs[key.value] = (_text(key), self.expected(value, child(schema, key.value), depth))
+        return list(pairs.values())
+
+
+def _text(node: yaml.Node) -> yaml.ScalarNode:
+    return yaml.ScalarNode(TAG + "str", node.value, node.start_mark)
+
+
+def _error(node: yaml.Node, problem: str) -> yaml.YAMLError:
+    return yaml.MarkedYAMLError(problem=problem, problem_mark=node.start_mark)

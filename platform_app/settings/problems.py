@@ -1,0 +1,51 @@
+"""Says what is wrong with the settings, key by key."""
+
+import difflib
+import reprlib
+
+from pydantic_core import ErrorDetails
+
+from platform_app.settings import schema
+
+WANTED = {
+    "model_type": "must be a section of `key: value` lines",
+    "dict_type": "must be a section of `key: value` lines",
+    "list_type": "must be a list, such as [a, b]",
+    "tuple_type": "must be a list, such as [a, b]",
+    "string_type": "must be text",
+    "int_parsing": "must be a whole number",
+    "bool_parsing": "must be true or false",
+    "ip_v4_network": "must be an IPv4 range that starts at its first address, such as 10.0.0.0/16",
+}
+_brief = reprlib.Repr()
+_brief.maxstring = 80
+
+
+class SettingsError(Exception):
+    def __init__(self, *problems: str) -> None:
+        super().__init__("\n  ".join(["These settings cannot be used:", *problems]))
+        self.problems = problems
+
+
+def describe(error: ErrorDetails) -> str:
+    path = tuple(part for part in error["loc"] if part != "[key]")
+    key = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in path).removeprefix(".")
+    if error["type"] == "extra_forbidden":
+        return f"{key}: no such setting. {_suggestion(path)}"
+    message = WANTED.get(error["type"]) or error["msg"].removeprefix("Value error, ")
+    value = error["input"]
+    if isinstance(value, dict | list | tuple) or repr(value) in message:
+        return f"{key}: {message}"
+    return f"{key}: {message} (got {'nothing' if value is None else _brief.repr(value)})"
+
+
+def _suggestion(path: tuple[str | int, ...]) -> str:
+    name = str(path[-1])
+    siblings = list(schema.at(path[:-1]).get("properties", ()))
+    if "." in name:
+        return "In a file or a section, nest the parts instead of joining them with dots."
+    if elsewhere := [key for key in schema.dotted_keys() if key.rpartition(".")[2] == name]:
+        return f"Did you mean {' or '.join(elsewhere)}?"
+    if close := difflib.get_close_matches(name.lower(), siblings, n=1):
+        return f"Did you mean {close[0]}?"
+    return f"Choose from {', '.join(siblings)}."
