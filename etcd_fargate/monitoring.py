@@ -12,7 +12,7 @@ from aws_cdk import aws_sns as sns
 from aws_cdk import aws_sns_subscriptions as subscriptions
 from constructs import Construct
 
-from etcd_agent.runtime.names import METRIC_DIMENSION, METRIC_NAMESPACE, Metric
+from etcd_agent.runtime.names import METRIC_DIMENSION, METRIC_NAMESPACE, STALE_BACKUP_SECONDS, Metric
 from etcd_fargate.settings import EtcdSettings
 
 BELOW = cloudwatch.ComparisonOperator.LESS_THAN_THRESHOLD
@@ -37,7 +37,7 @@ def symptoms(members: int) -> list[Symptom]:
         Symptom("No leader", "Maximum", Metric.HAS_LEADER, BELOW, 1, minutes=2),
         Symptom("Too few voters", "Minimum", Metric.VOTERS, BELOW, members, minutes=10),
         Symptom("Voters crowded in one zone", "Minimum", Metric.ZONE_HOLDS_QUORUM, ABOVE, 0, minutes=30),
-        Symptom("Stale backup", "Maximum", Metric.BACKUP_AGE, ABOVE, 120, minutes=3),
+        Symptom("Stale backup", "Maximum", Metric.BACKUP_AGE, ABOVE, STALE_BACKUP_SECONDS, minutes=3),
         Symptom("Database near quota", "Maximum", Metric.QUOTA_USED, ABOVE, 80, minutes=5),
         Symptom("Slow disk", "Maximum", Metric.FSYNC, ABOVE, 25, minutes=10),
         Symptom("Certificate near expiry", "Minimum", Metric.CERTIFICATE_LIFE_LEFT, BELOW, 50, minutes=10),

@@ -17,6 +17,9 @@ READY_COMMAND = ("python", "-m", "etcd_agent.runtime.probe", "ready")
 # Of the agent's environment variables. Not ETCD_: etcd takes those for flags.
 PREFIX = "AGENT_"
 
+# A vault that is further behind than this raises the alarm, and is a problem in `status`.
+STALE_BACKUP_SECONDS = 120
+
 METRIC_NAMESPACE = "EtcdEksPlatform"
 METRIC_DIMENSION = "Cluster"
 

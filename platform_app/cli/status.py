@@ -5,12 +5,12 @@ import time
 from argparse import Namespace
 from collections.abc import Iterator
 
+from etcd_agent.runtime.names import STALE_BACKUP_SECONDS
 from etcd_agent.runtime.vault.record import Record
 from etcd_agent.runtime.vault.status import Status
 from platform_app.cli.cluster import Cluster, is_current
 from platform_app.cli.text import mebibytes, moment, table
 
-STALE_BACKUP_SECONDS = 300
 NEAR_QUOTA = 0.8
 
 
