@@ -13,7 +13,7 @@ from etcd_agent.backing import Backing
 from etcd_agent.log_group import LogGroup
 from etcd_agent.runtime.config import DAY, AgentConfig
 from etcd_agent.runtime.names import CLIENT_PORT, PEER_PORT
-from etcd_fargate.discovery import Discovery
+from etcd_fargate.discovery import TTL, Discovery
 from etcd_fargate.monitoring import Monitoring
 from etcd_fargate.settings import EtcdSettings
 from etcd_fargate.task import MemberTask
@@ -58,6 +58,8 @@ class EtcdService(Construct):
             members=settings.members,
             quota_bytes=min(settings.memory_mib * 2**20 // 4, LARGEST_QUOTA),
             endpoint=self.endpoint,
+            dns_ttl_seconds=TTL,
+            memory_bytes=settings.memory_mib * 2**20,
             dns_names=discovery.certificate_names,
             clients={client: secret.secret_arn for client, secret in self.backing.secrets.items()},
             retention_seconds=settings.backup_retention_days * DAY,

@@ -22,6 +22,10 @@ class AgentConfig(BaseModel):
     quota_bytes: int
     endpoint: str = ""
     """The URL that clients are told in their secrets."""
+    dns_ttl_seconds: int = 0
+    """The TTL of the records that list the members under the endpoint's name. Zero if there are none."""
+    memory_bytes: int = 0
+    """The task's memory, which etcd's garbage collector is told to stay within. Zero if there is no limit."""
     dns_names: tuple[str, ...] = ()
     """Names for the members' certificates, besides their own address."""
     clients: dict[str, str] = {}
