@@ -5,19 +5,17 @@ import functools
 import os
 import signal
 import sys
-import time
-from collections.abc import Callable
-from typing import TypeVar
 
 import boto3
 from pydantic import ValidationError
 from pydantic_settings import BaseSettings
 
+from etcd_agent.runtime.attempts import attempt, eventually, every
 from etcd_agent.runtime.config import AgentConfig
 from etcd_agent.runtime.control.actions import Actions
 from etcd_agent.runtime.control.loop import Agent
-from etcd_agent.runtime.duties.schedule import Duties, attempt, every
-from etcd_agent.runtime.log import log, log_failure
+from etcd_agent.runtime.duties.schedule import Duties
+from etcd_agent.runtime.log import log
 from etcd_agent.runtime.member.health import Health
 from etcd_agent.runtime.member.local import LocalMember
 from etcd_agent.runtime.member.observer import Observer
@@ -29,21 +27,11 @@ from etcd_agent.runtime.tls.certificates import TlsFiles
 from etcd_agent.runtime.tls.client_secrets import ClientSecrets
 from etcd_agent.runtime.vault.bucket import Vault
 
-T = TypeVar("T")
 M_MMAP_THRESHOLD = -3
 
 
 class Environment(AgentConfig, BaseSettings, env_prefix=PREFIX):
     pass
-
-
-def eventually(task: str, work: Callable[[], T]) -> T:
-    while True:
-        try:
-            return work()
-        except Exception as error:
-            log_failure(task, error)
-            time.sleep(1)
 
 
 def run(config: AgentConfig) -> int:
@@ -62,7 +50,7 @@ def run(config: AgentConfig) -> int:
         files.renew(issuer(), me.address, config.dns_names, config.member_certificate_seconds)
         log("member certificate issued")
 
-    # A restarted pod makes do with the certificates on its disk while AWS cannot be reached.
+    # While AWS cannot be reached, a restarted pod uses the certificates on its disk.
     if not attempt("getting certificates", renew) and files.life_left() <= 0:
         eventually("getting certificates", renew)
     every(1, "renewing certificates", lambda: renew() if files.life_left() <= RENEW_AT_LIFE_LEFT else None)
@@ -70,13 +58,13 @@ def run(config: AgentConfig) -> int:
     observer, health = Observer(local, vault, roster), Health(local)
     duties = Duties(local, vault, observer, health, ClientSecrets(session, config, issuer))
     duties.start()
-    return Agent(local, observer, Actions(local, vault, duties), health).run()
+    return Agent(local, observer, Actions(local, vault, duties.backups), health, duties.upkeep).run()
 
 
 def main() -> int:
-    # Process 1 ignores signals that it has no handler for. Until the loop runs, there is nothing to leave.
+    # Process 1 ignores signals that it has no handler for. Before the loop runs, it can simply exit.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
-    # Left to adapt, glibc keeps the large buffers that each thread has freed.
+    # With its adaptive threshold, glibc would keep the large buffers that each thread has freed.
     ctypes.CDLL(None).mallopt(M_MMAP_THRESHOLD, 128 << 10)
     try:
         config = Environment()

@@ -3,12 +3,15 @@
 import json
 import sys
 import threading
+import time
 from datetime import UTC, datetime
 
-import grpc
+# So that whenever an alarm fires, its cause is among the newest lines.
+REPEAT_SECONDS = 60
 
-_lock = threading.Lock()
-_last: dict[str, dict[str, object]] = {}
+_lock = threading.RLock()
+# Each topic's last line and when it was logged. Guarded by `_lock`.
+_last: dict[str, tuple[dict[str, object], float]] = {}
 
 
 def timestamp(seconds: float) -> str:
@@ -16,30 +19,22 @@ def timestamp(seconds: float) -> str:
 
 
 def log(event: str, **fields: object) -> None:
-    line = json.dumps(
-        {"time": datetime.now(UTC).isoformat(timespec="milliseconds"), "event": event, **fields}
-    )
+    line = json.dumps({"time": timestamp(time.time()), "event": event, **fields})
     with _lock:
         sys.stdout.write(line + "\n")
         sys.stdout.flush()
 
 
 def log_change(topic: str, event: str, **fields: object) -> bool:
-    """Logs unless the topic's last line said the same."""
-    changed = _last.get(topic) != fields
-    if changed:
-        _last[topic] = fields
-        log(event, **fields)
-    return changed
+    """Logs when the topic's line changes, and each minute while it does not. Returns whether it changed."""
+    with _lock:
+        before, logged_at = _last.get(topic, (None, 0))
+        if before != fields or time.monotonic() - logged_at >= REPEAT_SECONDS:
+            _last[topic] = fields, time.monotonic()
+            log(event, **fields)
+    return before != fields
 
 
-def describe(error: Exception) -> str:
-    return f"{type(error).__name__}: {error.details() if isinstance(error, grpc.RpcError) else error}"
-
-
-def log_failure(task: str, error: Exception) -> None:
-    log_change(f"failure of {task}", "failed", task=task, error=describe(error))
-
-
-def clear_failure(task: str) -> None:
-    _last.pop(f"failure of {task}", None)
+def forget(topic: str) -> None:
+    with _lock:
+        _last.pop(topic, None)

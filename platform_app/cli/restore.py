@@ -55,7 +55,7 @@ def _cancel(cluster: Cluster) -> int:
     request = cluster.record().restore
     if request is None:
         raise CommandError("no restore is under way")
-    outcome = cluster.vault.update(lambda now: now.withdrawing(request, "it was cancelled")).outcome
+    outcome = cluster.vault.update(lambda now: now.without_restore(request, "it was cancelled")).outcome
     if outcome and not outcome.error:
         raise CommandError("the restore has just finished: undo it with --revision")
     print("Cancelled. The cluster is going back to its data: see `status`.")

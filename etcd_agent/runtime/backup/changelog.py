@@ -3,14 +3,14 @@
 import contextlib
 import gzip
 import itertools
-import queue
 import time
 import zlib
 from collections.abc import Iterator
-from typing import Any, Literal
+from typing import Literal
 
 import grpc
 
+from etcd_agent.runtime.errors import AgentError
 from etcd_agent.runtime.etcd.api import pb
 from etcd_agent.runtime.etcd.client import REQUEST_TIMEOUT_SECONDS, Etcd
 from etcd_agent.runtime.vault.catalog import Corrupt
@@ -20,9 +20,10 @@ from etcd_agent.runtime.vault.record import StoredModel
 SEGMENT_BYTES = 1 << 20
 # For a lease that had run out before its TTL was read. The deletion of its keys follows in the log.
 SHORTEST_TTL = 2
+WATCH_SECONDS = 120
 
 
-class Compacted(Exception):
+class Compacted(AgentError):
     """etcd no longer has the changes that were asked for."""
 
 
@@ -32,11 +33,11 @@ class Header(StoredModel):
     """The granted TTL of every lease that the segment's events use."""
 
 
-def encode(header: Header, changes: Any) -> bytes:
+def encode(header: Header, changes: pb.WatchResponse) -> bytes:
     return gzip.compress(header.model_dump_json().encode() + b"\n" + changes.SerializeToString(), 1)
 
 
-def decode(body: bytes) -> tuple[Header, Any]:
+def decode(body: bytes) -> tuple[Header, pb.WatchResponse]:
     try:
         header, changes = gzip.decompress(body).split(b"\n", 1)
     except (OSError, EOFError, zlib.error, ValueError) as error:
@@ -44,18 +45,15 @@ def decode(body: bytes) -> tuple[Header, Any]:
     return Header.model_validate_json(header), pb.WatchResponse.FromString(changes)
 
 
-def read(etcd: Etcd, first: int, last: int) -> Iterator[Any]:
+def read(etcd: Etcd, first: int, last: int) -> Iterator[pb.WatchResponse]:
     """Batches of whole revisions, from `first` until at least `last`.
 
     The watch is opened anew each time. etcd sends a watcher that is behind 1,000 revisions in a message, and
     one that is current a message for each, which would cost the agent as much CPU as etcd itself uses.
     """
     create = pb.WatchCreateRequest(key=b"\0", range_end=b"\0", start_revision=first, fragment=True)
-    requests: queue.Queue[Any] = queue.Queue()
-    requests.put(pb.WatchRequest(create_request=create))
-    stream = etcd.watch.Watch(iter(requests.get, None), timeout=120)
     batch, size = pb.WatchResponse(), 0
-    try:
+    with etcd.watching(create, timeout=WATCH_SECONDS) as stream:
         for reply in stream:
             if reply.compact_revision:
                 raise Compacted
@@ -78,12 +76,9 @@ def read(etcd: Etcd, first: int, last: int) -> Iterator[Any]:
                 yield batch
                 return
         raise OSError("the watch ended early")
-    finally:
-        requests.put(None)
-        stream.cancel()
 
 
-def describe(etcd: Etcd, changes: Any) -> Header:
+def describe(etcd: Etcd, changes: pb.WatchResponse) -> Header:
     asked = {
         lease: etcd.leases.LeaseTimeToLive.future(
             pb.LeaseTimeToLiveRequest(ID=lease), timeout=REQUEST_TIMEOUT_SECONDS
@@ -114,7 +109,7 @@ class Replay:
                     self._grant(lease, header.leases[lease])
                 self._commit(pb.TxnRequest(success=map(_operation, events)), header)
 
-    def _commit(self, request: Any, header: Header) -> None:
+    def _commit(self, request: pb.TxnRequest, header: Header) -> None:
         try:
             self._etcd.kv.Txn(request, timeout=600)
         except grpc.RpcError as error:
@@ -141,7 +136,7 @@ class Replay:
         self._next_round = time.monotonic() + SHORTEST_TTL / 8
 
 
-def _operation(event: Any) -> Any:
+def _operation(event: pb.Event) -> pb.RequestOp:
     if event.type == pb.Event.DELETE:
         return pb.RequestOp(request_delete_range=pb.DeleteRangeRequest(key=event.kv.key))
     return pb.RequestOp(

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from etcd_agent.runtime.backup import changelog, snapshot
+from etcd_agent.runtime.errors import AgentError
 from etcd_agent.runtime.vault.bucket import Missing, Vault
 from etcd_agent.runtime.vault.catalog import Corrupt, Segment, Snapshot
 from etcd_agent.runtime.vault.record import Point, Record
@@ -13,8 +14,8 @@ from etcd_agent.runtime.vault.record import Point, Record
 END = sys.maxsize
 
 
-class NoBackup(Exception):
-    pass
+class NoBackup(AgentError):
+    """The vault cannot rebuild what was asked for."""
 
 
 @dataclass(frozen=True)

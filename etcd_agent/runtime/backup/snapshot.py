@@ -6,13 +6,14 @@ import os
 import subprocess
 from pathlib import Path
 
+from etcd_agent.runtime.errors import AgentError
 from etcd_agent.runtime.vault.catalog import Corrupt
 
 DIGEST = 32
 CHUNK = 1 << 20
 
 
-class DataRefused(Exception):
+class DataRefused(AgentError):
     """etcd or etcdutl would not take the data."""
 
 

@@ -7,6 +7,8 @@ from collections.abc import Iterable
 from typing import Any, Literal
 from urllib.parse import quote
 
+import urllib3
+
 from etcd_agent.runtime.backup.plan import NoBackup
 from etcd_agent.runtime.etcd.client import Etcd
 from etcd_agent.runtime.vault.bucket import Missing, Vault
@@ -52,7 +54,7 @@ def index(etcd: Etcd) -> int:
 def read(etcd: Etcd) -> Keys:
     """This member's own copy, so it needs no quorum."""
     reply = _request(etcd, "GET", "/", recursive="true")
-    return Keys(index=reply.headers["X-Etcd-Index"], nodes=reply.json()["node"].get("nodes", []))
+    return Keys(index=int(reply.headers["X-Etcd-Index"]), nodes=reply.json()["node"].get("nodes", []))
 
 
 def write(etcd: Etcd, nodes: Iterable[dict[str, Any]]) -> None:
@@ -68,7 +70,7 @@ def write(etcd: Etcd, nodes: Iterable[dict[str, Any]]) -> None:
             _request(etcd, "DELETE", node["key"], recursive="true")
 
 
-def _request(etcd: Etcd, method: str, key: str, **fields: str) -> Any:
+def _request(etcd: Etcd, method: str, key: str, **fields: str) -> urllib3.BaseHTTPResponse:
     path = "/v2/keys" + quote(key)
     if method == "PUT":
         reply = etcd.http.request_encode_body(method, path, fields, encode_multipart=False)

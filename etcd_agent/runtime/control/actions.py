@@ -3,14 +3,15 @@
 import contextlib
 import time
 from collections.abc import Callable
-from typing import Any
+from typing import TypeVar
 
 import grpc
 
+from etcd_agent.runtime.attempts import attempt
 from etcd_agent.runtime.backup import snapshot, v2
 from etcd_agent.runtime.control.bootstrap import Bootstrapper
 from etcd_agent.runtime.control.decision import Action, Decision
-from etcd_agent.runtime.duties.schedule import Duties, attempt
+from etcd_agent.runtime.duties.backups import Backups
 from etcd_agent.runtime.etcd.api import pb
 from etcd_agent.runtime.etcd.client import REQUEST_TIMEOUT_SECONDS
 from etcd_agent.runtime.files import replace
@@ -26,10 +27,12 @@ ADD_SECONDS = 8
 PROMOTE_SECONDS = 2
 RETRY_SECONDS = 0.05
 
+T = TypeVar("T")
+
 
 class Actions:
-    def __init__(self, local: LocalMember, vault: Vault, duties: Duties) -> None:
-        self._local, self._vault, self._duties = local, vault, duties
+    def __init__(self, local: LocalMember, vault: Vault, backups: Backups) -> None:
+        self._local, self._vault, self._backups = local, vault, backups
         self._bootstrapper = Bootstrapper(local, vault)
 
     def perform(self, decision: Decision, seen: Observation, versioned: VersionedRecord | None) -> None:
@@ -37,14 +40,14 @@ class Actions:
         local = self._local
         match decision.action:
             case Action.BOOTSTRAP if versioned:
-                self._bootstrapper.found(versioned)
+                self._bootstrapper.begin_generation(versioned)
             case Action.JOIN if versioned:
                 self._join(seen, versioned)
             case Action.EVICT if versioned:
-                self._vault.write(versioned, versioned.record.without(decision.target))
+                self._vault.write(versioned, versioned.record.without_member(decision.target))
                 self._remove(seen, decision.target)
             case Action.RELEASE if versioned:
-                self._vault.write(versioned, versioned.record.releasing(seen.me))
+                self._vault.write(versioned, versioned.record.with_stopped(seen.me))
             case Action.PROMOTE:
                 self._promote(seen)
             case Action.RESTART:
@@ -65,17 +68,17 @@ class Actions:
                 self._save()
             case Action.EXIT:
                 local.stop()
-                # Only a courtesy. It spares the others the wait for the roster.
+                # Optional: it saves the peers from waiting for the roster.
                 if (
                     local.disk is None
                     and seen.record
                     and seen.me in seen.record.members.keys() - seen.answering
                 ):
-                    self._vault.update(lambda record: record.releasing(seen.me))
+                    self._vault.update(lambda record: record.with_stopped(seen.me))
 
     def _join(self, seen: Observation, versioned: VersionedRecord) -> None:
         local = self._local
-        record = self._vault.write(versioned, versioned.record.entering(seen.me, local.entry()))
+        record = self._vault.write(versioned, versioned.record.with_member(seen.me, local.entry()))
         local.discard()
         request = pb.MemberAddRequest(peerURLs=[local.peer_url], isLearner=True)
         with local.connect(seen.leader) as etcd:
@@ -107,7 +110,7 @@ class Actions:
         auth = 0
         with local.connect() as etcd:
             if seen.leader == seen.me:  # In case a large disk cannot be uploaded in time.
-                attempt("shipping the change log", self._duties.ship)
+                attempt("shipping the change log", self._backups.ship)
             if seen.leader:
                 with contextlib.suppress(grpc.RpcError):
                     auth = etcd.auth_version()
@@ -136,11 +139,11 @@ class Actions:
             self._vault.upload(local.database, Snapshot(disk.generation, revision, disk.auth, now_ms()).key)
             log("disk saved", generation=disk.generation, revision=revision)
         sealed = {"sealed": Point(generation=disk.generation, revision=revision)} if disk.complete else {}
-        self._vault.update(lambda record: record.releasing(local.me.address).replace(**sealed))
+        self._vault.update(lambda record: record.with_stopped(local.me.address).replace(**sealed))
         local.discard()
 
 
-def _retrying(call: Callable[[], Any], seconds: float) -> Any:
+def _retrying(call: Callable[[], T], seconds: float) -> T:
     """Repeats a membership change while etcd says that it is too early."""
     deadline = time.monotonic() + seconds
     while True:

@@ -9,8 +9,9 @@ from pathlib import Path
 
 from etcd_agent.runtime.backup import plan, snapshot, staging, v2, v2_index
 from etcd_agent.runtime.backup.plan import NoBackup
+from etcd_agent.runtime.errors import AgentError, describe
 from etcd_agent.runtime.etcd.client import Etcd
-from etcd_agent.runtime.log import describe, log, timestamp
+from etcd_agent.runtime.log import log, timestamp
 from etcd_agent.runtime.member.local import DiskState, LocalMember
 from etcd_agent.runtime.vault.bucket import Vault, VersionedRecord
 from etcd_agent.runtime.vault.catalog import Segment, Snapshot, V2Dump, now_ms
@@ -26,10 +27,12 @@ class Bootstrapper:
         self._bad: set[str] = set()
         self._suspect: set[str] = set()
 
-    def found(self, versioned: VersionedRecord) -> None:
+    def begin_generation(self, versioned: VersionedRecord) -> None:
         local = self._local
         self._check(versioned.record)
-        record = self._vault.write(versioned, versioned.record.claiming(local.me.address, local.entry()))
+        record = self._vault.write(
+            versioned, versioned.record.with_next_generation(local.me.address, local.entry())
+        )
         local.discard()
         with tempfile.TemporaryDirectory(dir=local.scratch) as folder:
             build = Build(local, self._vault, record, Path(folder), self._bad)
@@ -38,7 +41,7 @@ class Bootstrapper:
                     generation = build.restore(record.restore)
                 except Exception as error:  # The next pass recovers what the members saved.
                     request, cause = record.restore, describe(error)
-                    self._vault.update(lambda now: now.withdrawing(request, cause))
+                    self._vault.update(lambda now: now.without_restore(request, cause))
                     raise
             else:
                 generation = build.recover(self._suspect) if record.history else build.empty()
@@ -51,7 +54,7 @@ class Bootstrapper:
         log("generation begun", **generation.model_dump(exclude={"began_at"}))
 
     def _check(self, record: Record) -> None:
-        """Keeps a hopeless attempt from using up a generation on every pass."""
+        """Fails before the claim if there is no backup, or every pass would use up a generation."""
         if record.generation == 0 and any(Snapshot.listed(self._vault)):
             raise NoBackup("the vault has backups but no record: restore the record's last version")
         if record.history and not record.restore:
@@ -62,9 +65,11 @@ class Bootstrapper:
 
 def _committed(now: Record, claimed: Record, generation: Generation) -> Record:
     if now.generation != claimed.generation:
-        raise OSError(f"generation {now.generation} was claimed while {claimed.generation} was being built")
+        raise AgentError(
+            f"generation {now.generation} was claimed while {claimed.generation} was being built"
+        )
     if claimed.restore and now.outcome and now.outcome.id == claimed.restore.id and now.outcome.error:
-        raise OSError("the restore was withdrawn while it was being built")
+        raise AgentError("the restore was withdrawn while it was being built")
     now = now.replace(history=(*claimed.history, generation))
     return now.replace(restore=None, outcome=Outcome(id=claimed.restore.id)) if claimed.restore else now
 
@@ -90,7 +95,7 @@ class Build:
         try:
             with self._rebuilt(chosen, keys) as etcd:
                 generation = self._finish(etcd, keys, "recovery", continues=chosen.reaches)
-        except snapshot.DataRefused:  # A damaged disk is saved with a sound checksum. Once may be chance.
+        except snapshot.DataRefused:  # A damaged disk has a valid checksum. It is given up at the second try.
             (self._bad if chosen.snapshot.key in suspect else suspect).add(chosen.snapshot.key)
             raise
         lossy = chosen.reaches != record.sealed
@@ -144,7 +149,7 @@ class Build:
             v2_index.set_index(self._staging.data, highest + REVISION_GAP)
 
     def _highest_revision(self) -> int:
-        """That the vault knows of, in objects that cannot be used too."""
+        """The highest that any object in the vault names, damaged ones included."""
         if not self._record.history:
             return 0
         last = self._record.history[-1]

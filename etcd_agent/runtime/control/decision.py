@@ -21,7 +21,7 @@ class Action(StrEnum):
     SERVE = auto()
     WAIT = auto()
     STAND_BY = auto()
-    BOOTSTRAP = "found"  # Claim a new generation, build its data and start etcd alone.
+    BOOTSTRAP = "found"  # Claim a generation, build its data and start etcd alone.
     JOIN = auto()  # Enter the record, be added as a learner and start etcd.
     PROMOTE = auto()
     RESTART = auto()
@@ -69,10 +69,12 @@ def _member(seen: Observation) -> Decision:
         for address in sorted({*seen.listed, *seen.record.members}):
             if seen.dead(address):
                 return Decision(Action.EVICT, f"{address} is gone or has stopped", address)
-    # The first in line goes, so that only one goes at a time.
+    # Only the lowest surplus address leaves, so that they go one at a time.
     too_many = len(seen.voters & seen.answering) > seen.wanted
     if too_many and min(seen.surplus & seen.voters & seen.answering, default=None) == seen.me:
         return _step_aside(seen, "another node has taken this one's seat")
+    if seen.leader == seen.me and seen.needs_defragmenting and _successor(seen):
+        return _step_aside(seen, "the leader needs defragmenting")
     return Decision(Action.SERVE, "leading" if seen.leader == seen.me else "following")
 
 
@@ -133,7 +135,7 @@ def _without_data(seen: Observation) -> Decision:
         decision.action is Action.WAIT and (seen.leader is None or record.restore is not None)
     )
     if idle and entry and not entry.stopped:
-        # Or members that all wait for one another to stop would wait for ever.
+        # Otherwise members that each wait for the others to stop would wait for ever.
         return Decision(Action.RELEASE, "no etcd runs at this address")
     return decision
 

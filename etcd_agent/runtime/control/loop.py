@@ -4,31 +4,35 @@ import functools
 import signal
 import time
 
+from etcd_agent.runtime.attempts import attempt
 from etcd_agent.runtime.control.actions import Actions
 from etcd_agent.runtime.control.decision import Action, Decision, decide
-from etcd_agent.runtime.duties.schedule import attempt
+from etcd_agent.runtime.duties.upkeep import Upkeep
 from etcd_agent.runtime.log import log_change
 from etcd_agent.runtime.member.health import Health
 from etcd_agent.runtime.member.local import LocalMember
 from etcd_agent.runtime.member.observer import Observer
 
-# The loop comes round quickly while things change, and slows down while they do not.
-FASTEST, WAITING, SERVING = 0.05, 0.3, 1.0
-SLOWEST_RETRY = 2.0
+# Seconds between passes. The pause is shortest after a change, and grows to one of the others.
+SHORTEST_PAUSE, WAITING_PAUSE, SERVING_PAUSE = 0.05, 0.3, 1.0
+FAILING_PAUSE = 2.0
 
 
 class Agent:
-    def __init__(self, local: LocalMember, observer: Observer, actions: Actions, health: Health) -> None:
+    def __init__(
+        self, local: LocalMember, observer: Observer, actions: Actions, health: Health, upkeep: Upkeep
+    ) -> None:
         self._local, self._observer, self._actions, self._health = local, observer, actions, health
+        self._upkeep = upkeep
         self._told_to_stop_at: float | None = None
-        self._pause = FASTEST
+        self._pause = SHORTEST_PAUSE
         self._status: int | None = None
 
     def run(self) -> int:
         signal.signal(signal.SIGTERM, self._on_sigterm)
         while self._status is None:
             if not attempt("the loop", self._step):
-                self._pause = SLOWEST_RETRY
+                self._pause = FAILING_PAUSE
             time.sleep(self._pause)
         return self._status
 
@@ -37,7 +41,7 @@ class Agent:
 
     def _step(self) -> None:
         stopping_for = time.monotonic() - self._told_to_stop_at if self._told_to_stop_at else None
-        seen = self._observer.observe(stopping_for)
+        seen = self._observer.observe(stopping_for, self._upkeep.leader_needs_defragmenting)
         decision = decide(seen)
         changed = log_change("decision", "decision", action=decision.action, reason=decision.reason)
         self._note(decision)
@@ -46,10 +50,10 @@ class Agent:
         self._status = {Action.EXIT: 0, Action.REFUSE: 1}.get(decision.action)
 
         steady = decision.action in (Action.SERVE, Action.STAND_BY)
-        slowest = SERVING if steady else WAITING if done else SLOWEST_RETRY
-        self._pause = FASTEST if changed else min(slowest, self._pause * 1.5)
+        slowest = SERVING_PAUSE if steady else WAITING_PAUSE if done else FAILING_PAUSE
+        self._pause = SHORTEST_PAUSE if changed else min(slowest, self._pause * 1.5)
         if decision.action is Action.RESTART:
-            self._pause = SERVING
+            self._pause = SERVING_PAUSE
 
     def _note(self, decision: Decision) -> None:
         self._health.standing_by = decision.action is Action.STAND_BY

@@ -1,78 +1,96 @@
-"""Metrics, in CloudWatch's embedded format on the log, and the leader's status in the vault."""
+"""What each member reports of itself, and what the leader reports of the cluster."""
 
-import re
 import time
 from collections.abc import Mapping
 
+from etcd_agent.runtime.duties.backups import Backups
+from etcd_agent.runtime.duties.metrics import DiskMetrics, emit
 from etcd_agent.runtime.etcd.api import pb
-from etcd_agent.runtime.etcd.client import Etcd
-from etcd_agent.runtime.log import log
+from etcd_agent.runtime.etcd.client import Member
+from etcd_agent.runtime.member.health import Health
 from etcd_agent.runtime.member.local import LocalMember
-from etcd_agent.runtime.member.observer import Answer
-from etcd_agent.runtime.names import METRIC_DIMENSION, METRIC_NAMESPACE, Metric
-from etcd_agent.runtime.vault.catalog import now_ms
+from etcd_agent.runtime.member.observer import Observer
+from etcd_agent.runtime.member.survey import Answer
+from etcd_agent.runtime.names import Metric
+from etcd_agent.runtime.tls.client_secrets import ClientSecrets
+from etcd_agent.runtime.vault.bucket import Vault
 from etcd_agent.runtime.vault.record import Record
-from etcd_agent.runtime.vault.status import MemberStatus, Status
-
-FSYNC = re.compile(r"^etcd_disk_wal_fsync_duration_seconds_(?:sum|count) (\S+)$", re.MULTILINE)
+from etcd_agent.runtime.vault.status import REPORT_SECONDS, STATUS_KEY, MemberStatus, Status
 
 
-def emit(local: LocalMember, values: Mapping[Metric, float]) -> None:
-    directive = {
-        "Namespace": METRIC_NAMESPACE,
-        "Dimensions": [[METRIC_DIMENSION]],
-        "Metrics": [{"Name": name} for name in values],
-    }
-    log(
-        "metrics",
-        _aws={"Timestamp": now_ms(), "CloudWatchMetrics": [directive]},
-        **{METRIC_DIMENSION: local.config.cluster},
-        **{str(name): round(float(value), 3) for name, value in values.items()},
-    )
+class Reporter:
+    def __init__(
+        self,
+        local: LocalMember,
+        vault: Vault,
+        observer: Observer,
+        health: Health,
+        secrets: ClientSecrets,
+        backups: Backups,
+    ) -> None:
+        self._local, self._vault, self._observer = local, vault, observer
+        self._health, self._secrets, self._backups = health, secrets, backups
+        self._disk = DiskMetrics(local.config.quota_bytes)  # Owned by `report_member`'s thread.
+        self._reported: object = None  # Owned by `report_cluster`'s thread.
 
+    def report_member(self) -> None:
+        record, life = self._observer.last_record, self._local.files.life_left()
+        if self._health.leading:
+            life = min(life, self._secrets.life_left())
+        values: dict[Metric, float] = {
+            Metric.HAS_LEADER: self._health.has_leader,
+            Metric.LOSSY_RECOVERY: record is not None and record.recently_lossy(time.time()),
+            Metric.CERTIFICATE_LIFE_LEFT: 100 * life,
+        }
+        try:
+            if self._local.running:
+                with self._local.connect() as etcd:
+                    values |= self._disk.read(etcd)
+        finally:
+            emit(self._local.config.cluster, values)
 
-class DiskMetrics:
-    def __init__(self, quota: int) -> None:
-        self._quota = quota
-        self._seconds = self._count = 0.0
+    def report_cluster(self) -> None:
+        record, answers = self._observer.last_record, self._observer.answers
+        if not (self._health.leading and record):
+            return
+        # At once when members come or go, and otherwise once in each period.
+        learners = {address: answer.status and answer.status.isLearner for address, answer in answers.items()}
+        state = (record.generation, learners, time.time() // REPORT_SECONDS)
+        if state == self._reported:
+            return
+        self._reported = state
+        status = self._status(record, answers)
+        values = {
+            Metric.VOTERS: len(status.voters),
+            Metric.ZONE_HOLDS_QUORUM: status.zone_holds_quorum,
+            Metric.BACKUP_AGE: time.time() - status.backed_up_at,
+        }
+        emit(self._local.config.cluster, values)
+        self._vault.put(STATUS_KEY, status.model_dump_json().encode())
 
-    def read(self, etcd: Etcd) -> dict[Metric, float]:
-        used = 100 * etcd.status().dbSize / self._quota
-        seconds, count = map(float, FSYNC.findall(etcd.http.request("GET", "/metrics").data.decode()))
-        # The counters start again with etcd.
-        mean = (seconds - self._seconds) / (count - self._count) if count > self._count else 0
-        self._seconds, self._count = seconds, count
-        return {Metric.QUOTA_USED: used, Metric.FSYNC: max(0, 1000 * mean)}
-
-
-def describe(
-    local: LocalMember, etcd: Etcd, record: Record, answers: Mapping[str, Answer], backed_up_at: float
-) -> Status:
-    members = []
-    for member in sorted(etcd.members(), key=lambda each: each.address):
-        entry, answer = record.members.get(member.address), answers.get(member.address)
-        members.append(
-            MemberStatus(
-                name=entry.name if entry else f"{member.id:x}",
-                address=member.address,
-                zone=entry.zone if entry else "",
-                version=answer.status.version if answer and answer.status else "",
-                role="leader"
-                if member.address == local.me.address
-                else "learner"
-                if member.learner
-                else "follower",
-                answering=answer is not None,
-                database_bytes=answer.status.dbSize if answer and answer.status else 0,
+    def _status(self, record: Record, answers: Mapping[str, Answer]) -> Status:
+        with self._local.connect() as etcd:
+            members = sorted(etcd.members(), key=lambda each: each.address)
+            return Status(
+                written_at=time.time(),
+                generation=record.generation,
+                revision=etcd.status().header.revision,
+                wanted=self._local.config.members,
+                quota_bytes=self._local.config.quota_bytes,
+                members=tuple(self._member(each, record, answers.get(each.address)) for each in members),
+                alarms=tuple(sorted({pb.AlarmType.Name(alarm.alarm) for alarm in etcd.alarms()})),
+                backed_up_at=self._backups.complete_at,
             )
+
+    def _member(self, member: Member, record: Record, answer: Answer | None) -> MemberStatus:
+        entry, status = record.members.get(member.address), answer and answer.status
+        leading = member.address == self._local.me.address
+        return MemberStatus(
+            name=entry.name if entry else f"{member.id:x}",
+            address=member.address,
+            zone=entry.zone if entry else "",
+            version=status.version if status else "",
+            role="leader" if leading else "learner" if member.learner else "follower",
+            answering=answer is not None,
+            database_bytes=status.dbSize if status else 0,
         )
-    return Status(
-        written_at=time.time(),
-        generation=record.generation,
-        revision=etcd.status().header.revision,
-        wanted=local.config.members,
-        quota_bytes=local.config.quota_bytes,
-        members=tuple(members),
-        alarms=tuple(sorted({pb.AlarmType.Name(alarm.alarm) for alarm in etcd.alarms()})),
-        backed_up_at=backed_up_at,
-    )

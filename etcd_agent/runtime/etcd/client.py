@@ -1,10 +1,13 @@
 """A connection to one etcd member, as its administrator."""
 
+import contextlib
+import queue
 import ssl
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 from urllib.parse import urlsplit
 
 import grpc
@@ -45,7 +48,6 @@ class Etcd:
         self._channel = grpc.secure_channel(f"ipv4:{address}:{client_port}", credentials, OPTIONS)
         self.kv = stubs.KVStub(self._channel)
         self.leases = stubs.LeaseStub(self._channel)
-        self.watch = stubs.WatchStub(self._channel)
         self.cluster = stubs.ClusterStub(self._channel)
         self.maintenance = stubs.MaintenanceStub(self._channel)
 
@@ -58,7 +60,7 @@ class Etcd:
     def close(self) -> None:
         self._channel.close()
 
-    def status(self, timeout: float = REQUEST_TIMEOUT_SECONDS) -> Any:
+    def status(self, timeout: float = REQUEST_TIMEOUT_SECONDS) -> pb.StatusResponse:
         return self.maintenance.Status(pb.StatusRequest(), timeout=timeout)
 
     def auth_version(self) -> int:
@@ -66,13 +68,15 @@ class Etcd:
         reply = stubs.AuthStub(self._channel).AuthStatus(
             pb.AuthStatusRequest(), timeout=REQUEST_TIMEOUT_SECONDS
         )
-        return int(2 * reply.authRevision + reply.enabled)
+        return 2 * reply.authRevision + reply.enabled
 
-    def alarms(self) -> list[Any]:
+    def alarms(self) -> list[pb.AlarmMember]:
         return list(self.maintenance.Alarm(pb.AlarmRequest(), timeout=REQUEST_TIMEOUT_SECONDS).alarms)
 
-    def disarm(self, alarm: Any) -> None:
-        request = pb.AlarmRequest(action="DEACTIVATE", memberID=alarm.memberID, alarm=alarm.alarm)
+    def disarm(self, alarm: pb.AlarmMember) -> None:
+        request = pb.AlarmRequest(
+            action=pb.AlarmRequest.DEACTIVATE, memberID=alarm.memberID, alarm=alarm.alarm
+        )
         self.maintenance.Alarm(request, timeout=REQUEST_TIMEOUT_SECONDS)
 
     def compact(self, revision: int, *, physical: bool = False) -> None:
@@ -81,6 +85,17 @@ class Etcd:
         except grpc.RpcError as error:
             if "has been compacted" not in str(error.details()):
                 raise
+
+    @contextlib.contextmanager
+    def watching(self, create: pb.WatchCreateRequest, timeout: float) -> Iterator[Iterator[pb.WatchResponse]]:
+        requests: queue.Queue[pb.WatchRequest | None] = queue.Queue()
+        requests.put(pb.WatchRequest(create_request=create))
+        stream = stubs.WatchStub(self._channel).Watch(iter(requests.get, None), timeout=timeout)
+        try:
+            yield stream
+        finally:
+            requests.put(None)
+            stream.cancel()
 
     def save(self, path: Path) -> None:
         with path.open("wb") as file:

@@ -1,6 +1,7 @@
 """etcd as a child process, and the flags it gets."""
 
 import json
+import re
 import subprocess
 import threading
 from collections.abc import Mapping
@@ -15,6 +16,11 @@ Flags = dict[str, object]
 
 # etcd's other fields can quote a request, keys included.
 LOGGED_FIELDS = ("level", "msg", "error", "remote-addr", "remote-peer-id")
+# What etcd prints outside its log as it exits. A panic is cut where it could begin to quote data.
+HEADLINE = re.compile(
+    r"(flag provided but not defined|flag needs an argument|invalid (boolean )?value|bad flag syntax).*"
+    r"|(panic|fatal error): [\w :,.'-]{0,200}"
+)
 # etcd waits about seven seconds for open watches, and then closes its database.
 STOP_SECONDS = 30
 
@@ -57,6 +63,19 @@ def serving_flags(config: AgentConfig, address: str, version: str) -> Flags:
     return flags | {"feature-gates": ",".join(f"{gate}=true" for gate in gates)}
 
 
+def loggable(line: str) -> dict[str, object]:
+    """What may be logged of a line that etcd printed."""
+    if headline := HEADLINE.match(line):
+        return {"level": "fatal", "msg": headline[0].strip()}
+    try:
+        entry = json.loads(line)
+    except ValueError:
+        return {}
+    return (
+        {field: entry[field] for field in LOGGED_FIELDS if field in entry} if isinstance(entry, dict) else {}
+    )
+
+
 class Process:
     def __init__(self, flags: Mapping[str, object], *, logged: bool = True) -> None:
         self._child = subprocess.Popen(
@@ -89,9 +108,6 @@ class Process:
         assert self._child.stderr
         with self._child.stderr as lines:
             for line in lines:
-                if line.startswith(b"{") and line.endswith(b"}\n"):
-                    entry = json.loads(line.decode(errors="replace"))
-                    log_change(
-                        "etcd", "etcd", **{field: entry[field] for field in LOGGED_FIELDS if field in entry}
-                    )
+                if fields := loggable(line.decode(errors="replace")):
+                    log_change("etcd", "etcd", **fields)
         log("etcd exited", status=self._child.wait())

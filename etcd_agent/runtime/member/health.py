@@ -1,13 +1,15 @@
 """Keeps the files that the probes read. It asks only the local etcd, never AWS or a quorum."""
 
 from etcd_agent.runtime.member.local import LocalMember
-from etcd_agent.runtime.member.observer import Survey, leads
+from etcd_agent.runtime.member.survey import Survey, leads
 
 # How far behind its leader's commits a member may be and still be ready.
-LAG = 1000
+READY_LAG_ENTRIES = 1000
 
 
 class Health:
+    """The health thread owns its state, except `standing_by`, which the loop writes. Any thread may read."""
+
     def __init__(self, local: LocalMember) -> None:
         self._local = local
         self._survey = Survey(local)
@@ -28,10 +30,11 @@ class Health:
         self._voted |= voting
 
         # A member that the agent stopped on purpose stays healthy: ECS must not destroy it in a recovery.
-        resting = local.disk is None or local.disk.retired
-        if self.standing_by or (self._voted and (answer or resting)):
+        disk = local.disk
+        stopped_on_purpose = disk is None or disk.retired
+        if self.standing_by or (self._voted and (answer or stopped_on_purpose)):
             self._healthy.touch()
-        current = status and status.leader and status.raftIndex - status.raftAppliedIndex < LAG
+        current = status and status.leader and status.raftIndex - status.raftAppliedIndex < READY_LAG_ENTRIES
         if self.standing_by or (voting and current):
             self._ready.touch()
         else:

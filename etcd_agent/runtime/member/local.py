@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Literal
 
 from etcd_agent.runtime.config import AgentConfig
+from etcd_agent.runtime.errors import AgentError
 from etcd_agent.runtime.etcd import process, versions
 from etcd_agent.runtime.etcd.client import Etcd
 from etcd_agent.runtime.files import replace
@@ -28,11 +29,13 @@ class DiskState(StoredModel):
 
 
 class LocalMember:
+    """Only the loop's thread changes it. Other threads read `disk` once: it is replaced whole."""
+
     def __init__(self, config: AgentConfig, me: Identity, files: TlsFiles) -> None:
         self.config, self.me, self.files = config, me, files
         self.version = versions.installed()
         self.peer_url = process.url(me.address, config.peer_port)
-        # By name, so that a node that registers anew finds no data, and destroys none.
+        # A node that registers again has a new name, so it neither uses nor deletes its earlier data.
         self._home = config.data_dir / "members" / me.name
         self._home.mkdir(mode=0o700, parents=True, exist_ok=True)
         self.data = self._home / "data"
@@ -56,7 +59,7 @@ class LocalMember:
 
     @property
     def v2_keys(self) -> Path:
-        """Where they wait between a member's retirement and its upload."""
+        """The file that holds them from a member's retirement until they are uploaded."""
         return self.data / "v2.json.gz"
 
     def entry(self) -> Entry:
@@ -71,9 +74,10 @@ class LocalMember:
         self.disk = disk
 
     def require_generation(self, generation: int) -> None:
-        """For work in the background, before it files what it has read from etcd under a generation."""
-        if self.disk is None or self.disk.generation != generation:
-            raise OSError(f"this member has left generation {generation}")
+        """For a duty to call before it stores, under that generation, what it has read from etcd."""
+        disk = self.disk
+        if disk is None or disk.generation != generation:
+            raise AgentError(f"this member has left generation {generation}")
 
     def start(self) -> None:
         assert self.disk

@@ -26,6 +26,8 @@ class Observation:
     running: bool = False
     crashes: int = 0
     """How often in a row etcd has exited without having served."""
+    needs_defragmenting: bool = False
+    """This member leads, and is the last whose database is due for it."""
 
     answering: frozenset[str] = frozenset()
     leader: str | None = None

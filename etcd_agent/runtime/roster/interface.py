@@ -22,7 +22,7 @@ class Verdicts:
     gone: frozenset[str] = frozenset()
     """Certainly never to run etcd again."""
     surplus: frozenset[str] = frozenset()
-    """Being retired, or surplus: not to hold a vote."""
+    """Without a seat: not to hold a vote."""
 
 
 class Roster(Protocol):

@@ -14,6 +14,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
 from etcd_agent.runtime.aws import FAIL_FAST
+from etcd_agent.runtime.errors import AgentError
 from etcd_agent.runtime.vault.bucket import Conflict, Missing, Vault
 
 CA_KEY = "ca.pem"
@@ -72,7 +73,7 @@ class Authority:
             stored = vault.get(CA_KEY)
         certificate = x509.load_pem_x509_certificate(stored)
         if certificate.public_key() != key.public_key():
-            raise ValueError(
+            raise AgentError(
                 f"{CA_KEY} in the vault does not belong to the CA key: restore its earlier version"
             )
         return cls(key, certificate)

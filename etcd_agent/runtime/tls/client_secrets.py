@@ -40,11 +40,12 @@ class ClientSecrets:
     ) -> None:
         self._secrets = session.client("secretsmanager", config=FAIL_FAST)
         self._config, self._issuer = config, issuer
+        # Written only by the thread that calls `keep`, and replaced whole, so that any may read it.
         self._certificates: dict[str, bytes] = {}
         self._read_at: dict[str, float] = {}
 
     def life_left(self) -> float:
-        return min(map(authority.life_left, list(self._certificates.values())), default=1)
+        return min(map(authority.life_left, self._certificates.values()), default=1)
 
     def keep(self, name: str) -> None:
         known = time.time() - self._read_at.get(name, 0) < REREAD_SECONDS
@@ -53,12 +54,13 @@ class ClientSecrets:
         arn = self._config.clients[name]
         secret = read_secret(self._secrets, arn)
         if secret:
-            self._certificates[name] = secret.cert.encode()
+            self._certificates = self._certificates | {name: secret.cert.encode()}
         if not secret or not self._current(secret):
             secret = self._issue(name)
             self._secrets.put_secret_value(SecretId=arn, SecretString=secret.model_dump_json())
             log("client certificate issued", client=name)
-        self._certificates[name], self._read_at[name] = secret.cert.encode(), time.time()
+        self._certificates = self._certificates | {name: secret.cert.encode()}
+        self._read_at[name] = time.time()
 
     def _current(self, secret: ClientSecret) -> bool:
         return (

@@ -11,6 +11,7 @@ from boto3.s3.transfer import TransferConfig
 from botocore.exceptions import ClientError
 
 from etcd_agent.runtime.aws import BULK_TRANSFER, FAIL_FAST
+from etcd_agent.runtime.errors import AgentError
 from etcd_agent.runtime.vault.record import Record
 
 RECORD_KEY = "cluster.json"
@@ -18,11 +19,11 @@ RECORD_KEY = "cluster.json"
 TRANSFER = TransferConfig(max_concurrency=4, max_io_queue=16)
 
 
-class Missing(Exception):
+class Missing(AgentError):
     """S3 said that there is no such object. No other error means that."""
 
 
-class Conflict(Exception):
+class Conflict(AgentError):
     """Someone else wrote first, or we did and the reply was lost. Either way, read again."""
 
 

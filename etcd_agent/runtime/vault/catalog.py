@@ -6,12 +6,13 @@ from collections.abc import Iterator
 from dataclasses import astuple, dataclass, fields
 from typing import ClassVar, Self
 
+from etcd_agent.runtime.errors import AgentError
 from etcd_agent.runtime.vault.bucket import Vault
 
 UPLOADS = "uploads/"
 
 
-class Corrupt(Exception):
+class Corrupt(AgentError):
     """An object fails its checksum."""
 
 
@@ -37,7 +38,7 @@ class Backup:
 
     @classmethod
     def listed(cls, vault: Vault, generation: int | None = None, since: int = 0) -> Iterator[Self]:
-        """Oldest first, from the one whose first number is at least `since`. Strangers are passed over."""
+        """Oldest first, from the first whose first number is `since` or more. Ignores other keys."""
         prefix = f"{cls.FOLDER}/" if generation is None else cls._folder(generation)
         numbers = "-".join([r"(\d{19})"] * (len(fields(cls)) - 1))
         pattern = re.compile(rf"{cls.FOLDER}/(\d+)/{numbers}{re.escape(cls.SUFFIX)}")

@@ -9,14 +9,14 @@ LOSS_REPORTED_SECONDS = 3600
 
 class StoredModel(BaseModel):
     # Old and new agents share the record during a deployment, so each keeps the fields it does not know.
-    model_config = ConfigDict(frozen=True, extra="allow")
+    model_config = ConfigDict(frozen=True, extra="allow", hide_input_in_errors=True)
 
     def replace(self, **changes: object) -> Self:
         return self.model_copy(update=changes)
 
 
 class Entry(StoredModel):
-    """A member's promise that it may be running etcd, made before it starts etcd."""
+    """A member that may be running etcd. It writes its entry before it starts etcd."""
 
     name: str
     ref: str
@@ -74,7 +74,7 @@ class Record(StoredModel):
     generation: int = 0
     """The last one claimed. A claim whose winner died leaves a gap in the history."""
     members: dict[str, Entry] = {}
-    """By IP address. Whoever holds an address knows that its last holder is gone."""
+    """By IP address. A task that is given an address knows that the task before it there is gone."""
     history: tuple[Generation, ...] = ()
     sealed: Point | None = None
     """Where a generation ended whose last voter saved everything."""
@@ -90,21 +90,21 @@ class Record(StoredModel):
     def recently_lossy(self, now: float) -> bool:
         return any(each.lossy and now - each.began_at < LOSS_REPORTED_SECONDS for each in self.history)
 
-    def entering(self, address: str, entry: Entry) -> Self:
+    def with_member(self, address: str, entry: Entry) -> Self:
         return self.replace(members=self.members | {address: entry})
 
-    def claiming(self, address: str, entry: Entry) -> Self:
+    def with_next_generation(self, address: str, entry: Entry) -> Self:
         return self.replace(generation=self.generation + 1, members={address: entry})
 
-    def releasing(self, address: str) -> Self:
+    def with_stopped(self, address: str) -> Self:
         entry = self.members.get(address)
-        return self.entering(address, entry.replace(stopped=True)) if entry else self
+        return self.with_member(address, entry.replace(stopped=True)) if entry else self
 
-    def withdrawing(self, request: Restore, cause: str) -> Self:
+    def without_restore(self, request: Restore, cause: str) -> Self:
         failed = Outcome(id=request.id, error=cause)
         return self.replace(restore=None, outcome=failed) if self.restore == request else self
 
-    def without(self, address: str) -> Self:
+    def without_member(self, address: str) -> Self:
         return self.replace(
             members={other: entry for other, entry in self.members.items() if other != address}
         )

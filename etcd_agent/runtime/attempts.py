@@ -1,0 +1,44 @@
+"""Runs work whose failure is logged and survived: the container, and on Fargate the disk, would go too."""
+
+import threading
+import time
+from collections.abc import Callable
+from typing import TypeVar
+
+from etcd_agent.runtime import errors
+from etcd_agent.runtime.log import forget, log_change
+
+T = TypeVar("T")
+SHORTEST_PAUSE_SECONDS = 0.05
+
+
+def outcome(task: str, work: Callable[[], T]) -> T | Exception:
+    try:
+        result = work()
+    except Exception as error:
+        log_change(f"failure of {task}", "failed", task=task, **errors.details(error))
+        return error
+    forget(f"failure of {task}")
+    return result
+
+
+def attempt(task: str, work: Callable[[], object]) -> bool:
+    return not isinstance(outcome(task, work), Exception)
+
+
+def eventually(task: str, work: Callable[[], T]) -> T:
+    while isinstance(result := outcome(task, work), Exception):
+        time.sleep(1)
+    return result
+
+
+def every(seconds: float, task: str, work: Callable[[], object]) -> None:
+    """Repeats the work in a thread of its own."""
+
+    def repeat() -> None:
+        while True:
+            began = time.monotonic()
+            attempt(task, work)
+            time.sleep(max(SHORTEST_PAUSE_SECONDS, began + seconds - time.monotonic()))
+
+    threading.Thread(target=repeat, name=task, daemon=True).start()
