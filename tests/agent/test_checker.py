@@ -2,6 +2,7 @@
 
 import pytest
 
+from etcd_agent.runtime.vault.record import Generation, Point
 from tests.etcd.bed.clients import Write, check
 
 
@@ -10,11 +11,17 @@ def write(key, at, revision, cluster=1):
 
 
 HISTORY = [write(b"a", 1, 2), write(b"b", 2, 3), write(b"c", 3, 1000, cluster=2)]
+FIRST = Generation(number=1, began_at=0, start=1, reason="first start")
+SECOND = FIRST.replace(
+    number=2, start=900, reason="recovery", lossy=True, continues=Point(generation=1, revision=1)
+)
 STORED = {each.key: each.key for each in HISTORY}
 
 
 def test_it_returns_the_losses_that_are_within_the_bound():
-    assert check(HISTORY, {b"a": b"a", b"c": b"c"}, may_lose=lambda each: each.key == b"b") == [HISTORY[1]]
+    assert check(HISTORY, {b"a": b"a", b"c": b"c"}, [FIRST, SECOND], lambda each: each.key == b"b") == [
+        HISTORY[1]
+    ]
 
 
 @pytest.mark.parametrize(
@@ -30,4 +37,19 @@ def test_it_returns_the_losses_that_are_within_the_bound():
 )
 def test_it_finds(writes, stored, complaint):
     with pytest.raises(AssertionError, match=complaint):
-        check(writes, stored, may_lose=lambda each: each.key == b"a")
+        check(writes, stored, [FIRST, SECOND], may_lose=lambda each: each.key == b"a")
+
+
+@pytest.mark.parametrize(
+    ("lost", "recovery"),
+    [
+        pytest.param(b"c", SECOND, id="of the generation that followed"),
+        pytest.param(b"b", SECOND.replace(lossy=False), id="that was not reported"),
+        pytest.param(
+            b"b", SECOND.replace(continues=Point(generation=1, revision=3)), id="said to be recovered"
+        ),
+    ],
+)
+def test_no_drill_can_excuse_a_loss(lost, recovery):
+    with pytest.raises(AssertionError, match="are lost"):
+        check(HISTORY, STORED | {lost: None}, [FIRST, recovery], may_lose=lambda each: True)

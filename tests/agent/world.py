@@ -153,7 +153,7 @@ class World:
             return False
 
         match decision.action:
-            case Action.BOOTSTRAP if self._write(record, record.claiming(me, entry)):
+            case Action.BOOTSTRAP if self._write(record, record.with_next_generation(me, entry)):
                 yield
                 begun = Generation(number=record.generation + 1, began_at=0, start=1, reason="")
                 self.started_empty += not record.history
@@ -161,7 +161,7 @@ class World:
                     yield
                     task.raft, task.running = Raft(begun.number, {me: False}), True
                     task.view = task.raft.members()
-            case Action.JOIN if self._write(record, record.entering(me, entry)):
+            case Action.JOIN if self._write(record, record.with_member(me, entry)):
                 yield
                 if (raft := led()) and not any(raft.learners.values()):
                     raft.learners[me] = True
@@ -169,13 +169,13 @@ class World:
                     task.raft, task.running, task.view = raft, True, raft.members()
             case Action.PROMOTE if (raft := led()) and me in raft.learners and task.running:
                 raft.learners[me] = False
-            case Action.EVICT if self._write(record, record.without(decision.target)):
+            case Action.EVICT if self._write(record, record.without_member(decision.target)):
                 target = self.tasks[decision.target]
                 assert not target.running, f"{decision.target} was evicted while it ran"
                 yield
                 remove(decision.target)
             case Action.RELEASE:
-                self._write(record, record.releasing(me))
+                self._write(record, record.with_stopped(me))
             case Action.RESTART:
                 task.running = True
             case Action.HAND_OVER if task.raft.leader == me:
@@ -187,7 +187,7 @@ class World:
                 task.raft, task.running, task.retired, task.view = None, False, False, ()
             case Action.RETIRE:
                 task.retired, task.running = True, False
-            case Action.SAVE if self._write(self.records[-1], self.records[-1].releasing(me)):
+            case Action.SAVE if self._write(self.records[-1], self.records[-1].with_stopped(me)):
                 yield
                 task.raft, task.retired, task.view = None, False, ()
             case Action.EXIT:

@@ -7,11 +7,17 @@ import pytest
 
 from tests.benchmarks.gaps import KILLS, gap_during, writers
 from tests.etcd.bed.bare import Bare
-from tests.etcd.conftest import enforcing_aws, new_bed
+from tests.etcd.conftest import enforcing_aws, inside, namespace, new_bed
 from tests.support.tools import ROOT
 from tests.support.waiting import until
 
-__all__ = ["enforcing_aws", "new_bed"]
+__all__ = ["enforcing_aws", "namespace", "new_bed"]
+
+
+@pytest.fixture(scope="session", autouse=True)
+def isolated(namespace):
+    with inside(namespace):
+        yield
 
 
 @pytest.fixture(scope="session")

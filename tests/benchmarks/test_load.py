@@ -76,7 +76,7 @@ def lose_and_recover(bed):
     (recovered,) = bed.until(lambda: bed.lines("recovered"), "the recovery")
     pace = recovered["revision"] / (time.monotonic() - ended)
     with bed.settle().client() as client:
-        lost = check(writing.writes, client.read(b"w/"), may_lose=lambda write: True)
+        lost = check(writing.writes, client.read(b"w/"), bed.record.history, may_lose=lambda write: True)
     bed.lose_all()
     return ended - min((write.acknowledged for write in lost), default=ended), pace
 

@@ -3,22 +3,52 @@ import contextlib
 import pytest
 
 from tests.etcd.bed.cluster import Bed
+from tests.etcd.bed.network import Loopback, Vpc, ip
+from tests.support import namespaces
 from tests.support.aws import emulator
 
 
 @pytest.fixture(scope="session")
-def enforcing_aws(tmp_path_factory):
-    with emulator(tmp_path_factory.mktemp("aws"), AUTH="true") as aws:
+def namespace():
+    """One for the whole session, because gRPC's threads stay where they began. None without root."""
+    try:
+        created = namespaces.create()
+    except PermissionError:
+        yield None
+        return
+    with created:
+        with namespaces.entered(created):
+            ip("link set lo up")
+        yield created
+
+
+def inside(namespace):
+    return namespaces.entered(namespace) if namespace else contextlib.nullcontext()
+
+
+@pytest.fixture(autouse=True)
+def isolated(namespace):
+    with inside(namespace):
+        yield
+
+
+@pytest.fixture(scope="session")
+def enforcing_aws(namespace, tmp_path_factory):
+    with contextlib.ExitStack() as stack:
+        with inside(namespace):
+            aws = stack.enter_context(emulator(tmp_path_factory.mktemp("aws"), AUTH="true"))
         yield aws
 
 
 @pytest.fixture
-def new_bed(enforcing_aws, tmp_path_factory):
+def new_bed(isolated, namespace, enforcing_aws, tmp_path_factory):
     """Takes etcd's settings, and in `environment` what no setting can make short enough for a test."""
     with contextlib.ExitStack() as beds:
 
-        def make(environment=None, **etcd):
-            bed = Bed(enforcing_aws, tmp_path_factory.mktemp("bed"), etcd, environment or {})
+        def make(environment=None, **deployment):
+            folder = tmp_path_factory.mktemp("bed")
+            network = beds.enter_context(contextlib.closing(Vpc(folder) if namespace else Loopback()))
+            bed = Bed(enforcing_aws, folder, network, environment or {}, **deployment)
             return beds.enter_context(contextlib.closing(bed))
 
         yield make

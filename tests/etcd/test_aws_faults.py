@@ -75,7 +75,7 @@ def test_a_task_leaves_cleanly_while_s3_is_down(bed):
     bed.gateway.faults["s3"] = "failing"
     (leader := bed.leader()).terminate()
     bed.until(lambda: leader.state == "STOPPED", "it to stop")
-    assert leader.process.returncode == 0
+    assert leader.status == 0
     assert leader.id not in bed.etcdctl("member", "list").stdout
     bed.gateway.faults.clear()
     bed.verify()

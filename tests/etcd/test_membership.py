@@ -2,7 +2,6 @@
 
 import os
 import signal
-from pathlib import Path
 
 import grpc
 import pytest
@@ -39,7 +38,7 @@ def test_a_rolling_deployment_keeps_the_data(bed):
     before = set(bed.tasks)
     bed.deploy().verify()
     assert not before & set(bed.tasks)
-    assert [task.process.returncode for task in before] == [0, 0, 0]
+    assert [task.status for task in before] == [0, 0, 0]
 
 
 @pytest.mark.drill
@@ -99,17 +98,12 @@ def test_a_first_start_whose_winner_is_killed_is_finished_by_the_next(new_bed):
     assert bed.record.generation == 2
 
 
-def etcd_of(task):
-    (pid,) = Path(f"/proc/{task.process.pid}/task/{task.process.pid}/children").read_text().split()
-    return int(pid)
-
-
 @pytest.mark.drill
 def test_a_crashed_etcd_restarts_on_its_disk_without_aws(bed):
     tasks = bed.tasks
     bed.gateway.faults = dict.fromkeys(("s3", "kms", "ecs"), "failing")
     for task in tasks:
-        os.kill(etcd_of(task), signal.SIGKILL)
+        os.kill(task.etcd_pid(), signal.SIGKILL)
     bed.until(lambda: all(task.said("etcd is not running") for task in tasks), "restarts")
     bed.more_writes()
     bed.gateway.faults = {}
@@ -120,7 +114,7 @@ def test_a_crashed_etcd_restarts_on_its_disk_without_aws(bed):
 @pytest.mark.drill
 def test_a_frozen_etcd_turns_its_task_unhealthy(bed):
     task = bed.followers()[0]
-    os.kill(etcd_of(task), signal.SIGSTOP)
+    os.kill(task.etcd_pid(), signal.SIGSTOP)
     bed.until(lambda: not task.probe(), "the health check to fail")
     assert all(other.probe() for other in bed.tasks if other is not task)
 
@@ -130,9 +124,9 @@ def test_a_version_that_cannot_roll_is_refused_before_membership_changes(bed):
     (bed.folder / "etcd").write_text("#!/bin/sh\necho etcd Version: 3.7.1\n")
     (bed.folder / "etcd").chmod(0o755)
     before = bed.record
-    task = bed.scheduler.launch(PATH=f"{bed.folder}:{bed.scheduler.environment['PATH']}")
+    task = bed.scheduler.launch(PATH=f"{bed.folder}:{bed.scheduler.revision.environment['PATH']}")
     bed.until(lambda: task.state == "STOPPED", "the refusal")
-    assert task.process.returncode == 1
+    assert task.status == 1
     assert task.said("deploy 3.6 first")
     assert bed.record == before
     bed.verify()

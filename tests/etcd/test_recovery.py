@@ -18,16 +18,14 @@ def test_a_survivor_of_three_brings_back_all_it_had(bed):
     had = bed.status(survivor).header.revision
     bed.kill(*(task for task in bed.tasks if task is not survivor))
     bed.gateway.faults.clear()
-    bed.verify(may_lose=lambda write: had < write.revision < 1e9, generations=2)
+    bed.verify(may_lose=lambda write: had < write.revision, generations=2)
     assert survivor in bed.tasks
 
 
 def test_total_loss_costs_only_what_was_not_yet_shipped(bed):
     shipped = bed.shipped()
     bed.kill(*bed.tasks)
-    lost = bed.verify(
-        may_lose=lambda write: write.acknowledged > shipped and write.revision < 1e9, generations=2
-    )
+    lost = bed.verify(may_lose=lambda write: write.acknowledged > shipped, generations=2)
     (report,) = bed.lines("recovered")
     assert report["may_have_lost_writes"]
     assert all(write.revision > report["revision"] for write in lost)
@@ -128,7 +126,7 @@ def test_recovery_stops_at_a_hole_in_the_log_and_says_so(stopped, harm):
     stopped.vault.delete(each.key for each in stopped.snapshots()[1:])
     hole = stopped.segments()[2]
     harm(stopped, hole.key)
-    lost = stopped.verify(may_lose=lambda write: hole.first <= write.revision < 1e9, generations=2)
+    lost = stopped.verify(may_lose=lambda write: hole.first <= write.revision, generations=2)
     (report,) = stopped.lines("recovered")
     assert lost
     assert (report["revision"], report["may_have_lost_writes"]) == (hole.first - 1, True)

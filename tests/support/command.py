@@ -5,7 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from tests.support.tools import TOOLS
+from tests.support.tools import search_path
 
 PROGRAM = Path(sys.executable).with_name("etcd-eks-platform")
 
@@ -13,7 +13,7 @@ PROGRAM = Path(sys.executable).with_name("etcd-eks-platform")
 def run(aws, *arguments, status=0, answer="", folder=None, **environment):
     """Returns what it printed. With `status` None, any exit status will do."""
     isolated = {
-        "PATH": os.pathsep.join([str(TOOLS / "bin"), os.environ["PATH"]]),
+        "PATH": search_path(),
         "AWS_CONFIG_FILE": os.devnull,
         "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
     }

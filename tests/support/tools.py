@@ -17,8 +17,13 @@ def unavailable(reason):
     pytest.skip(reason)
 
 
+def search_path():
+    """ETCD_BIN names a folder with another release's etcd, etcdctl and etcdutl."""
+    return os.pathsep.join(filter(None, [os.environ.get("ETCD_BIN"), str(TOOLS / "bin"), os.environ["PATH"]]))
+
+
 def tool(name):
-    path = shutil.which(name, path=os.pathsep.join([str(TOOLS / "bin"), os.environ["PATH"]]))
+    path = shutil.which(name, path=search_path())
     return path or unavailable(f"{name} is missing: run `make tools`, or put it on the PATH")
 
 

@@ -7,12 +7,12 @@ import grpc
 
 from etcd_agent.runtime.config import DAY
 from etcd_agent.runtime.etcd.process import base_flags, url
-from etcd_agent.runtime.member.observer import leads
+from etcd_agent.runtime.member.survey import leads
 from etcd_agent.runtime.names import CLIENT_PORT, PEER_PORT
 from etcd_agent.runtime.tls import authority
 from etcd_agent.runtime.tls.certificates import TlsFiles
 from tests.etcd.bed.clients import Client
-from tests.etcd.bed.cluster import loopback_prefix
+from tests.etcd.bed.network import loopback_prefix
 from tests.support.tools import tool
 from tests.support.waiting import until
 

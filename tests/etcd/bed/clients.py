@@ -107,11 +107,23 @@ class Writers:
                     self.writes.append(Write(key, sent, time.monotonic(), header.revision, header.cluster_id))
 
 
-def check(writes, stored, may_lose=lambda write: False):
-    """Returns the writes that were lost and allowed to be."""
+def discarded(history, write):
+    """Whether the record reports that the write's generation ended without it."""
+    ended = [each for each in history if each.start <= write.revision]
+    if len(ended) == len(history):
+        return False
+    following = history[len(ended)]
+    if following.reason == "restore":
+        return True
+    kept = following.continues
+    return following.lossy and (kept.generation, kept.revision) < (ended[-1].number, write.revision)
+
+
+def check(writes, stored, history, may_lose=lambda write: False):
+    """Returns the writes that were lost. Both the drill and the cluster's own history must excuse each."""
     assert writes, "nothing was written"
     lost = [write for write in writes if stored.get(write.key) != write.key]
-    unexcused = [write for write in lost if not may_lose(write)]
+    unexcused = [write for write in lost if not (discarded(history, write) and may_lose(write))]
     assert not unexcused, f"{len(unexcused)} acknowledged writes are lost, such as {unexcused[0]}"
 
     events = sorted(

@@ -1,12 +1,11 @@
 """The test bed: real agents and real etcd, run as the synthesized stack says."""
 
 import contextlib
-import os
-import random
+import math
 import subprocess
-import sys
 import time
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import boto3
 import grpc
@@ -16,18 +15,20 @@ from etcd_agent.runtime.etcd.api import pb
 from etcd_agent.runtime.names import CLIENT_PORT
 from etcd_agent.runtime.vault.bucket import Vault
 from etcd_agent.runtime.vault.catalog import Segment, Snapshot
+from tests.etcd.bed import image
 from tests.etcd.bed.clients import Client, Writers, check
+from tests.etcd.bed.dns import Dns
 from tests.etcd.bed.gateway import Gateway
+from tests.etcd.bed.network import Vpc
 from tests.etcd.bed.scheduler import Scheduler
-from tests.etcd.bed.stack import Stack, template
+from tests.etcd.bed.stack import Stack
+from tests.etcd.bed.task import Revision
+from tests.etcd.bed.timing import SCALE
 from tests.support import command
 from tests.support.intrinsics import REGION
-from tests.support.tools import ROOT, tool
+from tests.support.synth import ETCD_ONLY, synthesize
+from tests.support.tools import tool, unavailable
 from tests.support.waiting import until
-
-
-def loopback_prefix():
-    return f"127.{random.randrange(1, 255)}.{random.randrange(256)}"
 
 
 class Session(boto3.Session):
@@ -40,21 +41,20 @@ class Session(boto3.Session):
 
 
 class Bed:
-    def __init__(self, aws, folder, etcd, environment):
-        self.aws, self.folder, self._settings = aws, folder, etcd
-        programs = [Path(sys.executable).parent, *(Path(tool(name)).parent for name in ("etcd", "etcdutl"))]
-        self.stack = Stack(aws, template(**etcd))
+    def __init__(self, aws, folder, network, environment, **deployment):
+        self.aws, self.folder, self.network, self._environment = aws, folder, network, environment
+        self._deployment = deployment
+        self.stack = Stack(aws, self._assembly(**deployment).templates["etcd"])
         self.vault = Vault(Session(aws.url), self.stack.bucket)
-        self.scheduler = Scheduler(self.stack, folder, loopback_prefix())
-        self.gateway = Gateway(aws.url, self.scheduler.tasks, self.stack.policy())
-        self.scheduler.gateway_url = self.gateway.url
-        self.scheduler.environment = (
-            aws.environment()
-            | self.stack.credentials
-            | {"AWS_ENDPOINT_URL": self.gateway.url, "PYTHONPATH": str(ROOT)}
-            | {"PATH": os.pathsep.join(map(str, programs))}
-            | environment
-        )
+        self.dns = None
+        if isinstance(network, Vpc):
+            name = urlsplit(self.stack.environment["AGENT_ENDPOINT"]).hostname
+            self.dns = Dns(
+                network, name, math.ceil(int(self.stack.environment["AGENT_DNS_TTL_SECONDS"]) * SCALE)
+            )
+        self.scheduler = Scheduler(self.stack.cluster_arn, folder, network, self.dns)
+        self.gateway = Gateway(network.router, aws.url, self.scheduler.tasks, self.stack.policy())
+        self.begin_deployment()
         self.writers = None
         self.admin = None
 
@@ -63,7 +63,18 @@ class Bed:
             self.writers.stop()
         self.scheduler.close()
         self.gateway.close()
+        if self.dns:
+            self.dns.close()
         self.vault.delete(self.vault.keys(""))  # The emulator keeps them in memory.
+        assert not [line for line in self.lines() if "bug_at" in line]
+
+    def need_vpc(self):
+        if not isinstance(self.network, Vpc):
+            unavailable("this test makes network namespaces: run it as root")
+
+    @staticmethod
+    def _assembly(release=None, etcd_bin=None, **etcd):
+        return synthesize(ETCD_ONLY | {"etcd": etcd})
 
     # What ECS does.
 
@@ -78,13 +89,26 @@ class Bed:
             self.start_writing()
         return self.settle()
 
-    def deploy(self, **etcd):
-        self._settings |= etcd
-        changed = template(**self._settings)
-        with self.scheduler.lock:
-            self.stack.update(changed)
-            self.scheduler.revision += 1
-        return self.settle()
+    def begin_deployment(self, **changes):
+        """Takes etcd's settings, the archive of a `release`d agent, and a folder of other etcd binaries."""
+        self._deployment |= changes
+        assembly, release = self._assembly(**self._deployment), self._deployment.get("release")
+        stack, built = self.stack, image.released(release) if release else image.staged(assembly)
+        stack.update(assembly.templates["etcd"])
+        environment = stack.environment | self.aws.environment() | stack.credentials | built
+        environment |= {
+            "AWS_ENDPOINT_URL": self.gateway.url,
+            "AGENT_DNS_TTL_SECONDS": str(self.dns.ttl if self.dns else 0),
+            "PATH": f"{built['PATH']}:{self._deployment.get('etcd_bin') or Path(tool('etcd')).parent}",
+        }
+        self.scheduler.deploy(Revision(stack.service, stack.definition, environment | self._environment))
+
+    def deploy(self, **changes):
+        failed = self.scheduler.failed_deployments
+        self.begin_deployment(**changes)
+        self.settle()
+        assert self.scheduler.failed_deployments == failed, f"it was rolled back\n{self._story()}"
+        return self
 
     def kill(self, *tasks, replace=True):
         with self.scheduler.lock:
@@ -104,12 +128,12 @@ class Bed:
             for task in tasks:
                 task.terminate()
         self.until(lambda: all(task.state == "STOPPED" for task in tasks), "every task to stop")
-        assert [task.process.returncode for task in tasks] == [0] * len(tasks)
+        assert [task.status for task in tasks] == [0] * len(tasks)
 
     # What clients do.
 
     def secret(self):
-        return self.stack.secret(self._settings.get("clients", ["default"])[0])
+        return self.stack.secret(self._deployment.get("clients", ["default"])[0])
 
     def start_writing(self, **options):
         self.writers = Writers(self.secret, lambda: [task.address for task in self.tasks], **options)
@@ -201,7 +225,7 @@ class Bed:
         self.settle()
         writes = list(self.writers.writes)
         with self.client() as client:
-            lost = check(writes, client.read(b"w/"), may_lose)
+            lost = check(writes, client.read(b"w/"), self.record.history, may_lose)
         assert len(self.record.history) == generations
         assert not self.gateway.denied, self.gateway.denied[0]
         assert not [task.address for task in self.scheduler.tasks.values() if task.turned_unhealthy]
@@ -224,9 +248,9 @@ class Bed:
 
     def _story(self):
         story = []
-        for task in list(self.scheduler.tasks.values()):
+        for task in list(self.scheduler.tasks.values())[-10:]:
             lines = [line for line in task.log_path.read_text().splitlines() if '"metrics"' not in line]
             own = [line[:300] for line in lines if '"event": "etcd"' not in line]
-            story += [f"-- {task.address} {task.state}, status {task.process.returncode}, {task.log_path}"]
+            story += [f"-- {task.address} {task.state}, status {task.status}, {task.log_path}"]
             story += own[-8:]
         return "\n".join(story)

@@ -13,14 +13,20 @@ TARGETS = {
     "AmazonEC2ContainerServiceV20141113": "ecs",
     "secretsmanager": "secretsmanager",
 }
+# S3's status and code, and those of the other services.
+REFUSALS = {
+    "failing": ((500, "InternalError"), (500, "ServerException")),
+    "throttling": ((503, "SlowDown"), (400, "ThrottlingException")),
+    "denying": ((403, "AccessDenied"), (400, "AccessDeniedException")),
+}
 
 
 class Gateway(ThreadingHTTPServer):
-    """`faults` maps a service to "failing", "throttling", "stale" or "losing replies"."""
+    """`faults` maps a service to one of REFUSALS, or to "hanging", "stale" or "losing replies"."""
 
-    def __init__(self, emulator_url, tasks, policy):
-        super().__init__(("127.0.0.1", 0), Handler)
-        self.url = f"http://127.0.0.1:{self.server_port}"
+    def __init__(self, address, emulator_url, tasks, policy):
+        super().__init__((address, 0), Handler)
+        self.url = f"http://{address}:{self.server_port}"
         self.emulator = urllib3.connection_from_url(emulator_url, maxsize=32, retries=False, timeout=60)
         self.tasks, self.policy = tasks, policy
         self.faults = {}
@@ -55,8 +61,12 @@ class Handler(BaseHTTPRequestHandler):
         gateway.calls.add(f"{service}:{operation or self.s3_action()}")
         fault = gateway.faults.get(service)
         gateway.struck[service] += bool(fault)
-        if fault in ("failing", "throttling"):
+        if fault in REFUSALS:
             return self.refuse(service, fault)
+        if fault == "hanging":
+            self.close_connection = True
+            self.connection.settimeout(60)
+            return self.rfile.read(1)  # Until the caller gives up.
 
         if service == "ecs":
             reply = self.ecs(operation, json.loads(body)["tasks"], stale=fault == "stale")
@@ -90,20 +100,24 @@ class Handler(BaseHTTPRequestHandler):
         allowed = [each["Resource"] for each in self.server.policy if each["Action"] == f"ecs:{operation}"]
         if not all(any(fnmatch(arn, pattern) for pattern in allowed) for arn in arns):
             return 400, {}, b'{"__type": "AccessDeniedException"}'
-        states = {arn: self.server.tasks[arn.rsplit("/", 1)[1]].state for arn in arns}
-        if stale:  # It has not heard of running tasks, and thinks that stopped ones still run.
-            states = {arn: "RUNNING" if state == "STOPPED" else None for arn, state in states.items()}
-        tasks = [{"taskArn": arn, "lastStatus": state} for arn, state in states.items() if state]
-        failures = [{"arn": arn, "reason": "MISSING"} for arn, state in states.items() if not state]
+        tasks, failures = [], []
+        for arn in arns:
+            task = self.server.tasks[arn.rsplit("/", 1)[1]]
+            if not stale:
+                tasks.append({"taskArn": arn, "lastStatus": task.state, "healthStatus": task.health})
+            elif task.state == "STOPPED":  # It thinks that stopped tasks still run,
+                tasks.append({"taskArn": arn, "lastStatus": "RUNNING", "healthStatus": "HEALTHY"})
+            else:  # and has not heard of the others. It need not name them as it was asked.
+                failures.append({"arn": task.id, "reason": "MISSING"})
         return 200, {}, json.dumps({"tasks": tasks, "failures": failures}).encode()
 
     def refuse(self, service, fault):
         if service == "s3":
-            status, code = (500, "InternalError") if fault == "failing" else (503, "SlowDown")
+            status, code = REFUSALS[fault][0]
             return self.reply(
                 status, {}, f"<Error><Code>{code}</Code><Message>drill</Message></Error>".encode()
             )
-        status, code = (500, "ServerException") if fault == "failing" else (400, "ThrottlingException")
+        status, code = REFUSALS[fault][1]
         return self.reply(status, {}, json.dumps({"__type": code, "message": "drill"}).encode())
 
     def reply(self, status, headers, body):

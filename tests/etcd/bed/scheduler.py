@@ -1,22 +1,24 @@
-"""Plays the ECS service scheduler, within the synthesized service's count and deployment limits."""
+"""Plays the ECS service scheduler, as its documentation describes it, for the synthesized service."""
 
 import itertools
 import math
+import random
 import threading
+import time
 
 from tests.etcd.bed.task import Task
+from tests.etcd.bed.timing import SCALE, START_SECONDS
 
 
 class Scheduler:
-    def __init__(self, stack, folder, prefix):
-        self._stack, self._folder = stack, folder
-        self._addresses = (f"{prefix}.{host}" for host in itertools.count(2))
+    def __init__(self, cluster, folder, network, dns):
+        self._cluster, self._folder, self._network, self._dns = cluster, folder, network, dns
         self.tasks = {}
-        self.environment = {}
-        self.gateway_url = None
-        self.group_of = lambda address: None
-        self.revision = 0
+        self.revision = self._completed = None
         self.launching = False
+        self.start_seconds = START_SECONDS
+        self.failed_deployments = 0
+        self._failures, self._judged = 0, set()
         self.lock = threading.RLock()
         self._closed = threading.Event()
         self._thread = threading.Thread(target=self._run, daemon=True)
@@ -27,34 +29,50 @@ class Scheduler:
         self._thread.join()
         for task in self.tasks.values():
             if task.state == "RUNNING":
-                task.kill()
-                task.reap()
+                task.end()
+
+    def deploy(self, revision):
+        with self.lock:
+            self.revision, self._failures = revision, 0
 
     @property
     def desired(self):
-        return self._stack.service["DesiredCount"]
+        return self.revision.service["DesiredCount"]
 
     def running(self):
-        return [task for task in list(self.tasks.values()) if task.wanted]
+        return [task for task in self._wanted() if task.state == "RUNNING"]
 
     def steady(self):
         with self.lock:
-            alive = [task for task in self.tasks.values() if task.state == "RUNNING"]
+            alive = [task for task in self.tasks.values() if task.state != "STOPPED"]
             return len(alive) == self.desired and all(
-                task.wanted and task.healthy and task.revision == self.revision for task in alive
+                task.wanted and task.healthy and task.revision is self.revision for task in alive
             )
 
+    def free_address(self):
+        """The lowest, so that a new task gets the address of one that has just stopped."""
+        taken = {task.address for task in self.tasks.values() if task.state != "STOPPED"}
+        addresses = (f"{self._network.prefix}.{host}" for host in itertools.count(2))
+        return next(address for address in addresses if address not in taken)
+
     def launch(self, **environment):
+        """Starts a task at once."""
         with self.lock:
-            zones = [task.zone[-1] for task in self.running() if task.revision == self.revision]
-            zone = min("abc", key=zones.count)
-            address = next(self._addresses)
-            task = Task(
-                self._stack, self._folder, address, zone, self.environment | environment, self.revision
-            )
-            task.start(self.gateway_url, self.group_of(address))
-            self.tasks[task.id] = task
+            task = self._provision(environment)
+            task.start()
             return task
+
+    def _provision(self, environment):
+        zones = [task.zone[-1] for task in self._wanted() if task.revision is self.revision]
+        zone, address = min("abc", key=zones.count), self.free_address()
+        task = Task(self._cluster, self._folder, self._network, address, zone, self.revision, environment)
+        task.starts_at += random.uniform(*self.start_seconds)
+        self.tasks[task.id] = task
+        return task
+
+    def _wanted(self):
+        """As on ECS, a task that has been told to stop no longer counts."""
+        return [task for task in list(self.tasks.values()) if task.wanted]
 
     def _run(self):
         while not self._closed.wait(0.05):
@@ -62,20 +80,63 @@ class Scheduler:
                 task.check_health()
             with self.lock:
                 for task in self.tasks.values():
-                    task.reap()
+                    task.advance()
+                if self._dns:
+                    self._dns.register(self.running())
+                if self.launching:
+                    self._watch_deployment()
                 if self.launching:
                     self._reconcile()
 
+    def _watch_deployment(self):
+        """The circuit breaker. A first deployment has nothing to roll back to, so it only stops."""
+        for task in self.tasks.values():
+            if task not in self._judged and (task.was_healthy or not task.wanted):
+                self._judged.add(task)
+                if task.revision is self.revision:
+                    self._failures = 0 if task.was_healthy else self._failures + 1
+        if self.steady():
+            self._completed = self.revision
+        breaker = self.revision.service["DeploymentConfiguration"]["DeploymentCircuitBreaker"]
+        tripped = breaker["Enable"] and self._failures >= max(3, self.desired / 2)
+        if tripped and self.revision is not self._completed:
+            self.failed_deployments += 1
+            if self._completed and breaker["Rollback"]:
+                self.deploy(self._completed)
+            else:
+                self.launching = False
+
     def _reconcile(self):
-        limits = self._stack.service["DeploymentConfiguration"]
-        least = math.ceil(self.desired * limits["MinimumHealthyPercent"] / 100)
-        most = self.desired * limits["MaximumPercent"] // 100
-        # As on ECS, a task that has been told to stop no longer counts.
-        for task in self.running():
-            others = sum(each.healthy for each in self.running() if each is not task)
-            if task.revision != self.revision and (others >= least or not task.healthy):
-                task.terminate()
-        running = self.running()
-        current = sum(task.revision == self.revision for task in running)
-        for _ in range(min(self.desired - current, most - len(running))):
-            self.launch()
+        limits = self.revision.service["DeploymentConfiguration"]
+        while task := self._next_to_stop(math.ceil(self.desired * limits["MinimumHealthyPercent"] / 100)):
+            task.terminate()
+        wanted, failing = self._wanted(), self._failing()
+        good = sum(task.revision is self.revision and task not in failing for task in wanted)
+        for _ in range(
+            min(self.desired - good, self.desired * limits["MaximumPercent"] // 100 - len(wanted))
+        ):
+            self._provision({})
+
+    def _failing(self):
+        """The grace period protects a task only while there are no more than the desired number."""
+        wanted, grace = self._wanted(), self.revision.service["HealthCheckGracePeriodSeconds"] * SCALE
+        return [
+            task
+            for task in wanted
+            if task.health == "UNHEALTHY"
+            and (len(wanted) > self.desired or time.monotonic() - task.starts_at > grace)
+        ]
+
+    def _next_to_stop(self, least_healthy):
+        wanted = self._wanted()
+        random.shuffle(wanted)
+        healthy = [task for task in wanted if task.healthy]
+        old = [task for task in wanted if task.revision is not self.revision]
+        # An unhealthy task stays until its replacement is healthy. If that fails too, either may go.
+        failing = self._failing()
+        if failing and len(wanted) > self.desired and (len(healthy) >= self.desired or len(failing) > 1):
+            return random.choice(failing)
+        for task in old:
+            if not task.was_healthy or (task.healthy and len(healthy) > least_healthy):
+                return task
+        return healthy[0] if len(healthy) > self.desired else None

@@ -4,11 +4,7 @@ import json
 import uuid
 
 from tests.support.intrinsics import ACCOUNT, REGION, resolve
-from tests.support.synth import ETCD_ONLY, only, resources, synthesize
-
-
-def template(**etcd):
-    return synthesize(ETCD_ONLY | {"etcd": etcd}).templates["etcd"]
+from tests.support.synth import only, resources
 
 
 class Stack:
@@ -24,9 +20,8 @@ class Stack:
 
     def update(self, template):
         self.template = template
-        definition = only(template, "AWS::ECS::TaskDefinition")
-        (container,) = definition["ContainerDefinitions"]
-        self.container = {key: container[key] for key in ("Command", "HealthCheck", "StopTimeout")}
+        self.definition = only(template, "AWS::ECS::TaskDefinition")
+        (container,) = self.definition["ContainerDefinitions"]
         self.environment = {each["Name"]: self.resolve(each["Value"]) for each in container["Environment"]}
         self.service = only(template, "AWS::ECS::Service")
 

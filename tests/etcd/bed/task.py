@@ -1,4 +1,4 @@
-"""One Fargate task: the container's command as a process group, on a loopback address of its own."""
+"""One Fargate task: the container's command as a process group, at an address of its own."""
 
 import contextlib
 import json
@@ -6,40 +6,65 @@ import os
 import shutil
 import signal
 import subprocess
+import threading
 import time
 import uuid
+from dataclasses import dataclass
+from pathlib import Path
 
+from tests.etcd.bed.cgroups import Cgroup
+from tests.etcd.bed.network import Vpc
+from tests.etcd.bed.timing import SCALE, STOPPED_SECONDS
 from tests.support.intrinsics import REGION
 
 
+@dataclass(eq=False)
+class Revision:
+    """What one deployment runs."""
+
+    service: dict
+    definition: dict
+    environment: dict
+
+    @property
+    def container(self):
+        return self.definition["ContainerDefinitions"][0]
+
+
 class Task:
-    def __init__(self, stack, folder, address, zone, environment, revision):
+    def __init__(self, cluster, folder, network, address, zone, revision, environment):
         self.id = uuid.uuid4().hex
         self.address, self.zone, self.revision = address, REGION + zone, revision
-        self._cluster, self._container = stack.cluster_arn, stack.container
+        self._cluster, self._network = cluster, network
         self.volume = folder / self.id
-        self.log_path = folder / f"{address}.log"
-        volume = {"AGENT_DATA_DIR": str(self.volume), "AGENT_CONF_DIR": str(self.volume)}
-        self.environment = stack.environment | environment | volume
-        self.state = "RUNNING"
-        self.healthy = False
-        self.turned_unhealthy = False
-        self.stop_deadline = None
-        self._checked_at = 0
-        self.process = None
+        self.log_path = folder / f"{address}-{self.id[:6]}.log"
+        self.log_path.touch()
+        self.environment = revision.environment | environment
+        self.environment |= {
+            "AGENT_DATA_DIR": str(self.volume),
+            "AGENT_CONF_DIR": str(self.volume),
+            "ECS_CONTAINER_METADATA_URI_V4": f"{self.environment['AWS_ENDPOINT_URL']}/metadata/{self.id}",
+        }
+        self.state, self.health = "PENDING", "UNKNOWN"
+        self.was_healthy = self.turned_unhealthy = False
+        self.starts_at = time.monotonic()
+        self.stop_deadline = self.process = None
+        self._cgroup = self._ended_at = None
+        self._checked_at = self._failed_checks = 0
+        self._lines, self._read, self._reading = [], 0, threading.Lock()
 
-    def start(self, gateway_url, group=None):
+    def start(self):
         self.volume.mkdir()
-        self.environment["ECS_CONTAINER_METADATA_URI_V4"] = f"{gateway_url}/metadata/{self.id}"
+        command = self._network.attach(self.address, self.revision.container["Command"])
+        if isinstance(self._network, Vpc):
+            size = self.revision.definition
+            self._cgroup = Cgroup(f"task-{self.id}", int(size["Cpu"]), int(size["Memory"]))
+            command = self._cgroup.command(command)
         with self.log_path.open("a") as log:
             self.process = subprocess.Popen(
-                self._container["Command"],
-                env=self.environment,
-                stdout=log,
-                stderr=log,
-                start_new_session=True,
-                group=group,
+                command, env=self.environment, cwd=self.volume, stdout=log, stderr=log, start_new_session=True
             )
+        self.state, self.starts_at = "RUNNING", time.monotonic()
 
     def metadata(self):
         return {
@@ -51,44 +76,96 @@ class Task:
 
     @property
     def wanted(self):
-        return self.state == "RUNNING" and self.stop_deadline is None
+        return self.stop_deadline is None
+
+    @property
+    def healthy(self):
+        return self.health == "HEALTHY"
+
+    @property
+    def status(self):
+        return self.process and self.process.returncode
+
+    def etcd_pid(self):
+        """None unless one etcd runs."""
+        with contextlib.suppress(OSError, ValueError):
+            (pid,) = Path(f"/proc/{self.process.pid}/task/{self.process.pid}/children").read_text().split()
+            return int(pid)
+
+    def signal(self, number):
+        """To the agent and its etcd."""
+        if self.state == "RUNNING":
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(self.process.pid, number)
 
     def terminate(self):
-        self.stop_deadline = time.monotonic() + self._container["StopTimeout"]
-        self.process.terminate()
+        self.stop_deadline = time.monotonic() + self.revision.container["StopTimeout"]
+        if self.process:
+            self.process.terminate()
 
     def kill(self):
-        """With its etcd, and without a word to either."""
+        """As when its host fails: nobody is told. The caller holds the scheduler's lock."""
         self.stop_deadline = 0
-        with contextlib.suppress(ProcessLookupError):
-            os.killpg(self.process.pid, signal.SIGKILL)
+        if self.state == "RUNNING":
+            self.signal(signal.SIGSTOP)
+            self._network.detach(self.address)
+            self.signal(signal.SIGKILL)
 
-    def reap(self):
-        overdue = self.stop_deadline is not None and time.monotonic() > self.stop_deadline
-        if self.state == "RUNNING" and (overdue or self.process.poll() is not None):
-            self.kill()
-            self.process.wait()
-            shutil.rmtree(self.volume, ignore_errors=True)
+    def advance(self):
+        now = time.monotonic()
+        if self.state == "PENDING" and not self.wanted:
+            self.state = "STOPPED"
+        elif self.state == "PENDING" and now >= self.starts_at:
+            self.start()
+        elif self.state == "RUNNING":
+            if self.process.poll() is not None or (not self.wanted and now > self.stop_deadline):
+                self.end()
+        elif self.state == "DEPROVISIONING" and now > self._ended_at + STOPPED_SECONDS:
             self.state = "STOPPED"
 
+    def end(self):
+        self.kill()
+        self.process.wait()
+        if self._cgroup:
+            self._cgroup.remove()
+        shutil.rmtree(self.volume, ignore_errors=True)
+        self.state, self._ended_at = "DEPROVISIONING", time.monotonic()
+
     def probe(self):
-        _, *command = self._container["HealthCheck"]["Command"]
-        return subprocess.run(command, env=self.environment).returncode == 0
+        _, *command = self.revision.container["HealthCheck"]["Command"]
+        return subprocess.run(command, env=self.environment, cwd="/").returncode == 0
 
     def check_health(self):
-        """Stricter than ECS once the task has been healthy: a single failure counts."""
-        interval = self._container["HealthCheck"]["Interval"] if self.healthy else 0.3
-        if time.monotonic() - self._checked_at < interval or not (self.volume / "healthy").exists():
+        """`turned_unhealthy` is stricter than ECS: a single failure after a pass counts."""
+        check, now = self.revision.container["HealthCheck"], time.monotonic()
+        if now - self._checked_at < check["Interval"] * SCALE:
             return
-        self._checked_at = time.monotonic()
-        passed = self.probe()
-        self.turned_unhealthy |= self.healthy and not passed and self.wanted
-        self.healthy |= passed
+        self._checked_at = now
+        if self._passes():
+            self.health, self.was_healthy, self._failed_checks = "HEALTHY", True, 0
+        elif self.was_healthy or now - self.starts_at > check["StartPeriod"] * SCALE:
+            self.turned_unhealthy |= self.was_healthy and self.wanted
+            self._failed_checks += 1
+            if self._failed_checks >= check["Retries"]:
+                self.health = "UNHEALTHY"
+
+    def _passes(self):
+        """To save CPU, the command runs only when its answer could have changed."""
+        try:
+            fresh = time.time() - (self.volume / "healthy").stat().st_mtime < 5
+        except FileNotFoundError:
+            return False
+        return (fresh and self.healthy) or self.probe()
 
     def lines(self, event=None):
         """Fails on a line that is not JSON."""
-        entries = [json.loads(line) for line in self.log_path.read_text().split("\n")[:-1]]
-        return [entry for entry in entries if event in (None, entry["event"])]
+        with self._reading, self.log_path.open("rb") as log:
+            log.seek(self._read)
+            whole = log.read().split(b"\n")[:-1]
+            assert all(line.startswith(b"{") for line in whole), b"\n".join(whole).decode()
+            self._lines += map(json.loads, whole)
+            self._read += sum(len(line) + 1 for line in whole)
+        return [entry for entry in self._lines if event in (None, entry["event"])]
 
     def said(self, words):
         return any(words in line.get("reason", "") + line.get("error", "") for line in self.lines())

@@ -1,44 +1,24 @@
 """A private network with no way out: a bridge in a new namespace, which the calling thread enters."""
 
 import contextlib
-import ctypes
-import os
 from pathlib import Path
 
 from tests.kubernetes.contiv.images import run
+from tests.support import namespaces
 
-CLONE_NEWNET = 0x40000000
 HUB = "10.250.0.1"
-libc = ctypes.CDLL(None, use_errno=True)
-
-
-def check(result):
-    if result != 0:
-        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
-
-
-@contextlib.contextmanager
-def returning():
-    with Path("/proc/thread-self/ns/net").open() as before:
-        try:
-            yield
-        finally:
-            check(libc.setns(before.fileno(), CLONE_NEWNET))
 
 
 @contextlib.contextmanager
 def inside(pid):
     """Sockets, threads and processes made in this block belong to that process's network."""
-    with returning(), Path(f"/proc/{pid}/ns/net").open() as namespace:
-        check(libc.setns(namespace.fileno(), CLONE_NEWNET))
+    with Path(f"/proc/{pid}/ns/net").open() as namespace, namespaces.entered(namespace):
         yield
 
 
 @contextlib.contextmanager
 def private_network():
-    """No namespace has a name, so each ends with its last process."""
-    with returning():
-        check(libc.unshare(CLONE_NEWNET))
+    with namespaces.create() as namespace, namespaces.entered(namespace):
         ip("link set lo up", "link add bridge type bridge", f"address add {HUB}/24 dev bridge")
         # A bridge otherwise takes the lowest address of its ports, and changes it as hosts come and go.
         ip("link set bridge address 02:00:00:00:00:01 up")
