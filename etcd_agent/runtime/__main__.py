@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+import math
 import os
 import signal
 import sys
@@ -10,12 +11,14 @@ import boto3
 from pydantic import ValidationError
 from pydantic_settings import BaseSettings
 
-from etcd_agent.runtime.attempts import attempt, eventually, every
+from etcd_agent.runtime.attempts import GaveUp, attempt, eventually, every
 from etcd_agent.runtime.config import AgentConfig
 from etcd_agent.runtime.control.actions import Actions
 from etcd_agent.runtime.control.loop import Agent
 from etcd_agent.runtime.duties.schedule import Duties
+from etcd_agent.runtime.errors import details
 from etcd_agent.runtime.log import log
+from etcd_agent.runtime.member import dns
 from etcd_agent.runtime.member.health import Health
 from etcd_agent.runtime.member.local import LocalMember
 from etcd_agent.runtime.member.observer import Observer
@@ -38,7 +41,10 @@ def run(config: AgentConfig) -> int:
     session = boto3.Session()
     vault = Vault(session, config.bucket)
     roster = KubernetesRoster(config) if config.node_selector else EcsRoster(session)
-    me = eventually("asking who this is", roster.me)
+    limit = math.inf if roster.keeps_disk else config.start_seconds
+    me = eventually("asking who this is", roster.me, limit)
+    listing = dns.DnsListing(config, me.address)
+    every(dns.CHECK_SECONDS, "asking DNS", listing.check)
     files = TlsFiles(config.conf_dir / "tls")
     local = LocalMember(config, me, files)
     log("started", name=me.name, address=me.address, zone=me.zone, version=local.version)
@@ -52,10 +58,10 @@ def run(config: AgentConfig) -> int:
 
     # While AWS cannot be reached, a restarted pod uses the certificates on its disk.
     if not attempt("getting certificates", renew) and files.life_left() <= 0:
-        eventually("getting certificates", renew)
+        eventually("getting certificates", renew, limit)
     every(1, "renewing certificates", lambda: renew() if files.life_left() <= RENEW_AT_LIFE_LEFT else None)
 
-    observer, health = Observer(local, vault, roster), Health(local)
+    observer, health = Observer(local, vault, roster, listing), Health(local)
     duties = Duties(local, vault, observer, health, ClientSecrets(session, config, issuer))
     duties.start()
     return Agent(local, observer, Actions(local, vault, duties.backups), health, duties.upkeep).run()
@@ -74,7 +80,14 @@ def main() -> int:
             problems={variable(str(each["loc"][0])): each["msg"] for each in error.errors()},
         )
         return 2
-    return run(config)
+    try:
+        return run(config)
+    except GaveUp as error:
+        log("giving up", cause=str(error))
+    except Exception as error:  # Such as a volume that cannot be written to.
+        fields = details(error)
+        log("giving up", cause=fields.pop("error"), **fields)
+    return 1
 
 
 if __name__ == "__main__":

@@ -26,8 +26,15 @@ def attempt(task: str, work: Callable[[], object]) -> bool:
     return not isinstance(outcome(task, work), Exception)
 
 
-def eventually(task: str, work: Callable[[], T]) -> T:
+class GaveUp(Exception):
+    """Its message is the cause."""
+
+
+def eventually(task: str, work: Callable[[], T], seconds: float) -> T:
+    deadline = time.monotonic() + seconds
     while isinstance(result := outcome(task, work), Exception):
+        if time.monotonic() > deadline:
+            raise GaveUp(f"{task}: {errors.describe(result)}")
         time.sleep(1)
     return result
 

@@ -37,6 +37,8 @@ class AgentConfig(BaseModel):
     """Holds the member's own certificates, and the files that the probes read."""
     retention_seconds: int = 7 * DAY
     snapshot_seconds: int = 3600
+    start_seconds: int = 120
+    """How long an ECS task may keep failing to become a voter before it gives up."""
     member_certificate_seconds: int = 30 * DAY
     client_certificate_seconds: int = 90 * DAY
     v2: bool = False

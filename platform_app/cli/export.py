@@ -9,7 +9,7 @@ from pathlib import Path
 
 from etcd_agent.runtime.backup import plan, staging, v2
 from etcd_agent.runtime.config import DAY
-from etcd_agent.runtime.etcd.process import url
+from etcd_agent.runtime.etcd.flags import url
 from etcd_agent.runtime.files import replace
 from etcd_agent.runtime.tls.authority import Authority, new_key
 from etcd_agent.runtime.tls.certificates import LOOPBACK, TlsFiles

@@ -1,7 +1,7 @@
 import pytest
 
 from etcd_agent.runtime.config import AgentConfig
-from etcd_agent.runtime.etcd.process import serving_flags
+from etcd_agent.runtime.etcd.flags import serving_flags
 from etcd_agent.runtime.etcd.versions import refusal
 
 

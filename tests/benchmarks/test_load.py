@@ -8,7 +8,7 @@ import time
 
 import pytest
 
-from etcd_agent.runtime.etcd.process import url
+from etcd_agent.runtime.etcd.flags import url
 from etcd_agent.runtime.names import CLIENT_PORT
 from tests.etcd.bed.bare import Bare
 from tests.etcd.bed.clients import Writers, check

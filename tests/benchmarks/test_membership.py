@@ -9,7 +9,7 @@ import grpc
 import pytest
 
 from etcd_agent.runtime.etcd.api import pb
-from etcd_agent.runtime.etcd.process import url
+from etcd_agent.runtime.etcd.flags import url
 from etcd_agent.runtime.names import PEER_PORT
 from tests.benchmarks.gaps import KILLS, gap_during, writers
 from tests.etcd.bed.bare import Bare

@@ -19,13 +19,13 @@ def test_a_formed_cluster_serves_and_stays_healthy_without_aws(bed):
 
 
 @pytest.mark.drill
-@pytest.mark.parametrize("fault", ["failing", "throttling", "stale", "losing replies"])
+@pytest.mark.parametrize("fault", ["failing", "throttling", "hanging", "stale", "losing replies"])
 def test_a_replacement_gets_through_each_service_misbehaving_in_turn(bed, fault):
     """First in steady state, then while a dead member must be removed and a new one must join."""
     struck = bed.gateway.struck
 
     def endure(service, calls):
-        before = struck[service]
+        before, calls = struck[service], 4 if fault == "hanging" else calls  # Each of those takes 5 s.
         bed.gateway.faults = {service: fault}
         bed.until(
             lambda: struck[service] >= before + calls or (bed.scheduler.steady() and dead), f"{service} calls"
@@ -70,12 +70,31 @@ def test_silent_members_that_ecs_has_not_confirmed_dead_are_waited_for(bed):
 
 
 @pytest.mark.drill
-def test_a_task_leaves_cleanly_while_s3_is_down(bed):
+@pytest.mark.parametrize("fault", ["failing", "hanging"])
+def test_a_task_leaves_cleanly_while_aws_is_down(bed, fault):
     bed.scheduler.launching = False
-    bed.gateway.faults["s3"] = "failing"
+    bed.gateway.faults = dict.fromkeys(SERVICES, fault)
     (leader := bed.leader()).terminate()
     bed.until(lambda: leader.state == "STOPPED", "it to stop")
     assert leader.status == 0
     assert leader.id not in bed.etcdctl("member", "list").stdout
     bed.gateway.faults.clear()
     bed.verify()
+
+
+@pytest.mark.drill
+def test_an_election_while_s3_is_away_does_not_make_the_backup_seem_fresh(bed):
+    def ages(tasks):
+        lines = (line for task in tasks for line in task.lines("metrics"))
+        return [line["BackupAgeSeconds"] for line in lines if "BackupAgeSeconds" in line]
+
+    leader, followers = bed.leader(), bed.followers()
+    reported = [len(ages([task])) for task in followers]
+    bed.gateway.faults["s3"] = "failing"
+    age = bed.until(lambda: (last := ages([leader])[-1]) > 5 and last, "a stale backup")
+    bed.kill(leader, replace=False)
+    since = bed.until(
+        lambda: [each for task, old in zip(followers, reported, strict=True) for each in ages([task])[old:]],
+        "the next leader's report",
+    )
+    assert age < min(since) < age + 120

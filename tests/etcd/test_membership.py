@@ -112,14 +112,6 @@ def test_a_crashed_etcd_restarts_on_its_disk_without_aws(bed):
 
 
 @pytest.mark.drill
-def test_a_frozen_etcd_turns_its_task_unhealthy(bed):
-    task = bed.followers()[0]
-    os.kill(task.etcd_pid(), signal.SIGSTOP)
-    bed.until(lambda: not task.probe(), "the health check to fail")
-    assert all(other.probe() for other in bed.tasks if other is not task)
-
-
-@pytest.mark.drill
 def test_a_version_that_cannot_roll_is_refused_before_membership_changes(bed):
     (bed.folder / "etcd").write_text("#!/bin/sh\necho etcd Version: 3.7.1\n")
     (bed.folder / "etcd").chmod(0o755)

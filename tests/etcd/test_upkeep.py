@@ -1,6 +1,8 @@
 """Space, certificates, old backups, metrics, and the rights that all this takes."""
 
 import os
+import re
+from pathlib import Path
 
 import grpc
 import pytest
@@ -37,6 +39,38 @@ def test_a_full_database_takes_writes_again_once_there_is_room(new_bed, members)
         line for task in bed.tasks for line in task.lines("defragmenting") if line["member"] == task.address
     ]
     assert len(on_itself) == (members == 1)
+
+
+@pytest.mark.drill
+def test_a_database_full_of_history_takes_writes_again_while_s3_is_away(new_bed):
+    bed = new_bed(environment={"AGENT_QUOTA_BYTES": str(16 * MIB)}).start()
+    bed.shipped()
+    bed.gateway.faults["s3"] = "failing"
+    with bed.client() as client, pytest.raises(grpc.RpcError, match="database space exceeded"):
+        for _ in range(2000):
+            client.put(b"busy", os.urandom(MIB // 16))
+    bed.until(lambda: bed.lines("alarm cleared"), "the alarm to clear")
+    bed.more_writes()
+    bed.gateway.faults.clear()
+    bed.until(lambda: bed.snapshots()[-1].revision > 200, "a snapshot that covers the gap")
+    bed.verify()
+
+
+@pytest.mark.drill
+def test_500_writes_of_the_largest_values_fit_the_default_task(new_bed):
+    bed = new_bed(members=1)
+    bed.need_vpc()
+    (task,), value = bed.start(writing=False).tasks, bytes(int(1.4 * MIB))
+    pid = task.etcd_pid()
+    with bed.client() as client:
+        for number in range(1, 501):
+            revision = client.put(b"large", value).revision
+            if number % 100 == 0:
+                client.kv.Compact(pb.CompactionRequest(revision=revision, physical=True))
+    assert task.etcd_pid() == pid
+    heap = int(re.search(r"RssAnon:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) * 1024
+    print("HEAP", heap / MIB)
+    assert not task.lines("etcd exited")[1:], "only the private etcd of the first start has exited"
 
 
 @pytest.mark.drill

@@ -13,7 +13,8 @@ from etcd_agent.runtime.backup import snapshot
 from etcd_agent.runtime.backup.changelog import Replay
 from etcd_agent.runtime.backup.plan import Plan, local
 from etcd_agent.runtime.etcd.client import Etcd
-from etcd_agent.runtime.etcd.process import Process, base_flags, url
+from etcd_agent.runtime.etcd.flags import base_flags, url
+from etcd_agent.runtime.etcd.process import Process
 from etcd_agent.runtime.tls.certificates import LOOPBACK, TlsFiles
 
 PRIVATE_FLAGS = {

@@ -1,19 +1,15 @@
 """Carries out decisions. Any of these can be cut short: the next observation shows what is left to do."""
 
 import contextlib
-import time
-from collections.abc import Callable
-from typing import TypeVar
 
 import grpc
 
 from etcd_agent.runtime.attempts import attempt
 from etcd_agent.runtime.backup import snapshot, v2
+from etcd_agent.runtime.control import membership
 from etcd_agent.runtime.control.bootstrap import Bootstrapper
 from etcd_agent.runtime.control.decision import Action, Decision
 from etcd_agent.runtime.duties.backups import Backups
-from etcd_agent.runtime.etcd.api import pb
-from etcd_agent.runtime.etcd.client import REQUEST_TIMEOUT_SECONDS
 from etcd_agent.runtime.files import replace
 from etcd_agent.runtime.log import log
 from etcd_agent.runtime.member.local import DiskState, LocalMember
@@ -21,13 +17,6 @@ from etcd_agent.runtime.member.observation import Observation
 from etcd_agent.runtime.vault.bucket import Vault, VersionedRecord
 from etcd_agent.runtime.vault.catalog import Snapshot, V2Dump, now_ms
 from etcd_agent.runtime.vault.record import Point
-
-# etcd refuses to add a member for five seconds after the last one has connected.
-ADD_SECONDS = 8
-PROMOTE_SECONDS = 2
-RETRY_SECONDS = 0.05
-
-T = TypeVar("T")
 
 
 class Actions:
@@ -45,21 +34,24 @@ class Actions:
                 self._join(seen, versioned)
             case Action.EVICT if versioned:
                 self._vault.write(versioned, versioned.record.without_member(decision.target))
-                self._remove(seen, decision.target)
+                membership.remove(local, seen, decision.target)
+            case Action.REMOVE:
+                membership.remove(local, seen, decision.target)
             case Action.RELEASE if versioned:
                 self._vault.write(versioned, versioned.record.with_stopped(seen.me))
             case Action.PROMOTE:
-                self._promote(seen)
+                membership.promote(local, seen)
+            case Action.OPEN_PORT:
+                local.stop()
+                local.client_port_closed = False
+                local.start()
             case Action.RESTART:
                 local.crashes += 1
                 local.start()
             case Action.HAND_OVER:
-                with local.connect() as etcd:
-                    request = pb.MoveLeaderRequest(targetID=seen.listed[decision.target].id)
-                    etcd.maintenance.MoveLeader(request, timeout=REQUEST_TIMEOUT_SECONDS)
+                membership.hand_over(local, seen, decision.target)
             case Action.LEAVE:
-                self._remove(seen, seen.me)
-                local.discard()
+                membership.leave(local, seen)
             case Action.DISCARD:
                 local.discard()
             case Action.RETIRE:
@@ -80,29 +72,11 @@ class Actions:
         local = self._local
         record = self._vault.write(versioned, versioned.record.with_member(seen.me, local.entry()))
         local.discard()
-        request = pb.MemberAddRequest(peerURLs=[local.peer_url], isLearner=True)
-        with local.connect(seen.leader) as etcd:
-            members = _retrying(
-                lambda: etcd.cluster.MemberAdd(request, timeout=REQUEST_TIMEOUT_SECONDS), ADD_SECONDS
-            ).members
-        names = {member.peerURLs[0]: member.name or f"{member.ID:x}" for member in members}
-        names[local.peer_url] = local.me.name
-        cluster = ",".join(f"{name}={url}" for url, name in names.items())
+        cluster = membership.add_learner(local, seen)
         local.save_disk_state(DiskState(generation=record.generation, initial_cluster=cluster))
+        # A learner would take a client's connection and fail its calls. Refused, the client tries another.
+        local.client_port_closed = seen.in_dns
         local.start()
-
-    def _promote(self, seen: Observation) -> None:
-        request = pb.MemberPromoteRequest(ID=seen.listed[seen.me].id)
-        with self._local.connect(seen.leader) as etcd:
-            _retrying(
-                lambda: etcd.cluster.MemberPromote(request, timeout=REQUEST_TIMEOUT_SECONDS), PROMOTE_SECONDS
-            )
-
-    def _remove(self, seen: Observation, address: str) -> None:
-        if member := seen.listed.get(address):
-            with self._local.connect(seen.leader) as etcd:
-                # Raft drops a change that meets another, and etcd would wait seven seconds for it.
-                etcd.cluster.MemberRemove(pb.MemberRemoveRequest(ID=member.id), timeout=2)
 
     def _retire(self, seen: Observation) -> None:
         local, disk = self._local, self._local.disk
@@ -141,18 +115,3 @@ class Actions:
         sealed = {"sealed": Point(generation=disk.generation, revision=revision)} if disk.complete else {}
         self._vault.update(lambda record: record.with_stopped(local.me.address).replace(**sealed))
         local.discard()
-
-
-def _retrying(call: Callable[[], T], seconds: float) -> T:
-    """Repeats a membership change while etcd says that it is too early."""
-    deadline = time.monotonic() + seconds
-    while True:
-        try:
-            return call()
-        except grpc.RpcError as error:
-            early = any(
-                words in str(error.details()) for words in ("unhealthy cluster", "in sync with leader")
-            )
-            if not early or time.monotonic() > deadline:
-                raise
-        time.sleep(RETRY_SECONDS)

@@ -10,8 +10,10 @@ from etcd_agent.runtime.vault.record import Record
 
 # Of the 120 seconds that ECS allows, the rest is for saving the disk.
 LEAVE_SECONDS = 30
-# When all stop at once, this lets the others leave before leadership moves on again.
+# When several stop at once, this lets the followers begin to drain, so that none of them is made leader.
 SETTLE_SECONDS = 2
+# DNS that will not forget a stopping task is waited for until this long after SIGTERM.
+OUTLAST_DNS_SECONDS = 100
 CRASH_LIMIT = 3
 # Without a leader, giving a disk up may cost the quorum, so etcd gets more tries.
 LEADERLESS_CRASH_LIMIT = 20
@@ -24,15 +26,17 @@ class Action(StrEnum):
     BOOTSTRAP = "found"  # Claim a generation, build its data and start etcd alone.
     JOIN = auto()  # Enter the record, be added as a learner and start etcd.
     PROMOTE = auto()
+    OPEN_PORT = auto()  # Restart etcd, now with its client port.
     RESTART = auto()
     EVICT = auto()  # Take the target out of the record, then out of etcd.
+    REMOVE = auto()  # Take the target out of etcd only: it may still be running.
     HAND_OVER = auto()
-    LEAVE = auto()  # Be removed from etcd, then discard the disk.
+    LEAVE = auto()  # Drain the clients, be removed from etcd, then discard the disk.
     DISCARD = auto()
     RETIRE = auto()  # Stop etcd for good, keeping the disk.
     SAVE = auto()  # Upload a retired disk, then record that etcd has stopped.
     RELEASE = auto()  # Record that no etcd runs here.
-    REFUSE = auto()
+    REFUSE = auto()  # Exit with a failure, which ECS's circuit breaker counts.
     EXIT = auto()
 
 
@@ -49,10 +53,14 @@ def decide(seen: Observation) -> Decision:
         return Decision(Action.DISCARD, "a later generation has begun")
     if seen.retired:
         return Decision(Action.SAVE, "the next generation needs this disk's data")
-    if seen.record and seen.record.restore:
+    if seen.record and seen.record.restore and seen.record.generation == seen.disk_generation:
         return Decision(Action.RETIRE, "an operator asked for a restore")
     if not seen.running:
         return _etcd_down(seen)
+    if seen.hung:
+        return Decision(Action.RESTART, "etcd hangs")
+    if seen.client_port_closed and seen.me in seen.voters:
+        return Decision(Action.OPEN_PORT, "this member votes now, so it can take clients")
     if seen.stopping_for is not None:
         return _stopping(seen, seen.stopping_for)
     if seen.leader is None:
@@ -69,6 +77,9 @@ def _member(seen: Observation) -> Decision:
         for address in sorted({*seen.listed, *seen.record.members}):
             if seen.dead(address):
                 return Decision(Action.EVICT, f"{address} is gone or has stopped", address)
+        # ECS stops an unhealthy task only once its replacement is healthy, and that must join first.
+        if seen.verdicts and (stuck := seen.verdicts.unhealthy & seen.listed.keys() - seen.answering):
+            return Decision(Action.REMOVE, f"{min(stuck)} is silent and unhealthy", min(stuck))
     # Only the lowest surplus address leaves, so that they go one at a time.
     too_many = len(seen.voters & seen.answering) > seen.wanted
     if too_many and min(seen.surplus & seen.voters & seen.answering, default=None) == seen.me:
@@ -103,8 +114,11 @@ def _stopping(seen: Observation, seconds: float) -> Decision:
 
 def _step_aside(seen: Observation, reason: str) -> Decision:
     if seen.leader != seen.me:
+        if not _may_leave(seen):
+            return Decision(Action.WAIT, f"{reason}, but the others would have no quorum")
         return Decision(Action.LEAVE, reason)
-    if seen.leading_for >= SETTLE_SECONDS and (successor := _successor(seen)):
+    just_told = seen.stopping_for is not None and seen.stopping_for < SETTLE_SECONDS
+    if seen.leading_for >= SETTLE_SECONDS and not just_told and (successor := _successor(seen)):
         return Decision(Action.HAND_OVER, reason, successor)
     return Decision(Action.WAIT, f"{reason}, but must lead a little longer")
 
@@ -113,7 +127,13 @@ def _etcd_down(seen: Observation) -> Decision:
     if seen.leader and seen.me not in seen.listed:
         return Decision(Action.DISCARD, "the cluster has removed this member")
     if seen.stopping_for is not None:
-        return Decision(Action.EXIT if seen.keeps_disk else Action.RETIRE, "told to stop while etcd is down")
+        reason = "told to stop while etcd is down"
+        if seen.keeps_disk:
+            return Decision(Action.EXIT, reason)
+        if seen.stopping_for >= LEAVE_SECONDS or (seen.crashes >= CRASH_LIMIT and not seen.leader):
+            return Decision(Action.RETIRE, reason)
+        if seen.leader:
+            return Decision(Action.LEAVE, reason)
     if seen.leader and seen.crashes >= CRASH_LIMIT:
         return Decision(Action.DISCARD, "etcd keeps failing on this disk, and the others have quorum")
     if seen.crashes >= LEADERLESS_CRASH_LIMIT and seen.record and not seen.record.paused:
@@ -121,20 +141,30 @@ def _etcd_down(seen: Observation) -> Decision:
     return Decision(Action.RESTART, "etcd is not running")
 
 
+def _ending(seen: Observation, seconds: float) -> Decision:
+    """While the task runs, its address refuses clients and they try another. Afterwards it drops packets."""
+    if not (seen.in_dns and seen.serving) or seconds >= OUTLAST_DNS_SECONDS:
+        return Decision(Action.EXIT, "told to stop")
+    if _may_run_here(seen):
+        return Decision(Action.RELEASE, "no etcd runs at this address")
+    return Decision(Action.WAIT, "told to stop, but DNS still lists this address")
+
+
 def _without_data(seen: Observation) -> Decision:
     record = seen.record
     if seen.stopping_for is not None:
-        return Decision(Action.EXIT, "told to stop")
+        return _ending(seen, seen.stopping_for)
+    if seen.cannot_start and not seen.keeps_disk:
+        return Decision(Action.REFUSE, seen.cannot_start)
     if record is None:
         return Decision(Action.WAIT, "the record cannot be read")
     if seen.me in seen.answering:
         return Decision(Action.WAIT, "an earlier etcd still answers at this address")
     decision = _newcomer(seen, record)
-    entry = record.members.get(seen.me)
     idle = decision.action in (Action.STAND_BY, Action.REFUSE) or (
         decision.action is Action.WAIT and (seen.leader is None or record.restore is not None)
     )
-    if idle and entry and not entry.stopped:
+    if idle and _may_run_here(seen):
         # Otherwise members that each wait for the others to stop would wait for ever.
         return Decision(Action.RELEASE, "no etcd runs at this address")
     return decision
@@ -170,6 +200,17 @@ def _joining(seen: Observation) -> Decision:
     return Decision(Action.JOIN, "the cluster has a leader")
 
 
+def _may_run_here(seen: Observation) -> bool:
+    """Whether the record still says so of this address, where no etcd answers."""
+    entry = seen.record.members.get(seen.me) if seen.record else None
+    return entry is not None and not entry.stopped and seen.me not in seen.answering
+
+
+def _may_leave(seen: Observation) -> bool:
+    others = seen.voters - {seen.me}
+    return 2 * len(others & seen.answering) > len(others)
+
+
 def _quorum_lost(seen: Observation) -> bool:
     possible = [address for address in seen.voters if not seen.dead(address)]
     return seen.me in seen.answering and 2 * len(possible) <= len(seen.voters)
@@ -179,7 +220,7 @@ def _successor(seen: Observation) -> str | None:
     """The voter least likely to go next: one with a seat, and the newest."""
     entries = seen.record.members if seen.record else {}
     return max(
-        sorted(seen.voters & seen.answering - {seen.me}),
+        sorted(seen.voters & seen.serving - {seen.me}),
         key=lambda address: (
             address not in seen.surplus,
             entries[address].entered_at if address in entries else 0,

@@ -3,27 +3,29 @@
 import functools
 import signal
 import time
+from dataclasses import replace
 
-from etcd_agent.runtime.attempts import attempt
+from etcd_agent.runtime.attempts import outcome
 from etcd_agent.runtime.control.actions import Actions
 from etcd_agent.runtime.control.decision import Action, Decision, decide
+from etcd_agent.runtime.control.start_limit import StartLimit
 from etcd_agent.runtime.duties.upkeep import Upkeep
-from etcd_agent.runtime.log import log_change
+from etcd_agent.runtime.log import log, log_change
 from etcd_agent.runtime.member.health import Health
 from etcd_agent.runtime.member.local import LocalMember
 from etcd_agent.runtime.member.observer import Observer
 
 # Seconds between passes. The pause is shortest after a change, and grows to one of the others.
-SHORTEST_PAUSE, WAITING_PAUSE, SERVING_PAUSE = 0.05, 0.3, 1.0
-FAILING_PAUSE = 2.0
+SHORTEST_PAUSE, WAITING_PAUSE, SERVING_PAUSE, FAILING_PAUSE = 0.05, 0.3, 1.0, 2.0
 
 
 class Agent:
     def __init__(
         self, local: LocalMember, observer: Observer, actions: Actions, health: Health, upkeep: Upkeep
     ) -> None:
-        self._local, self._observer, self._actions, self._health = local, observer, actions, health
-        self._upkeep = upkeep
+        self._local, self._observer, self._actions = local, observer, actions
+        self._health, self._upkeep = health, upkeep
+        self._start_limit = StartLimit(local, observer)
         self._told_to_stop_at: float | None = None
         self._pause = SHORTEST_PAUSE
         self._status: int | None = None
@@ -31,26 +33,43 @@ class Agent:
     def run(self) -> int:
         signal.signal(signal.SIGTERM, self._on_sigterm)
         while self._status is None:
-            if not attempt("the loop", self._step):
+            told_to_stop_at = self._told_to_stop_at
+            if outcome("the loop", self._step):
                 self._pause = FAILING_PAUSE
-            time.sleep(self._pause)
+            until = time.monotonic() + self._pause
+            while time.monotonic() < until and self._told_to_stop_at == told_to_stop_at:
+                time.sleep(SHORTEST_PAUSE)
         return self._status
 
     def _on_sigterm(self, *_: object) -> None:
         self._told_to_stop_at = self._told_to_stop_at or time.monotonic()
 
+    def _urgent(self) -> bool:
+        """Leaving, and restarting etcd, must not wait for AWS."""
+        local = self._local
+        down = local.disk is not None and not local.disk.retired and not local.running
+        return self._told_to_stop_at is not None or down or self._health.hung
+
     def _step(self) -> None:
-        stopping_for = time.monotonic() - self._told_to_stop_at if self._told_to_stop_at else None
-        seen = self._observer.observe(stopping_for, self._upkeep.leader_needs_defragmenting)
+        seen = replace(
+            self._observer.observe(self._urgent),
+            stopping_for=time.monotonic() - self._told_to_stop_at if self._told_to_stop_at else None,
+            hung=self._health.hung,
+            needs_defragmenting=self._upkeep.leader_needs_defragmenting,
+            cannot_start=self._start_limit.cause,
+        )
         decision = decide(seen)
         changed = log_change("decision", "decision", action=decision.action, reason=decision.reason)
         self._note(decision)
         perform = functools.partial(self._actions.perform, decision, seen, self._observer.versioned)
-        done = attempt(decision.action, perform)
+        error = outcome(decision.action, perform)
+        self._start_limit.note(seen, decision, error)
         self._status = {Action.EXIT: 0, Action.REFUSE: 1}.get(decision.action)
+        if decision.action is Action.REFUSE:
+            log("giving up", cause=decision.reason)
 
         steady = decision.action in (Action.SERVE, Action.STAND_BY)
-        slowest = SERVING_PAUSE if steady else WAITING_PAUSE if done else FAILING_PAUSE
+        slowest = SERVING_PAUSE if steady else FAILING_PAUSE if error else WAITING_PAUSE
         self._pause = SHORTEST_PAUSE if changed else min(slowest, self._pause * 1.5)
         if decision.action is Action.RESTART:
             self._pause = SERVING_PAUSE

@@ -1,5 +1,6 @@
 """Keeps the backups going for as long as this member leads."""
 
+import contextlib
 import threading
 import time
 from typing import NamedTuple
@@ -9,9 +10,12 @@ from etcd_agent.runtime.duties.snapshots import Snapshotter
 from etcd_agent.runtime.member.health import Health
 from etcd_agent.runtime.member.local import LocalMember
 from etcd_agent.runtime.member.observer import Observer
-from etcd_agent.runtime.vault.bucket import Vault
+from etcd_agent.runtime.vault.bucket import Missing, Vault
 from etcd_agent.runtime.vault.catalog import Snapshot
 from etcd_agent.runtime.vault.record import Generation
+from etcd_agent.runtime.vault.status import STATUS_KEY, Status
+
+STALLED_SECONDS = 10
 
 
 class Term(NamedTuple):
@@ -26,23 +30,33 @@ class Backups:
         # The loop ships too, before it stops etcd. The fields below are written only under this lock.
         self._lock = threading.Lock()
         self._term: Term | None = None
-        self.complete_at = time.time()
+        self.complete_at = 0.0
         """When the vault last held every write."""
 
     @property
     def shipped_revision(self) -> int | None:
-        term = self._term
-        return term.shipper.progress.revision if term else None
+        """None unless shipping works."""
+        progress = (term := self._term) and term.shipper.progress
+        return progress.revision if progress and time.time() - progress.as_of < STALLED_SECONDS else None
+
+    def follow(self) -> None:
+        """Learns the backup's age from the leader, in case of an election while S3 is out of reach."""
+        if not self._health.leading:
+            with contextlib.suppress(Missing):
+                report = Status.model_validate_json(self._vault.get(STATUS_KEY))
+                with self._lock:
+                    self.complete_at = max(self.complete_at, report.backed_up_at)
 
     def ship(self) -> None:
         with self._lock:
             disk, record = self._local.disk, self._observer.last_record
-            if not (self._health.leading and disk and record):
-                self._term, self.complete_at = None, time.time()
+            # Just after a generation begins, the record that was last read does not list it yet.
+            generation = record.history[-1] if record and record.history else None
+            if not (self._health.leading and disk and generation and generation.number == disk.generation):
+                self._term = None
                 return
             if self._term is None or self._term.generation != disk.generation:
-                self._term = self._begin_term(record.find(disk.generation))
-                self.complete_at = self._term.shipper.progress.as_of
+                self._term = self._begin_term(generation)
             _, shipper, snapshotter = self._term
             with self._local.connect() as etcd:
                 shipper.ship(etcd)

@@ -51,7 +51,7 @@ class Reporter:
 
     def report_cluster(self) -> None:
         record, answers = self._observer.last_record, self._observer.answers
-        if not (self._health.leading and record):
+        if not (self._health.leading and record and record.history):
             return
         # At once when members come or go, and otherwise once in each period.
         learners = {address: answer.status and answer.status.isLearner for address, answer in answers.items()}
@@ -79,7 +79,7 @@ class Reporter:
                 quota_bytes=self._local.config.quota_bytes,
                 members=tuple(self._member(each, record, answers.get(each.address)) for each in members),
                 alarms=tuple(sorted({pb.AlarmType.Name(alarm.alarm) for alarm in etcd.alarms()})),
-                backed_up_at=self._backups.complete_at,
+                backed_up_at=max(self._backups.complete_at, record.history[-1].began_at),
             )
 
     def _member(self, member: Member, record: Record, answer: Answer | None) -> MemberStatus:

@@ -27,6 +27,7 @@ class Duties:
         every(0.5, "checking health", self._health.check)
         every(1, "shipping the change log", self.backups.ship)
         every(1, "taking a snapshot", self.backups.snapshot_if_due)
+        every(REPORT_SECONDS, "reading the leader's report", self.backups.follow)
         every(1, "keeping client secrets", self._keep_secrets)
         every(3, "upkeep", self.upkeep.reclaim_space)
         every(REPORT_SECONDS, "reporting on the member", self._reporter.report_member)

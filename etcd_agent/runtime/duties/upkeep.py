@@ -39,6 +39,7 @@ class Upkeep:
         quota, me = self._local.config.quota_bytes, self._local.me.address
         alarms = [alarm for alarm in etcd.alarms() if alarm.alarm == pb.NOSPACE]
         if alarms:
+            # History that is not yet shipped is spared, unless writes would then have to wait for S3.
             etcd.compact(self._backups.shipped_revision or etcd.status().header.revision, physical=True)
         # This fails while any member is down or still defragmenting, so a second is never taken away.
         statuses = {member.address: self._status(member.address) for member in etcd.members()}

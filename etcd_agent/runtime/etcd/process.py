@@ -1,18 +1,16 @@
-"""etcd as a child process, and the flags it gets."""
+"""etcd as a child process."""
 
+import contextlib
 import json
+import os
 import re
 import subprocess
 import threading
 from collections.abc import Mapping
 from pathlib import Path
+from typing import NamedTuple
 
-from etcd_agent.runtime.config import AgentConfig
-from etcd_agent.runtime.etcd import versions
 from etcd_agent.runtime.log import log, log_change
-from etcd_agent.runtime.tls.certificates import MEMBER_NAME, TlsFiles
-
-Flags = dict[str, object]
 
 # etcd's other fields can quote a request, keys included.
 LOGGED_FIELDS = ("level", "msg", "error", "remote-addr", "remote-peer-id")
@@ -23,44 +21,16 @@ HEADLINE = re.compile(
 )
 # etcd waits about seven seconds for open watches, and then closes its database.
 STOP_SECONDS = 30
+# Go otherwise lets its heap grow to twice what is live. The rest is for the agent and the database's pages.
+HEAP_SHARE = 0.6
 
 
-def url(address: str, port: int) -> str:
-    return f"https://{address}:{port}"
-
-
-def base_flags(files: TlsFiles, name: str, data: Path, peer_url: str, *, v2: bool) -> Flags:
-    flags: Flags = {"name": name, "data-dir": data, "initial-advertise-peer-urls": peer_url}
-    for side in ("", "peer-"):
-        flags |= {
-            f"{side}cert-file": files.member,
-            f"{side}key-file": files.key,
-            f"{side}trusted-ca-file": files.ca,
-            f"{side}client-cert-auth": True,
-        }
-    flags |= {"peer-cert-allowed-cn": MEMBER_NAME, "log-level": "warn"}
-    return flags | ({"enable-v2": True} if v2 else {})
-
-
-def serving_flags(config: AgentConfig, address: str, version: str) -> Flags:
-    flags: Flags = {
-        "listen-client-urls": url(address, config.client_port),
-        "advertise-client-urls": url(address, config.client_port),
-        "listen-peer-urls": url(address, config.peer_port),
-        "quota-backend-bytes": config.quota_bytes,
-        "auto-compaction-retention": "1h",
-        # The Raft log is held in memory, and 3.5 keeps 100,000 entries by default.
-        "snapshot-count": 10_000,
-    }
-    if versions.parse(version) < (3, 6):
-        return flags | {
-            "experimental-initial-corrupt-check": True,
-            "experimental-compact-hash-check-enabled": True,
-            "experimental-enable-lease-checkpoint": True,
-            "experimental-enable-lease-checkpoint-persist": True,
-        }
-    gates = ("InitialCorruptCheck", "CompactHashCheck", "LeaseCheckpoint", "LeaseCheckpointPersist")
-    return flags | {"feature-gates": ",".join(f"{gate}=true" for gate in gates)}
+class Activity(NamedTuple):
+    cpu_seconds: float
+    busy: bool
+    """A thread runs, waits for a processor, or waits for the disk."""
+    stopped: bool
+    """By a signal."""
 
 
 def loggable(line: str) -> dict[str, object]:
@@ -77,9 +47,13 @@ def loggable(line: str) -> dict[str, object]:
 
 
 class Process:
-    def __init__(self, flags: Mapping[str, object], *, logged: bool = True) -> None:
+    def __init__(
+        self, flags: Mapping[str, object], *, logged: bool = True, task_memory_bytes: int = 0
+    ) -> None:
+        limit = {"GOMEMLIMIT": str(int(HEAP_SHARE * task_memory_bytes))} if task_memory_bytes else {}
         self._child = subprocess.Popen(
             ["etcd", *(f"--{flag}={value}" for flag, value in flags.items())],
+            env=os.environ | limit,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.PIPE if logged else subprocess.DEVNULL,
         )
@@ -90,9 +64,21 @@ class Process:
     def running(self) -> bool:
         return self._child.poll() is None
 
+    def activity(self) -> Activity:
+        states, ticks = set(), 0
+        for path in Path(f"/proc/{self._child.pid}").glob("task/*/stat"):
+            with contextlib.suppress(OSError):  # The thread has ended.
+                state, *numbers = path.read_text().rpartition(")")[2].split()
+                states.add(state)
+                ticks += int(numbers[10]) + int(numbers[11])  # utime and stime.
+        return Activity(ticks / os.sysconf("SC_CLK_TCK"), bool(states & {"R", "D"}), "T" in states)
+
+    def terminate(self) -> None:
+        self._child.terminate()
+
     def stop(self) -> bool:
         """Whether it closed its database in time."""
-        self._child.terminate()
+        self.terminate()
         try:
             self._child.wait(STOP_SECONDS)
         except subprocess.TimeoutExpired:

@@ -1,7 +1,8 @@
 """Keeps the files that the probes read. It asks only the local etcd, never AWS or a quorum."""
 
 from etcd_agent.runtime.member.local import LocalMember
-from etcd_agent.runtime.member.survey import Survey, leads
+from etcd_agent.runtime.member.survey import Answer, Survey, leads
+from etcd_agent.runtime.member.watchdog import Watchdog
 
 # How far behind its leader's commits a member may be and still be ready.
 READY_LAG_ENTRIES = 1000
@@ -13,6 +14,7 @@ class Health:
     def __init__(self, local: LocalMember) -> None:
         self._local = local
         self._survey = Survey(local)
+        self._watchdog: Watchdog | None = None
         self._healthy, self._ready = local.config.conf_dir / "healthy", local.config.conf_dir / "ready"
         self._healthy.unlink(missing_ok=True)
         self._ready.unlink(missing_ok=True)
@@ -21,21 +23,40 @@ class Health:
         self.has_leader = False
         self.leading = False
 
+    @property
+    def hung(self) -> bool:
+        watchdog = self._watchdog
+        return watchdog is not None and watchdog.process is self._local.process and watchdog.hung
+
     def check(self) -> None:
-        local = self._local
-        answer = self._survey.ask([local.me.address]).get(local.me.address) if local.running else None
+        answer = self._ask()
         status = answer.status if answer else None
         self.has_leader, self.leading = bool(status and status.leader), leads(status)
         voting = status is not None and not status.isLearner
         self._voted |= voting
 
         # A member that the agent stopped on purpose stays healthy: ECS must not destroy it in a recovery.
-        disk = local.disk
+        disk = self._local.disk
         stopped_on_purpose = disk is None or disk.retired
-        if self.standing_by or (self._voted and (answer or stopped_on_purpose)):
+        alive = self._local.running and not self.hung
+        if self.standing_by or (self._voted and (alive or stopped_on_purpose)):
             self._healthy.touch()
         current = status and status.leader and status.raftIndex - status.raftAppliedIndex < READY_LAG_ENTRIES
         if self.standing_by or (voting and current):
             self._ready.touch()
         else:
             self._ready.unlink(missing_ok=True)
+
+    def _ask(self) -> Answer | None:
+        local, process = self._local, self._local.process
+        if not (process and process.running):
+            return None
+        if self._watchdog is None or self._watchdog.process is not process:
+            self._watchdog = Watchdog(process)
+        answer = self._survey.ask([local.me.address]).get(local.me.address)
+        # A defragmentation can wait idly for a slow reader. With an expired certificate, nobody can ask.
+        excused = not (answer and answer.status) and (
+            (answer is not None and local.defragmenting) or local.files.life_left() <= 0
+        )
+        self._watchdog.note(answer, excused=excused)
+        return answer

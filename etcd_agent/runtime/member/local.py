@@ -7,11 +7,12 @@ from typing import Literal
 
 from etcd_agent.runtime.config import AgentConfig
 from etcd_agent.runtime.errors import AgentError
-from etcd_agent.runtime.etcd import process, versions
+from etcd_agent.runtime.etcd import flags, versions
 from etcd_agent.runtime.etcd.client import Etcd
+from etcd_agent.runtime.etcd.process import Process
 from etcd_agent.runtime.files import replace
 from etcd_agent.runtime.roster.interface import Identity
-from etcd_agent.runtime.tls.certificates import TlsFiles
+from etcd_agent.runtime.tls.certificates import LOOPBACK, TlsFiles
 from etcd_agent.runtime.vault.record import Entry, StoredModel
 
 
@@ -29,12 +30,12 @@ class DiskState(StoredModel):
 
 
 class LocalMember:
-    """Only the loop's thread changes it. Other threads read `disk` once: it is replaced whole."""
+    """Only the loop's thread changes it. Other threads read `disk` and `process` once for each use."""
 
     def __init__(self, config: AgentConfig, me: Identity, files: TlsFiles) -> None:
         self.config, self.me, self.files = config, me, files
         self.version = versions.installed()
-        self.peer_url = process.url(me.address, config.peer_port)
+        self.peer_url = flags.url(me.address, config.peer_port)
         # A node that registers again has a new name, so it neither uses nor deletes its earlier data.
         self._home = config.data_dir / "members" / me.name
         self._home.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -44,18 +45,23 @@ class LocalMember:
             DiskState.model_validate_json(self._marker.read_bytes()) if self._marker.exists() else None
         )
         self.crashes = 0
-        self._process: process.Process | None = None
+        self.client_port_closed = False
+        self.process: Process | None = None
         self.scratch = self._home / "scratch"
         shutil.rmtree(self.scratch, ignore_errors=True)
         self.scratch.mkdir()
 
     @property
     def running(self) -> bool:
-        return self._process is not None and self._process.running
+        return self.process is not None and self.process.running
 
     @property
     def database(self) -> Path:
         return self.data / "member/snap/db"
+
+    @property
+    def defragmenting(self) -> bool:
+        return any(self.database.parent.glob("db.tmp*"))
 
     @property
     def v2_keys(self) -> Path:
@@ -80,21 +86,27 @@ class LocalMember:
             raise AgentError(f"this member has left generation {generation}")
 
     def start(self) -> None:
+        """Kills an etcd that is still running."""
         assert self.disk
-        flags = process.base_flags(self.files, self.me.name, self.data, self.peer_url, v2=self.config.v2)
-        flags |= process.serving_flags(self.config, self.me.address, self.version)
+        config, me = self.config, self.me
+        if self.process:
+            self.process.kill()
+        given = flags.base_flags(self.files, me.name, self.data, self.peer_url, v2=config.v2)
+        given |= flags.serving_flags(config, me.address, self.version)
         # Never "new": etcd ignores both flags when it has data, and must not start empty when it has none.
-        flags |= {"initial-cluster": self.disk.initial_cluster, "initial-cluster-state": "existing"}
-        self._process = process.Process(flags)
+        given |= {"initial-cluster": self.disk.initial_cluster, "initial-cluster-state": "existing"}
+        if self.client_port_closed:
+            given["listen-client-urls"] = flags.url(LOOPBACK, 0)
+        self.process = Process(given, task_memory_bytes=config.memory_bytes)
 
     def stop(self) -> bool:
         """Whether etcd was running and closed its database."""
-        return self._process is not None and self._process.running and self._process.stop()
+        return self.process is not None and self.process.running and self.process.stop()
 
     def discard(self) -> None:
-        if self._process:
-            self._process.kill()
+        if self.process:
+            self.process.kill()
         self._marker.unlink(missing_ok=True)
-        self.disk, self.crashes = None, 0
+        self.disk, self.crashes, self.client_port_closed = None, 0, False
         if self.data.exists():
             shutil.rmtree(self.data)

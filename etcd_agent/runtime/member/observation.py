@@ -18,18 +18,27 @@ class Observation:
     keeps_disk: bool = False
     stopping_for: float | None = None
     """Seconds since SIGTERM."""
+    in_dns: bool = False
+    """Clients may be sent to this address."""
+    cannot_start: str | None = None
+    """Why this task has failed for too long to become a voter."""
 
     disk_generation: int | None = None
     """The generation whose data is on this disk."""
     retired: bool = False
     """That data will never be served again, and is yet to be saved."""
     running: bool = False
+    hung: bool = False
+    client_port_closed: bool = False
     crashes: int = 0
     """How often in a row etcd has exited without having served."""
     needs_defragmenting: bool = False
     """This member leads, and is the last whose database is due for it."""
 
     answering: frozenset[str] = frozenset()
+    """On the peer port."""
+    serving: frozenset[str] = frozenset()
+    """On the client port too: not starting, draining or defragmenting."""
     leader: str | None = None
     leading_for: float = 0
     members: tuple[Member, ...] = ()

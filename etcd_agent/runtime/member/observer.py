@@ -2,26 +2,26 @@
 
 import time
 from collections.abc import Callable
-from typing import TypeVar
 
-from etcd_agent.runtime.attempts import outcome
 from etcd_agent.runtime.errors import AgentError
+from etcd_agent.runtime.member.dns import DnsListing
+from etcd_agent.runtime.member.inquiry import Inquiry
 from etcd_agent.runtime.member.local import LocalMember
 from etcd_agent.runtime.member.observation import Observation
 from etcd_agent.runtime.member.survey import Answer, Survey, leads
-from etcd_agent.runtime.roster.interface import Roster
+from etcd_agent.runtime.roster.interface import Roster, Verdicts
 from etcd_agent.runtime.vault.bucket import Vault, VersionedRecord
 from etcd_agent.runtime.vault.record import Record
-
-T = TypeVar("T")
 
 
 class Observer:
     """The loop's thread owns its state. Any thread may read the public fields, which are replaced whole."""
 
-    def __init__(self, local: LocalMember, vault: Vault, roster: Roster) -> None:
-        self._local, self._vault, self._roster = local, vault, roster
+    def __init__(self, local: LocalMember, vault: Vault, roster: Roster, dns: DnsListing) -> None:
+        self._local, self._vault, self._roster, self._dns = local, vault, roster, dns
         self._survey = Survey(local)
+        self._record = Inquiry[VersionedRecord]("reading the record")
+        self._verdicts = Inquiry[Verdicts]("asking the roster")
         self._led_since: float | None = None
         self.versioned: VersionedRecord | None = None
         """The last record that could be read."""
@@ -32,9 +32,14 @@ class Observer:
         versioned = self.versioned
         return versioned.record if versioned else None
 
-    def observe(self, stopping_for: float | None, needs_defragmenting: bool) -> Observation:
+    @property
+    def record_failure(self) -> str:
+        return self._record.failure
+
+    def observe(self, urgent: Callable[[], bool]) -> Observation:
+        """While something is `urgent`, what AWS is slow to answer counts as unknown."""
         local, me = self._local, self._local.me.address
-        versioned = _or_unknown("reading the record", self._read)
+        versioned = self._record.ask(self._read, urgent)
         self.versioned = versioned or self.versioned
         entries = self.versioned.record.members if self.versioned else {}
 
@@ -54,18 +59,19 @@ class Observer:
             version=local.version,
             wanted=local.config.members,
             keeps_disk=self._roster.keeps_disk,
-            stopping_for=stopping_for,
+            in_dns=self._dns.listed,
             disk_generation=local.disk.generation if local.disk else None,
             retired=local.disk is not None and local.disk.retired,
             running=local.running,
             crashes=local.crashes,
-            needs_defragmenting=needs_defragmenting,
+            client_port_closed=local.client_port_closed,
             answering=frozenset(answers),
+            serving=frozenset(statuses),
             leader=leader,
             leading_for=time.monotonic() - self._led_since if self._led_since else 0,
             members=view.members if view else (),
             record=versioned.record if versioned else None,
-            verdicts=_or_unknown("asking the roster", lambda: self._roster.judge(active, silent)),
+            verdicts=self._verdicts.ask(lambda: self._roster.judge(active, silent), urgent),
         )
 
     def _read(self) -> VersionedRecord:
@@ -73,9 +79,3 @@ class Observer:
         if self.versioned and self.versioned.etag and versioned.etag is None:
             raise AgentError("the record has been deleted: restore its last version")
         return versioned
-
-
-def _or_unknown(task: str, ask: Callable[[], T]) -> T | None:
-    """A failure, whatever its cause, is not evidence of anything."""
-    answer = outcome(task, ask)
-    return None if isinstance(answer, Exception) else answer

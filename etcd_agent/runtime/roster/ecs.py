@@ -27,25 +27,30 @@ class EcsRoster:
         self._cluster = task["Cluster"]
         networks = (network for container in task["Containers"] for network in container.get("Networks", ()))
         return Identity(
-            name=task["TaskARN"].rsplit("/", 1)[1],
+            name=_id(task["TaskARN"]),
             ref=task["TaskARN"],
             address=next(networks)["IPv4Addresses"][0],
             zone=task["AvailabilityZone"],
         )
 
     def judge(self, members: Mapping[str, Entry], silent: Set[str]) -> Verdicts:
-        suspects = {entry.ref: address for address, entry in members.items() if address in silent}
+        # By task id, because ECS does not promise to name a task as it was asked.
+        suspects = {_id(entry.ref): address for address, entry in members.items() if address in silent}
         if not suspects:
             return Verdicts()
-        reply = self._ecs.describe_tasks(cluster=self._cluster, tasks=list(suspects))
+        reply = self._ecs.describe_tasks(cluster=self._cluster, tasks=[members[each].ref for each in silent])
+        tasks = {suspects[_id(task["taskArn"])]: task for task in reply["tasks"]}
         # In every earlier state, its etcd may still be running.
-        stopped = {task["taskArn"] for task in reply["tasks"] if task["lastStatus"] in ("STOPPED", "DELETED")}
-        missing = {failure["arn"] for failure in reply["failures"] if failure["reason"] == "MISSING"}
+        stopped = {address for address, task in tasks.items() if task["lastStatus"] in ("STOPPED", "DELETED")}
+        missing = {suspects[_id(each["arn"])] for each in reply["failures"] if each["reason"] == "MISSING"}
+        forgotten = {each for each in missing if time.time() - members[each].entered_at > FORGOTTEN_SECONDS}
         return Verdicts(
-            gone=frozenset(
-                address
-                for ref, address in suspects.items()
-                if ref in stopped
-                or (ref in missing and time.time() - members[address].entered_at > FORGOTTEN_SECONDS)
-            )
+            gone=frozenset(stopped | forgotten),
+            unhealthy=frozenset(
+                each for each, task in tasks.items() if task.get("healthStatus") == "UNHEALTHY"
+            ),
         )
+
+
+def _id(arn: str) -> str:
+    return arn.rpartition("/")[2]

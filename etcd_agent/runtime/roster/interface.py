@@ -17,10 +17,12 @@ class Identity:
 
 @dataclass(frozen=True)
 class Verdicts:
-    """Both are sets of addresses."""
+    """All are sets of addresses."""
 
     gone: frozenset[str] = frozenset()
     """Certainly never to run etcd again."""
+    unhealthy: frozenset[str] = frozenset()
+    """Silent, and failing the scheduler's own health check."""
     surplus: frozenset[str] = frozenset()
     """Without a seat: not to hold a vote."""
 

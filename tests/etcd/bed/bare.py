@@ -6,7 +6,7 @@ import subprocess
 import grpc
 
 from etcd_agent.runtime.config import DAY
-from etcd_agent.runtime.etcd.process import base_flags, url
+from etcd_agent.runtime.etcd.flags import base_flags, url
 from etcd_agent.runtime.member.survey import leads
 from etcd_agent.runtime.names import CLIENT_PORT, PEER_PORT
 from etcd_agent.runtime.tls import authority

@@ -4,6 +4,7 @@ import contextlib
 import math
 import subprocess
 import time
+import uuid
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -15,6 +16,7 @@ from etcd_agent.runtime.etcd.api import pb
 from etcd_agent.runtime.names import CLIENT_PORT
 from etcd_agent.runtime.vault.bucket import Vault
 from etcd_agent.runtime.vault.catalog import Segment, Snapshot
+from etcd_agent.runtime.vault.record import Point, Restore
 from tests.etcd.bed import image
 from tests.etcd.bed.clients import Client, Writers, check
 from tests.etcd.bed.dns import Dns
@@ -185,6 +187,12 @@ class Bed:
             self.aws, name, "--stack", self.stack.name, *arguments, folder=self.folder, **options
         )
 
+    def restore(self, revision):
+        """Makes the request as the command does, without its checks and without waiting."""
+        point = Point(generation=self.record.history[-1].number, revision=revision)
+        request = Restore(id=uuid.uuid4().hex, point=point)
+        self.vault.update(lambda record: record.replace(restore=record.restore or request))
+
     # What must be true.
 
     @property
@@ -221,14 +229,14 @@ class Bed:
         self.until(lambda: any(each.last >= revision for each in self.segments()), "the change log")
         return now
 
-    def verify(self, may_lose=lambda write: False, generations=1):
+    def verify(self, may_lose=lambda write: False, generations=1, unhealthy=()):
         self.settle()
         writes = list(self.writers.writes)
         with self.client() as client:
             lost = check(writes, client.read(b"w/"), self.record.history, may_lose)
         assert len(self.record.history) == generations
         assert not self.gateway.denied, self.gateway.denied[0]
-        assert not [task.address for task in self.scheduler.tasks.values() if task.turned_unhealthy]
+        assert {task for task in self.scheduler.tasks.values() if task.turned_unhealthy} <= set(unhealthy)
         assert not [line for line in self.lines() if "w/" in str(line)], "a key was logged"
         return lost
 

@@ -1,0 +1,49 @@
+"""The flags that etcd gets."""
+
+from pathlib import Path
+
+from etcd_agent.runtime.config import AgentConfig
+from etcd_agent.runtime.etcd import versions
+from etcd_agent.runtime.tls.certificates import MEMBER_NAME, TlsFiles
+
+Flags = dict[str, object]
+
+# etcd holds its Raft log in memory, and cuts it back to 5,000 entries after this many more.
+SNAPSHOT_COUNT = 1000
+
+
+def url(address: str, port: int) -> str:
+    return f"https://{address}:{port}"
+
+
+def base_flags(files: TlsFiles, name: str, data: Path, peer_url: str, *, v2: bool) -> Flags:
+    flags: Flags = {"name": name, "data-dir": data, "initial-advertise-peer-urls": peer_url}
+    for side in ("", "peer-"):
+        flags |= {
+            f"{side}cert-file": files.member,
+            f"{side}key-file": files.key,
+            f"{side}trusted-ca-file": files.ca,
+            f"{side}client-cert-auth": True,
+        }
+    flags |= {"peer-cert-allowed-cn": MEMBER_NAME, "log-level": "warn"}
+    return flags | ({"enable-v2": True} if v2 else {})
+
+
+def serving_flags(config: AgentConfig, address: str, version: str) -> Flags:
+    flags: Flags = {
+        "listen-client-urls": url(address, config.client_port),
+        "advertise-client-urls": url(address, config.client_port),
+        "listen-peer-urls": url(address, config.peer_port),
+        "quota-backend-bytes": config.quota_bytes,
+        "auto-compaction-retention": "1h",
+        "snapshot-count": SNAPSHOT_COUNT,
+    }
+    if versions.parse(version) < (3, 6):
+        return flags | {
+            "experimental-initial-corrupt-check": True,
+            "experimental-compact-hash-check-enabled": True,
+            "experimental-enable-lease-checkpoint": True,
+            "experimental-enable-lease-checkpoint-persist": True,
+        }
+    gates = ("InitialCorruptCheck", "CompactHashCheck", "LeaseCheckpoint", "LeaseCheckpointPersist")
+    return flags | {"feature-gates": ",".join(f"{gate}=true" for gate in gates)}

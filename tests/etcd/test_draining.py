@@ -1,0 +1,88 @@
+"""What a client sees of members that leave and join."""
+
+import contextlib
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import grpc
+import pytest
+
+from etcd_agent.runtime.names import CLIENT_PORT
+from tests.etcd.bed.clients import Client
+
+
+@contextlib.contextmanager
+def hammering(call, threads):
+    """Repeats the call with no retries. Yields a list that gets each result, or each error."""
+    results, done = [], threading.Event()
+
+    def repeat():
+        while not done.wait(0.01):
+            try:
+                results.append(call())
+            except grpc.RpcError as error:
+                results.append(error)
+
+    with ThreadPoolExecutor(threads) as pool:
+        running = [pool.submit(repeat) for _ in range(threads)]
+        try:
+            yield results
+        finally:
+            done.set()
+        for each in running:
+            each.result()
+
+
+def test_writers_that_share_one_connection_lose_nothing_when_its_member_is_replaced(new_bed):
+    bed = new_bed().start(writing=False)
+    leaving, other = bed.followers()
+    # gRPC keeps to the first address for as long as it can, as it does with those of a DNS name.
+    with Client(bed.secret(), f"{leaving.address}:{CLIENT_PORT},{other.address}") as client:
+        first = client.status().header.member_id
+        assert first == bed.status(leaving).header.member_id
+        with hammering(lambda: client.put(b"key", b"value").member_id, threads=4) as results:
+            bed.until(lambda: len(results) > 20, "writes")
+            leaving.terminate()
+            bed.settle()
+    assert set(results) == {first, bed.status(other).header.member_id}
+
+
+@pytest.mark.drill
+def test_a_task_that_leaves_outlasts_dns_and_leadership_moves_once_in_a_deployment(new_bed):
+    bed = new_bed()
+    bed.need_vpc()
+    old = bed.start().tasks
+    bed.until(lambda: bed.dns.addresses() == {task.address for task in old}, "DNS")
+    term = bed.status(bed.leader()).raftTerm
+    bed.begin_deployment()
+
+    def all_ended():
+        with bed.scheduler.lock:
+            running = {task.address for task in bed.scheduler.tasks.values() if task.state == "RUNNING"}
+            assert bed.dns.addresses() <= running
+        return all(task.state == "STOPPED" for task in old)
+
+    bed.until(all_ended, "the old tasks to end")
+    bed.verify()
+    assert bed.status(bed.leader()).raftTerm == term + 1
+    assert any(task.said("DNS still lists") for task in old)
+
+
+@pytest.mark.drill
+def test_survivors_that_dns_lists_take_no_client_until_they_vote_again(new_bed):
+    bed = new_bed()
+    bed.need_vpc()
+    tasks = bed.start(writing=False).tasks
+    bed.until(lambda: len(bed.dns.addresses()) == 3, "DNS")
+    with contextlib.ExitStack() as stack:
+        clients = [stack.enter_context(bed.client(task)) for task in tasks]
+        polled = [stack.enter_context(hammering(client.status, threads=1)) for client in clients]
+        bed.restore(bed.status(bed.leader()).header.revision)
+        bed.until(lambda: len(bed.record.history) == 2, "the restore")
+        bed.settle()
+    statuses = [each for results in polled for each in results if not isinstance(each, grpc.RpcError)]
+    assert len({status.header.cluster_id for status in statuses}) == 2
+    assert not [status for status in statuses if status.isLearner]
+    assert bed.tasks == tasks
+    assert sum(task.said("so it can take clients") for task in tasks) >= 2
+    assert not any(task.turned_unhealthy for task in tasks)
