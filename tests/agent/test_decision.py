@@ -8,6 +8,8 @@ from etcd_agent.runtime.control.decision import (
     CRASH_LIMIT,
     LEADERLESS_CRASH_LIMIT,
     LEAVE_SECONDS,
+    OUTLAST_DNS_SECONDS,
+    SETTLE_SECONDS,
     Action,
     decide,
 )
@@ -32,14 +34,14 @@ def members(voters="abc", learners=""):
     return tuple(Member(ord(address), address, address in learners) for address in voters + learners)
 
 
-def verdicts(gone="", surplus=""):
-    return Verdicts(frozenset(gone), frozenset(surplus))
+def verdicts(gone="", surplus="", unhealthy=""):
+    return Verdicts(gone=frozenset(gone), surplus=frozenset(surplus), unhealthy=frozenset(unhealthy))
 
 
-def seeing(base, answering=None, **changes):
-    return decide(
-        replace(base, answering=frozenset(base.answering if answering is None else answering), **changes)
-    )
+def seeing(base, answering=None, serving=None, **changes):
+    answering = frozenset(base.answering if answering is None else answering)
+    serving = answering if serving is None else frozenset(serving)
+    return decide(replace(base, answering=answering, serving=serving, **changes))
 
 
 FOLLOWER = Observation(
@@ -60,96 +62,279 @@ NEW = replace(FOLLOWER, me="d", disk_generation=None, running=False)
 STRANDED = replace(NEW, leader=None, answering=frozenset(), members=())
 NODE_UPDATE = {"members": members("abcd"), "record": record("abcd"), "answering": "abcd", "keeps_disk": True}
 
+LEFT = replace(NEW, stopping_for=5, in_dns=True)
+RESTORE = Restore(id="r")
+
+# What is seen, then the action as it is logged, and its reason.
 CASES = {
-    "the first task claims an empty vault": (STRANDED, {"record": Record()}, Action.BOOTSTRAP),
-    "an unreadable record is not an absent one": (STRANDED, {"record": None}, Action.WAIT),
-    "silent members are waited for": (STRANDED, {}, Action.WAIT),
-    "so are they when the roster is silent too": (STRANDED, {"verdicts": None}, Action.WAIT),
-    "one unconfirmed member holds up a recovery": (STRANDED, {"verdicts": verdicts("ab")}, Action.WAIT),
+    "the first task claims an empty vault": (
+        STRANDED,
+        {"record": Record()},
+        "found: the cluster has never run",
+    ),
+    "an unreadable record is not an absent one": (
+        STRANDED,
+        {"record": None},
+        "wait: the record cannot be read",
+    ),
+    "silent members are waited for": (
+        STRANDED,
+        {},
+        "wait: no leader to join, and a, b, c may still be running etcd",
+    ),
+    "so are they when the roster is silent too": (
+        STRANDED,
+        {"verdicts": None},
+        "wait: no leader to join, and a, b, c may still be running etcd",
+    ),
+    "and when they are unhealthy": (
+        STRANDED,
+        {"verdicts": verdicts(unhealthy="abc")},
+        "wait: no leader to join, and a, b, c may still be running etcd",
+    ),
+    "one unconfirmed member holds up a recovery": (
+        STRANDED,
+        {"verdicts": verdicts("ab")},
+        "wait: no leader to join, and c may still be running etcd",
+    ),
     "so does one that answers, whatever the roster says": (
         STRANDED,
         {"verdicts": verdicts("abc"), "answering": "c"},
-        Action.WAIT,
+        "wait: no leader to join, and c may still be running etcd",
     ),
     "recovery begins when all are gone or stopped": (
         STRANDED,
         {"verdicts": verdicts("ab"), "record": record(stopped="c")},
-        Action.BOOTSTRAP,
+        "found: every member is gone or has stopped",
     ),
-    "a pause holds it": (STRANDED, {"record": record(stopped="abc", paused=True)}, Action.WAIT),
+    "a pause holds it": (
+        STRANDED,
+        {"record": record(stopped="abc", paused=True)},
+        "wait: every member is gone or has stopped, and recovery is paused",
+    ),
     "a pause does not hold a restore": (
         STRANDED,
-        {"record": record(stopped="abc", paused=True, restore=Restore(id="r"))},
-        Action.BOOTSTRAP,
+        {"record": record(stopped="abc", paused=True, restore=RESTORE)},
+        "found: an operator asked for a restore",
+    ),
+    "a member retires for a restore": (
+        FOLLOWER,
+        {"record": record(restore=RESTORE)},
+        "retire: an operator asked for a restore",
+    ),
+    "but not for the one that began its generation": (
+        FOLLOWER,
+        {"disk_generation": 2, "record": record(restore=RESTORE)},
+        "serve: following",
     ),
     "a joiner whose leader has vanished steps out of the way": (
         STRANDED,
         {"record": record("abcd")},
-        Action.RELEASE,
+        "release: no etcd runs at this address",
     ),
-    "a new task joins a whole cluster": (NEW, {}, Action.JOIN),
-    "it waits until the dead member is removed": (NEW, {"answering": "ab"}, Action.WAIT),
-    "it waits for another learner": (NEW, {"members": members("ab", "c")}, Action.WAIT),
-    "it removes the last holder of its address": (NEW, {"me": "c", "answering": "ab"}, Action.EVICT),
-    "a learner asks for promotion": (FOLLOWER, {"members": members("bc", "a")}, Action.PROMOTE),
-    "the leader keeps a silent member": (LEADER, {"answering": "ab"}, Action.SERVE),
-    "and evicts one that is gone": (LEADER, {"answering": "ab", "verdicts": verdicts("c")}, Action.EVICT),
+    "a task that cannot start gives up": (
+        STRANDED,
+        {"record": None, "cannot_start": "denied"},
+        "refuse: denied",
+    ),
+    "a pod keeps trying": (
+        STRANDED,
+        {"record": None, "cannot_start": "denied", "keeps_disk": True},
+        "wait: the record cannot be read",
+    ),
+    "a task with data never gives up": (
+        ALONE,
+        {"cannot_start": "denied"},
+        "wait: there is no leader, but a quorum may still be alive",
+    ),
+    "a new task joins a whole cluster": (NEW, {}, "join: the cluster has a leader"),
+    "it waits until the dead member is removed": (
+        NEW,
+        {"answering": "ab"},
+        "wait: c must first vote or be removed",
+    ),
+    "it waits for another learner": (
+        NEW,
+        {"members": members("ab", "c")},
+        "wait: c must first vote or be removed",
+    ),
+    "it removes the last holder of its address": (
+        NEW,
+        {"me": "c", "answering": "ab"},
+        "evict: the member at this address has no data any more",
+    ),
+    "a learner asks for promotion": (
+        FOLLOWER,
+        {"members": members("bc", "a"), "client_port_closed": True},
+        "promote: this member is still a learner",
+    ),
+    "then it opens its port, with or without a leader": (
+        ALONE,
+        {"client_port_closed": True},
+        "open_port: this member votes now, so it can take clients",
+    ),
+    "the leader keeps a silent member": (LEADER, {"answering": "ab"}, "serve: leading"),
+    "and evicts one that is gone": (
+        LEADER,
+        {"answering": "ab", "verdicts": verdicts("c")},
+        "evict: c is gone or has stopped",
+    ),
+    "and removes one that is unhealthy too": (
+        LEADER,
+        {"answering": "ab", "verdicts": verdicts(unhealthy="c")},
+        "remove: c is silent and unhealthy",
+    ),
+    "unless it answers": (LEADER, {"verdicts": verdicts(unhealthy="c")}, "serve: leading"),
     "a follower leaves that to the leader": (
         FOLLOWER,
         {"answering": "ab", "verdicts": verdicts("c")},
-        Action.SERVE,
+        "serve: following",
     ),
     "a record of another cluster evicts nobody": (
         LEADER,
         {"answering": "ab", "record": Record()},
-        Action.SERVE,
+        "serve: leading",
     ),
-    "a member serves without the record": (LEADER, {"record": None, "verdicts": None}, Action.SERVE),
-    "a partitioned member waits": (ALONE, {"verdicts": verdicts("b")}, Action.WAIT),
-    "a survivor retires when quorum cannot return": (ALONE, {"verdicts": verdicts("bc")}, Action.RETIRE),
-    "unless paused": (ALONE, {"verdicts": verdicts("bc"), "record": record(paused=True)}, Action.WAIT),
-    "then it saves its disk": (ALONE, {"retired": True, "running": False}, Action.SAVE),
-    "a disk of an ended generation never serves": (ALONE, {"record": record(generation=2)}, Action.DISCARD),
-    "a stopping follower leaves": (FOLLOWER, {"stopping_for": 0}, Action.LEAVE),
-    "a stopping leader hands over first": (LEADER, {"stopping_for": 0}, Action.HAND_OVER),
-    "the last voter saves instead": (LEADER, {"stopping_for": 0, "members": members("a")}, Action.RETIRE),
-    "so does one that ran out of time": (FOLLOWER, {"stopping_for": LEAVE_SECONDS}, Action.RETIRE),
-    "a stopping pod keeps its membership": (FOLLOWER, {"stopping_for": 0, "keeps_disk": True}, Action.EXIT),
-    "a crashed etcd restarts without the record": (ALONE, {"running": False, "record": None}, Action.RESTART),
+    "a member serves without the record": (LEADER, {"record": None, "verdicts": None}, "serve: leading"),
+    "a leader hands over to be defragmented": (
+        LEADER,
+        {"needs_defragmenting": True},
+        "hand_over: the leader needs defragmenting",
+    ),
+    "but not to a member that is busy": (
+        LEADER,
+        {"needs_defragmenting": True, "serving": "a"},
+        "serve: leading",
+    ),
+    "a partitioned member waits": (
+        ALONE,
+        {"verdicts": verdicts("b")},
+        "wait: there is no leader, but a quorum may still be alive",
+    ),
+    "a survivor retires when quorum cannot return": (
+        ALONE,
+        {"verdicts": verdicts("bc")},
+        "retire: quorum is lost for good",
+    ),
+    "unless paused": (
+        ALONE,
+        {"verdicts": verdicts("bc"), "record": record(paused=True)},
+        "wait: quorum is lost, and recovery is paused",
+    ),
+    "then it saves its disk": (
+        ALONE,
+        {"retired": True, "running": False},
+        "save: the next generation needs this disk's data",
+    ),
+    "a disk of an ended generation never serves": (
+        ALONE,
+        {"record": record(generation=2)},
+        "discard: a later generation has begun",
+    ),
+    "a stopping follower leaves": (FOLLOWER, {"stopping_for": 0}, "leave: told to stop"),
+    "but keeps its clients while etcd would refuse that": (
+        FOLLOWER,
+        {"stopping_for": 0, "answering": "ab"},
+        "wait: told to stop, but the others would have no quorum",
+    ),
+    "a stopping leader lets stopping followers show themselves": (
+        LEADER,
+        {"stopping_for": 0},
+        "wait: told to stop, but must lead a little longer",
+    ),
+    "then hands over": (LEADER, {"stopping_for": SETTLE_SECONDS}, "hand_over: told to stop"),
+    "never to one that drains": (
+        LEADER,
+        {"stopping_for": SETTLE_SECONDS, "serving": "a"},
+        "wait: told to stop, but must lead a little longer",
+    ),
+    "the last voter saves instead": (
+        LEADER,
+        {"stopping_for": 0, "members": members("a")},
+        "retire: told to stop as the last voter",
+    ),
+    "so does one that ran out of time": (
+        FOLLOWER,
+        {"stopping_for": LEAVE_SECONDS},
+        "retire: told to stop, and cannot leave",
+    ),
+    "one whose etcd is down still leaves": (
+        FOLLOWER,
+        {"stopping_for": 9, "running": False},
+        "leave: told to stop while etcd is down",
+    ),
+    "or starts it, if the others need its vote": (
+        ALONE,
+        {"stopping_for": 9, "running": False},
+        "restart: etcd is not running",
+    ),
+    "having left, it tells the record": (
+        LEFT,
+        {"record": record("abcd")},
+        "release: no etcd runs at this address",
+    ),
+    "and outlasts DNS": (LEFT, {}, "wait: told to stop, but DNS still lists this address"),
+    "and no more": (LEFT, {"in_dns": False}, "exit: told to stop"),
+    "within the stop timeout": (LEFT, {"stopping_for": OUTLAST_DNS_SECONDS}, "exit: told to stop"),
+    "and only if clients have somewhere else to go": (LEFT, {"answering": ""}, "exit: told to stop"),
+    "a stopping pod keeps its membership": (
+        FOLLOWER,
+        {"stopping_for": 0, "keeps_disk": True},
+        "exit: told to stop; the disk stays for the next pod",
+    ),
+    "a crashed etcd restarts without the record": (
+        ALONE,
+        {"running": False, "record": None},
+        "restart: etcd is not running",
+    ),
+    "so does one that hangs": (ALONE, {"hung": True, "record": None}, "restart: etcd hangs"),
     "a disk that keeps failing is given up": (
         FOLLOWER,
         {"running": False, "crashes": CRASH_LIMIT},
-        Action.DISCARD,
+        "discard: etcd keeps failing on this disk, and the others have quorum",
     ),
-    "but not while the others need it": (ALONE, {"running": False, "crashes": CRASH_LIMIT}, Action.RESTART),
+    "but not while the others need it": (
+        ALONE,
+        {"running": False, "crashes": CRASH_LIMIT},
+        "restart: etcd is not running",
+    ),
     "in the end it is saved, so that the others can recover": (
         ALONE,
         {"running": False, "crashes": LEADERLESS_CRASH_LIMIT},
-        Action.RETIRE,
+        "retire: etcd keeps failing on this disk, and there is no leader",
     ),
-    "a surplus node stands by": (NEW, {"verdicts": verdicts(surplus="d")}, Action.STAND_BY),
+    "a surplus node stands by": (
+        NEW,
+        {"verdicts": verdicts(surplus="d")},
+        "stand_by: every seat belongs to another node",
+    ),
     "a cordoned voter stays until it is replaced": (
         FOLLOWER,
         {"verdicts": verdicts(surplus="a")},
-        Action.SERVE,
+        "serve: following",
     ),
-    "then it leaves": (FOLLOWER, NODE_UPDATE | {"verdicts": verdicts(surplus="abc")}, Action.LEAVE),
+    "then it leaves": (
+        FOLLOWER,
+        NODE_UPDATE | {"verdicts": verdicts(surplus="abc")},
+        "leave: another node has taken this one's seat",
+    ),
     "and the next waits its turn": (
         FOLLOWER,
         NODE_UPDATE | {"me": "c", "verdicts": verdicts(surplus="abc")},
-        Action.SERVE,
+        "serve: following",
     ),
 }
 
 
-@pytest.mark.parametrize(("base", "changes", "action"), CASES.values(), ids=CASES)
-def test_decision(base, changes, action):
-    assert seeing(base, **changes).action is action
+@pytest.mark.parametrize(("base", "changes", "expected"), CASES.values(), ids=CASES)
+def test_decision(base, changes, expected):
+    decision = seeing(base, **changes)
+    assert f"{decision.action}: {decision.reason}" == expected
 
 
 def test_leadership_goes_to_the_newest_voter_with_a_seat():
-    assert seeing(LEADER, stopping_for=0).target == "c"
-    assert seeing(LEADER, stopping_for=0, verdicts=verdicts(surplus="c")).target == "b"
+    assert seeing(LEADER, stopping_for=SETTLE_SECONDS).target == "c"
+    assert seeing(LEADER, stopping_for=SETTLE_SECONDS, verdicts=verdicts(surplus="c")).target == "b"
 
 
 @pytest.mark.parametrize(
@@ -169,4 +354,6 @@ def test_versions_roll_one_minor_at_a_time_and_never_back(cluster, mine, reason)
 
 
 def test_an_older_etcd_does_not_recover_a_newer_cluster():
-    assert seeing(STRANDED, record=record(stopped="abc", version="3.6.14")).action is Action.REFUSE
+    decision = seeing(STRANDED, record=record(stopped="abc", version="3.6.14"))
+    assert decision.action is Action.REFUSE
+    assert decision.reason.endswith("set etcd.version to 3.6.14 or later")

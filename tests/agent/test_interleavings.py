@@ -1,40 +1,38 @@
-"""Guarantees 1 and 2 under random starts, stops, crashes, partitions, lost replies and stale observations."""
+"""Guarantees 1 and 2, and healing, under the random events of `World`, on ECS and on Kubernetes."""
 
 import random
+from collections import Counter
 from dataclasses import replace
 
 import pytest
 
-from etcd_agent.runtime.control.decision import decide
+from etcd_agent.runtime.control.decision import Action, decide
 from etcd_agent.runtime.roster.interface import Verdicts
 from tests.agent.world import World
 
 
 def weather(decide, seed):
-    world = World(decide, random.Random(seed), size=(1, 3, 3, 5)[seed % 4])
+    world = World(decide, random.Random(seed), size=(1, 3, 3, 5, 3)[seed % 5], nodes=seed % 5 == 4)
     for _ in range(2500):
         world.step()
     return world
-
-
-def whole(world):
-    tasks = world.alive()
-    raft = tasks and tasks[0].raft
-    return raft and raft.leader and raft.learners == dict.fromkeys((task.address for task in tasks), False)
 
 
 @pytest.mark.parametrize(
     "seeds", [range(100), pytest.param(range(100, 1500), marks=pytest.mark.drill)], ids=str
 )
 def test_there_is_never_a_second_or_an_empty_cluster_and_it_heals_in_the_end(seeds):
-    recoveries = 0
+    begun, actions = Counter(), set()
     for seed in seeds:
         print("seed", seed)
         world = weather(decide, seed)
         world.calm()
-        assert any(world.step() or whole(world) for _ in range(3000))
-        recoveries += len(world.records[-1].history) - 1
-    assert recoveries > len(seeds), "the storms are too mild to prove much"
+        assert any(world.step() or world.whole() for _ in range(3000))
+        begun.update(each.reason for each in world.records[-1].history)
+        actions |= world.actions
+    assert begun["recovery"] > len(seeds) / 2, "the storms are too mild to prove much"
+    assert begun["restore"] > len(seeds) / 10
+    assert actions == set(Action) - {Action.REFUSE}
 
 
 def takes_silence_for_death(seen):
@@ -46,3 +44,13 @@ def test_the_model_catches_an_agent_that_takes_silence_for_death():
     with pytest.raises(AssertionError, match=r"running in generations|evicted while it ran|started empty"):
         for seed in range(100):
             weather(takes_silence_for_death, seed)
+
+
+def ignores_the_pause(seen):
+    return decide(replace(seen, record=seen.record and seen.record.replace(paused=False)))
+
+
+def test_and_one_that_ignores_the_pause():
+    with pytest.raises(AssertionError, match="recovered while paused"):
+        for seed in range(100):
+            weather(ignores_the_pause, seed)

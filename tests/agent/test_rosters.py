@@ -22,12 +22,16 @@ from etcd_agent.runtime.vault.record import Entry
     ],
 )
 def test_a_task_is_gone_once_it_has_stopped_or_is_too_old_to_be_new_to_ecs(state, age, gone):
-    reply = {"tasks": [{"taskArn": "arn", "lastStatus": state}], "failures": []}
+    reply = {"tasks": [{"taskArn": "arn:task/cluster/id", "lastStatus": state}], "failures": []}
     if state == "MISSING":
-        reply = {"tasks": [], "failures": [{"arn": "arn", "reason": state}]}
+        reply = {"tasks": [], "failures": [{"arn": "arn:task/id", "reason": state}]}
     ecs = SimpleNamespace(describe_tasks=lambda **_: reply)
     roster = EcsRoster(SimpleNamespace(client=lambda *_, **__: ecs))
-    members = {"a": Entry(name="a", ref="arn", zone="", version="3.5.33", entered_at=time.time() - age)}
+    members = {
+        "a": Entry(
+            name="a", ref="arn:task/cluster/id", zone="", version="3.5.33", entered_at=time.time() - age
+        )
+    }
     assert bool(roster.judge(members, {"a"}).gone) == gone
     assert not roster.judge(members, set()).gone
 

@@ -1,4 +1,4 @@
-"""A model of tasks, Raft clusters and the record, in which the real decision function runs.
+"""A model of tasks or nodes, Raft clusters and the record, in which the real decision function runs.
 
 An agent is a generator that yields wherever the real one could be paused or killed. Each part of an
 observation is gathered at a different moment, and the record and the roster may be stale or unknown.
@@ -10,7 +10,8 @@ from etcd_agent.runtime.control.decision import Action
 from etcd_agent.runtime.etcd.client import Member
 from etcd_agent.runtime.member.observation import Observation
 from etcd_agent.runtime.roster.interface import Verdicts
-from etcd_agent.runtime.vault.record import Entry, Generation, Record
+from etcd_agent.runtime.roster.kubernetes import Node, seats
+from etcd_agent.runtime.vault.record import Entry, Generation, Record, Restore
 
 
 @dataclass(eq=False)
@@ -30,49 +31,100 @@ class Task:
     raft: Raft | None = None
     view: tuple = ()
     running: bool = False
+    hung: bool = False
+    port_closed: bool = False
+    bad_disk: bool = False
+    crashes: int = 0
     retired: bool = False
     stopping_for: float | None = None
     cut_off: bool = False
+    cordoned: bool = False
     dead: bool = False
     steps: object = field(default=None, repr=False)
 
+    @property
+    def working(self):
+        return self.running and not self.hung
+
+    def stop(self):
+        self.running = self.hung = False
+
+    def discard(self):
+        self.stop()
+        self.raft, self.view, self.crashes = None, (), 0
+        self.retired = self.bad_disk = self.port_closed = False
+
 
 class World:
-    def __init__(self, decide, random, size):
-        self.decide, self.random, self.size = decide, random, size
+    def __init__(self, decide, random, size, nodes):
+        """With `nodes`, the roster is Kubernetes: a stopped pod comes back, and some nodes are surplus."""
+        self.decide, self.random, self.size, self.nodes = decide, random, size, nodes
         self.records = [Record()]
         self.tasks = {}
         self.stormy = True
         self.started_empty = 0
+        self.actions = set()
 
     def alive(self):
         return [task for task in self.tasks.values() if not task.dead]
 
     def step(self):
         random, alive = self.random, self.alive()
-        if len(alive) < self.size + (self.stormy and random.random() < 0.01):
+        spare = self.stormy and random.random() < 0.01 and not (self.nodes and len(alive) > self.size + 1)
+        if sum(not task.cordoned for task in alive) < self.size + spare:
             task = Task(f"t{len(self.tasks):03}")
             task.steps = self._agent(task)
             self.tasks[task.address] = task
             return
-        task, roll = random.choice(alive), random.random() if self.stormy else 1
-        if roll < 0.004:
-            task.dead, task.running = True, False
-        elif roll < 0.007:
-            task.stopping_for = 0
-        elif roll < 0.012:
-            task.cut_off = not task.cut_off
-        elif roll < 0.014:
-            task.running = False
+        task = random.choice(alive)
+        if self._chance(0.02):
+            self._disturb(task)
         else:
             next(task.steps, None)
         self._elect()
         self._check()
 
+    def _disturb(self, task):
+        record = self.records[-1]
+        weights = {"kill": 8, "stop": 6, "cut": 10, "crash": 4, "hang": 3, "rot": 2, "pause": 2, "restore": 1}
+        weights["cordon"] = 4 * self.nodes
+        match self.random.choices(list(weights), weights.values())[0]:
+            case "kill":
+                task.dead = True
+                task.stop()
+            case "stop":
+                task.stopping_for = task.stopping_for or 0
+            case "cut":
+                task.cut_off = not task.cut_off
+            case "crash":
+                task.stop()
+            case "hang":
+                task.hung = task.running
+            case "rot":
+                task.bad_disk = task.raft is not None
+                task.stop()
+            case "cordon":
+                task.cordoned = True
+            case "pause" if record.history:
+                self._write(record, record.replace(paused=not record.paused))
+            case "restore" if record.history and not record.restore:
+                self._write(record, record.replace(restore=Restore(id=str(record.serial))))
+
     def calm(self):
         self.stormy = False
+        self._write(self.records[-1], self.records[-1].replace(paused=False))
         for task in self.tasks.values():
             task.cut_off = False
+
+    def whole(self):
+        """Whether exactly those that should vote do, in one cluster with a leader."""
+        tasks = [task for task in self.alive() if task.address not in self._surplus(self.records[-1])]
+        raft = tasks and tasks[0].raft
+        serving = (
+            all(task.working and not task.port_closed for task in tasks) and not self.records[-1].restore
+        )
+        voters = dict.fromkeys((task.address for task in tasks), False)
+        return raft and raft.leader and raft.learners == voters and serving
 
     def _check(self):
         generations = {task.raft.generation for task in self.tasks.values() if task.running}
@@ -80,11 +132,13 @@ class World:
         assert self.started_empty <= 1, "a cluster that had run started empty"
 
     def _elect(self):
-        for raft in {task.raft for task in self.alive() if task.raft}:
-            connected = [t for t in self.alive() if t.raft is raft and t.running and not t.cut_off]
+        for raft in sorted(
+            {task.raft for task in self.alive() if task.raft}, key=lambda each: each.generation
+        ):
+            connected = [t for t in self.alive() if t.raft is raft and t.working and not t.cut_off]
             voters = [address for address, learner in raft.learners.items() if not learner]
             able = [task.address for task in connected if task.address in voters]
-            if len(voters) == 1 and self.tasks[voters[0]].running and self.tasks[voters[0]].raft is raft:
+            if len(voters) == 1 and self.tasks[voters[0]].working and self.tasks[voters[0]].raft is raft:
                 able = voters
             if 2 * len(able) <= len(voters):
                 raft.leader = None
@@ -98,34 +152,57 @@ class World:
         return self.stormy and self.random.random() < probability
 
     def _reaches(self, task, other):
-        return other.running and (task is other or not (task.cut_off or other.cut_off))
+        return other.working and (task is other or not (task.cut_off or other.cut_off))
+
+    def _surplus(self, record):
+        if not self.nodes:
+            return frozenset()
+        nodes = [Node(at := t.address, at, at, "", at, t.cordoned, ready=True) for t in self.alive()]
+        holders = {address for address, entry in record.members.items() if not entry.stopped}
+        return frozenset(self.tasks) - {node.address for node in seats(nodes, holders, self.size)}
 
     def _agent(self, task):
+        last = Record()
         while not task.dead:
             record = self.random.choice(self.records[-4:]) if self._chance(0.15) else self.records[-1]
             record = None if self._chance(0.05) else record
+            last = record or last
             yield
-            known = {task.address, *(record.members if record else ()), *(each.address for each in task.view)}
+            known = {task.address, *last.members, *(each.address for each in task.view)}
             peers = [self.tasks[address] for address in sorted(known)]
             answering = [peer for peer in peers if self._reaches(task, peer) and not self._chance(0.05)]
-            leader = next((peer for peer in answering if peer.raft.leader == peer.address), None)
+            serving = [peer for peer in answering if not peer.port_closed]
+            leader = next((peer for peer in serving if peer.raft.leader == peer.address), None)
             view = leader.raft.members() if leader else task.view if task in answering else ()
+            if task in serving and task.raft.leader and task.raft.learners.get(task.address) is False:
+                task.crashes = 0
             yield
-            gone = frozenset(each.address for each in peers if each.dead and not self._chance(0.3))
+            verdicts = Verdicts(
+                gone=frozenset(each.address for each in peers if each.dead and not self._chance(0.3)),
+                # ECS may call any task unhealthy.
+                unhealthy=frozenset(each.address for each in peers if not self.nodes and self._chance(0.05)),
+                surplus=self._surplus(last),
+            )
             seen = Observation(
                 me=task.address,
                 version="3.5.33",
                 wanted=self.size,
+                keeps_disk=self.nodes,
                 stopping_for=task.stopping_for,
+                in_dns=not self.nodes and self._chance(0.3),
                 disk_generation=task.raft and task.raft.generation,
                 retired=task.retired,
                 running=task.running,
+                hung=task.hung,
+                client_port_closed=task.port_closed,
+                crashes=task.crashes,
                 answering=frozenset(peer.address for peer in answering),
+                serving=frozenset(peer.address for peer in serving),
                 leader=leader and leader.address,
                 leading_for=60,
                 members=view,
                 record=record,
-                verdicts=None if self._chance(0.1) else Verdicts(gone),
+                verdicts=None if self._chance(0.1) else verdicts,
             )
             yield
             yield from self._act(task, self.decide(seen), seen, leader)
@@ -139,9 +216,23 @@ class World:
         self.records.append(record.replace(serial=read.serial + 1))
         return not self._chance(0.1)
 
+    def _bootstrap(self, task, claimed):
+        reason = "restore" if claimed.restore else "recovery" if claimed.history else "first start"
+        assert not (reason == "recovery" and claimed.paused), "it recovered while paused"
+        yield
+        begun = Generation(number=claimed.generation, began_at=0, start=1, reason=reason)
+        self.started_empty += not claimed.history
+        now = self.records[-1]
+        restore = None if claimed.restore else now.restore
+        if self._write(now, now.replace(history=(*claimed.history, begun), restore=restore)):
+            yield
+            task.raft, task.running = Raft(begun.number, {task.address: False}), True
+            task.view = task.raft.members()
+
     def _act(self, task, decision, seen, leader):
         me, record = task.address, seen.record
         entry = Entry(name=me, ref=me, zone="", version="3.5.33", entered_at=len(self.records))
+        self.actions.add(decision.action)
 
         def led():
             return leader and self._reaches(task, leader) and leader.raft.leader and leader.raft
@@ -154,41 +245,50 @@ class World:
 
         match decision.action:
             case Action.BOOTSTRAP if self._write(record, record.with_next_generation(me, entry)):
-                yield
-                begun = Generation(number=record.generation + 1, began_at=0, start=1, reason="")
-                self.started_empty += not record.history
-                if self._write(self.records[-1], self.records[-1].replace(history=(*record.history, begun))):
-                    yield
-                    task.raft, task.running = Raft(begun.number, {me: False}), True
-                    task.view = task.raft.members()
+                yield from self._bootstrap(task, self.records[-1])
             case Action.JOIN if self._write(record, record.with_member(me, entry)):
                 yield
                 if (raft := led()) and not any(raft.learners.values()):
                     raft.learners[me] = True
                     yield
                     task.raft, task.running, task.view = raft, True, raft.members()
-            case Action.PROMOTE if (raft := led()) and me in raft.learners and task.running:
+                    task.port_closed = seen.in_dns
+            case Action.PROMOTE if (raft := led()) and me in raft.learners and task.working:
                 raft.learners[me] = False
             case Action.EVICT if self._write(record, record.without_member(decision.target)):
                 target = self.tasks[decision.target]
                 assert not target.running, f"{decision.target} was evicted while it ran"
                 yield
                 remove(decision.target)
+            case Action.REMOVE:
+                remove(decision.target)
             case Action.RELEASE:
                 self._write(record, record.with_stopped(me))
-            case Action.RESTART:
-                task.running = True
+            case Action.RESTART | Action.OPEN_PORT:
+                task.stop()
+                yield
+                task.running = not task.bad_disk
+                task.crashes += decision.action is Action.RESTART
+                task.port_closed &= decision.action is Action.RESTART
             case Action.HAND_OVER if task.raft.leader == me:
                 task.raft.leader = decision.target
-            case Action.LEAVE if remove(me):
+            case Action.LEAVE:
+                task.port_closed = True
                 yield
-                task.raft, task.running, task.view = None, False, ()
+                removed = remove(me)
+                yield
+                task.stop()
+                task.port_closed = seen.client_port_closed
+                if removed:
+                    task.discard()
             case Action.DISCARD:
-                task.raft, task.running, task.retired, task.view = None, False, False, ()
+                task.discard()
             case Action.RETIRE:
-                task.retired, task.running = True, False
+                task.retired = True
+                task.stop()
             case Action.SAVE if self._write(self.records[-1], self.records[-1].with_stopped(me)):
                 yield
-                task.raft, task.retired, task.view = None, False, ()
+                task.discard()
             case Action.EXIT:
-                task.dead, task.running = True, False
+                task.stop()
+                task.dead, task.stopping_for, task.crashes = not self.nodes, None, 0
