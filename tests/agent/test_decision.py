@@ -216,6 +216,11 @@ CASES = {
         {"verdicts": verdicts("bc")},
         "retire: quorum is lost for good",
     ),
+    "but not a learner that knows no members yet": (
+        ALONE,
+        {"members": ()},
+        "wait: there is no leader, but a quorum may still be alive",
+    ),
     "unless paused": (
         ALONE,
         {"verdicts": verdicts("bc"), "record": record(paused=True)},

@@ -42,7 +42,6 @@ class Actions:
             case Action.PROMOTE:
                 membership.promote(local, seen)
             case Action.OPEN_PORT:
-                local.stop()
                 local.client_port_closed = False
                 local.start()
             case Action.RESTART:

@@ -213,7 +213,7 @@ def _may_leave(seen: Observation) -> bool:
 
 def _quorum_lost(seen: Observation) -> bool:
     possible = [address for address in seen.voters if not seen.dead(address)]
-    return seen.me in seen.answering and 2 * len(possible) <= len(seen.voters)
+    return bool(seen.voters) and seen.me in seen.answering and 2 * len(possible) <= len(seen.voters)
 
 
 def _successor(seen: Observation) -> str | None:

@@ -103,10 +103,13 @@ class Etcd:
                 file.write(part.blob)
 
     def members(self, timeout: float = STATUS_TIMEOUT_SECONDS) -> tuple[Member, ...]:
-        """From the peer port, which also answers on a learner, without quorum, and during defragmentation."""
+        """From the peer port, which also answers on a learner, without quorum, and during defragmentation.
+
+        Empty while a new member has applied nothing.
+        """
         return tuple(
             Member(item["id"], str(urlsplit(item["peerURLs"][0]).hostname), item.get("isLearner", False))
-            for item in self._peer_http.request("GET", "/members", timeout=timeout).json()
+            for item in self._peer_http.request("GET", "/members", timeout=timeout).json() or ()
         )
 
     @cached_property
