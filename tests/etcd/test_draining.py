@@ -35,16 +35,16 @@ def hammering(call, threads):
 
 def test_writers_that_share_one_connection_lose_nothing_when_its_member_is_replaced(new_bed):
     bed = new_bed().start(writing=False)
-    leaving, other = bed.followers()
-    # gRPC keeps to the first address for as long as it can, as it does with those of a DNS name.
-    with Client(bed.secret(), f"{leaving.address}:{CLIENT_PORT},{other.address}") as client:
-        first = client.status().header.member_id
-        assert first == bed.status(leaving).header.member_id
+    followers = {bed.status(task).header.member_id: task for task in bed.followers()}
+    # gRPC keeps to one of the addresses for as long as it can, as it does with those of a DNS name.
+    addresses = f":{CLIENT_PORT},".join(task.address for task in followers.values())
+    with Client(bed.secret(), addresses, name="members.etcd.local") as client:
+        leaving = followers[client.status().header.member_id]
         with hammering(lambda: client.put(b"key", b"value").member_id, threads=4) as results:
             bed.until(lambda: len(results) > 20, "writes")
             leaving.terminate()
             bed.settle()
-    assert set(results) == {first, bed.status(other).header.member_id}
+    assert set(results) == set(followers)
 
 
 @pytest.mark.drill

@@ -20,10 +20,11 @@ OPTIONS = [
 
 
 class Client:
-    def __init__(self, secret, address, port=CLIENT_PORT):
+    def __init__(self, secret, address, port=CLIENT_PORT, name=None):
+        options = [*OPTIONS, ("grpc.ssl_target_name_override", name)] if name else OPTIONS
         pems = (secret[part].encode() if part in secret else None for part in ("ca", "key", "cert"))
         self.channel = grpc.secure_channel(
-            f"ipv4:{address}:{port}", grpc.ssl_channel_credentials(*pems), OPTIONS
+            f"ipv4:{address}:{port}", grpc.ssl_channel_credentials(*pems), options
         )
         self.kv, self.leases = stubs.KVStub(self.channel), stubs.LeaseStub(self.channel)
         self.watch, self.maintenance = stubs.WatchStub(self.channel), stubs.MaintenanceStub(self.channel)
@@ -108,15 +109,14 @@ class Writers:
 
 
 def discarded(history, write):
-    """Whether the record reports that the write's generation ended without it."""
-    ended = [each for each in history if each.start <= write.revision]
-    if len(ended) == len(history):
-        return False
-    following = history[len(ended)]
-    if following.reason == "restore":
-        return True
-    kept = following.continues
-    return following.lossy and (kept.generation, kept.revision) < (ended[-1].number, write.revision)
+    """Whether the record reports that a later generation began without the write."""
+    number = max(each.number for each in history if each.start <= write.revision)
+    return any(
+        each.reason == "restore"
+        or (each.lossy and (each.continues.generation, each.continues.revision) < (number, write.revision))
+        for each in history
+        if each.number > number
+    )
 
 
 def check(writes, stored, history, may_lose=lambda write: False):

@@ -187,9 +187,9 @@ class Bed:
             self.aws, name, "--stack", self.stack.name, *arguments, folder=self.folder, **options
         )
 
-    def restore(self, revision):
+    def restore(self, revision, generation=1):
         """Makes the request as the command does, without its checks and without waiting."""
-        point = Point(generation=self.record.history[-1].number, revision=revision)
+        point = Point(generation=generation, revision=revision)
         request = Restore(id=uuid.uuid4().hex, point=point)
         self.vault.update(lambda record: record.replace(restore=record.restore or request))
 
@@ -234,7 +234,7 @@ class Bed:
         writes = list(self.writers.writes)
         with self.client() as client:
             lost = check(writes, client.read(b"w/"), self.record.history, may_lose)
-        assert len(self.record.history) == generations
+        assert generations in (None, len(self.record.history))
         assert not self.gateway.denied, self.gateway.denied[0]
         assert {task for task in self.scheduler.tasks.values() if task.turned_unhealthy} <= set(unhealthy)
         assert not [line for line in self.lines() if "w/" in str(line)], "a key was logged"

@@ -1,0 +1,130 @@
+"""Overlapping faults, chosen by a seed. The timing of real processes is not repeatable."""
+
+import contextlib
+import os
+import signal
+import time
+from collections import Counter
+
+from etcd_agent.runtime.vault.catalog import Segment
+
+# The steps in which an agent has something half done.
+DELICATE = {"join", "promote", "open_port", "hand_over", "leave", "retire", "save", "found"}
+AWS_FAULTS = ["failing", "throttling", "hanging", "stale", "losing replies"]
+# These may cost no acknowledged write, however they overlap.
+GENTLE = {
+    "stop": 4,
+    "crash": 4,
+    "hang": 3,
+    "freeze": 3,
+    "partition": 4,
+    "aws": 5,
+    "resize": 1,
+    "stop_all": 0.5,
+}
+HARSH = GENTLE | {"kill": 5, "kill_most": 1, "kill_all": 0.5, "restore": 1}
+
+
+class Nemesis:
+    def __init__(self, bed, random):
+        self._bed, self._random = bed, random
+        self._cures = []
+        self.struck, self.aimed = Counter(), Counter()
+        self.frozen = set()
+
+    def storm(self, faults, weights):
+        """Cures every fault before it returns."""
+        for _ in range(faults):
+            (fault,) = self._random.choices(list(weights), weights.values())
+            pause, aiming, roll = (
+                self._random.uniform(0, 2),
+                self._random.random() < 0.5,
+                self._random.random(),
+            )
+            self._seconds = self._random.choice([1, 3, 6, 12, 25])
+            task, step = self._target(pause + 2 * aiming, aiming, roll)
+            print(time.strftime("%T", time.gmtime()), fault, task.address, step or "", flush=True)
+            with self._bed.scheduler.lock:
+                getattr(self, f"_{fault}")(task, roll)
+            self.struck[fault] += 1
+            self.aimed.update([step] if step else [])
+        self._cure(until=float("inf"))
+
+    def _target(self, seconds, aiming, roll):
+        """Waits that long, or when aiming until a task begins a delicate step."""
+        deadline, before = time.monotonic() + seconds, {t: len(t.lines("decision")) for t in self._running()}
+
+        def found():
+            self._cure(until=time.monotonic())
+            tasks = self._running()
+            for task in tasks if aiming else ():
+                for line in task.lines("decision")[before.get(task, 0) :][-1:]:
+                    if line["action"] in DELICATE:
+                        return task, line["action"]
+            return tasks and time.monotonic() > deadline and (tasks[int(roll * len(tasks))], None)
+
+        return self._bed.until(found, "a task to strike")
+
+    def _running(self):
+        return [task for task in list(self._bed.scheduler.tasks.values()) if task.state == "RUNNING"]
+
+    def _later(self, cure):
+        self._cures.append((time.monotonic() + self._seconds, cure))
+
+    def _cure(self, until):
+        for due in [each for each in self._cures if each[0] <= until]:
+            self._cures.remove(due)
+            with self._bed.scheduler.lock:
+                due[1]()
+
+    def _stop(self, task, _):
+        if task.wanted:
+            task.terminate()
+
+    def _stop_all(self, _, roll):
+        for task in self._running():
+            self._stop(task, roll)
+
+    def _kill(self, task, _):
+        task.kill()
+
+    def _kill_most(self, task, _):
+        self._bed.kill(*(other for other in self._running() if other is not task))
+
+    def _kill_all(self, *_):
+        self._bed.kill(*self._running())
+
+    def _crash(self, task, _):
+        _signal_etcd(task, signal.SIGKILL)
+
+    def _hang(self, task, _):
+        """Only its agent cures this."""
+        _signal_etcd(task, signal.SIGSTOP)
+
+    def _freeze(self, task, _):
+        self.frozen.add(task)
+        task.signal(signal.SIGSTOP)
+        self._later(lambda: task.signal(signal.SIGCONT))
+
+    def _partition(self, task, _):
+        self._bed.network.cut_off(task.address)
+        self._later(lambda: self._bed.network.heal(task.address))
+
+    def _aws(self, *_):
+        service, faults = self._random.choice(["s3", "s3", "ecs", "kms"]), self._bed.gateway.faults
+        faults[service] = self._random.choice(AWS_FAULTS)
+        self._later(lambda: faults.pop(service, None))
+
+    def _resize(self, *_):
+        self._bed.begin_deployment(members=self._random.choice([3, 3, 5]))
+
+    def _restore(self, *_):
+        last = self._bed.record.history[-1]
+        shipped = (segment.last for segment in Segment.listed(self._bed.vault, last.number))
+        self._bed.restore(max(shipped, default=last.start), last.number)
+
+
+def _signal_etcd(task, number):
+    if pid := task.etcd_pid():
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(pid, number)

@@ -1,0 +1,40 @@
+"""Storms of faults on real processes. After each, the cluster must heal and keep its promises."""
+
+import os
+import random
+from collections import Counter
+
+import pytest
+
+from tests.etcd.bed.nemesis import GENTLE, HARSH, Nemesis
+
+STORM_FAULTS = 20
+
+
+@pytest.mark.soak
+def test_soak(new_bed):
+    seed = int(os.environ.get("SOAK_SEED") or random.randrange(10**6))
+    faults = int(os.environ.get("SOAK_FAULTS") or 3 * STORM_FAULTS)
+    bed = new_bed(environment={"AGENT_SNAPSHOT_SECONDS": "30"})
+    bed.need_vpc()
+    print(f"\nSOAK_SEED={seed}, with logs in {bed.folder}")
+    bed.start(writing=False).start_writing(pause=0.2)
+    nemesis = Nemesis(bed, random.Random(seed))
+    try:
+        for number, done in enumerate(range(0, faults, STORM_FAULTS)):
+            bed.more_writes()
+            harsh, shipped = number % 3 != 1, bed.shipped()
+            nemesis.storm(min(STORM_FAULTS, faults - done), HARSH if harsh else GENTLE)
+            bed.until(lambda: not bed.record.restore, "the restore to end")
+            lost = bed.verify(
+                may_lose=lambda write, harsh=harsh, shipped=shipped: harsh and write.acknowledged > shipped,
+                generations=None,
+                unhealthy=nemesis.frozen,
+            )
+            bed.writers.forget(lost)
+            print(f"healed after {nemesis.struck.total()} faults, {len(lost)} writes lost as reported")
+    except BaseException as error:
+        error.add_note(f"SOAK_SEED={seed}, with logs in {bed.folder}")
+        raise
+    generations = Counter(each.reason for each in bed.record.history)
+    print(f"faults {dict(nemesis.struck)}\naimed at {dict(nemesis.aimed)}\ngenerations {dict(generations)}")

@@ -1,0 +1,30 @@
+"""Live upgrades through the releases whose folders ETCD_UPGRADE_BINS lists, oldest first."""
+
+import os
+import subprocess
+
+import pytest
+
+from etcd_agent.runtime.etcd.flags import RAFT_LOG_ENTRIES
+
+pytestmark = pytest.mark.upgrade
+
+
+@pytest.mark.parametrize(
+    "writes_before", [0, 2 * RAFT_LOG_ENTRIES], ids=["straight after a first start", "later"]
+)
+def test_each_minor_version_takes_over_under_load_and_recovers_the_backups(new_bed, writes_before):
+    folders = os.environ.get("ETCD_UPGRADE_BINS", "").split(os.pathsep)
+    assert len(folders) > 1, "set ETCD_UPGRADE_BINS to the folders of two or more releases"
+    bed = new_bed(etcd_bin=folders[0]).start(writing=False)
+    # Slowly in the first case, so that the first entries stay in the Raft log.
+    bed.start_writing(pause=0 if writes_before else 0.2)
+    bed.until(lambda: len(bed.writers.writes) > writes_before, "writes", timeout=600)
+    for folder in folders[1:]:
+        bed.deploy(etcd_bin=folder).verify()
+        version = subprocess.check_output([f"{folder}/etcd", "--version"], text=True).split()[2]
+        assert {bed.status(task).version for task in bed.tasks} == {version}
+
+    shipped = bed.shipped()
+    bed.kill(*bed.tasks)
+    bed.verify(may_lose=lambda write: write.acknowledged > shipped, generations=2)
