@@ -4,16 +4,22 @@ PYTHON ?= python3
 WORKERS ?= 3
 
 BIN := .venv/bin
+APP := .venv/.app-installed
 PACKAGES := .venv/.installed
 TOOLS := $(patsubst tests/tools/%.sh,.tools/%.installed,$(wildcard tests/tools/*.sh))
+DRILL_TOOLS := $(patsubst tests/tools/%.sh,.tools/%.installed,$(wildcard tests/tools/drills/*.sh))
+# uv reads none of pip's configuration, so it is given pip's mirror, if there is one.
+UV_INSTALL = index=$${PIP_INDEX_URL:-$$($(BIN)/pip config get global.index-url 2>/dev/null)}; \
+	env $${index:+"UV_DEFAULT_INDEX=$$index"} $(BIN)/uv pip install --quiet --system-certs --python .venv
 
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 export AWS_EC2_METADATA_DISABLED := true
 export CDK_DISABLE_CLI_TELEMETRY := true
 
-.PHONY: synth install tools lint test drills bench snapshots pins stubs
+.PHONY: synth install tools lint lint-go test drills upgrade soak bench snapshots pins stubs
 
-synth: install
+synth:
+	@$(MAKE) --no-print-directory --silent --jobs=2 $(APP) $(BIN)/cdk
 	$(BIN)/cdk synth --no-notices $(ARGS)
 
 install: $(PACKAGES) $(BIN)/cdk
@@ -25,15 +31,26 @@ lint: $(PACKAGES)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
+lint-go:
+	gofmt -d tests/clients
+	test -z "$$(gofmt -l tests/clients)"
+	go -C tests/clients vet ./...
+
 test: install tools
 	$(BIN)/pytest -n $(WORKERS) --dist loadgroup $(ARGS)
 
 # The drills on kubelets run last and alone, because their nodes need two cores to themselves.
-drills: install tools
+drills: install tools $(DRILL_TOOLS)
 	$(BIN)/pytest -n $(WORKERS) --dist loadgroup -m drill $(or $(ARGS),--ignore tests/kubernetes)
 	$(if $(ARGS),,$(BIN)/pytest -m drill tests/kubernetes)
 
-bench: install tools
+upgrade: install tools
+	$(BIN)/pytest -m upgrade tests/etcd $(ARGS)
+
+soak: install tools
+	$(BIN)/pytest -m soak -s tests/etcd $(ARGS)
+
+bench: install tools $(DRILL_TOOLS)
 	$(BIN)/pytest -m bench -s $(ARGS)
 
 snapshots: $(PACKAGES)
@@ -48,21 +65,28 @@ stubs: $(PACKAGES)
 	$(BIN)/python -m grpc_tools.protoc -I. --python_out=. --grpc_python_out=. \
 		--mypy_out=quiet:. --mypy_grpc_out=quiet,only_sync:. etcd_agent/runtime/etcd/api/rpc.proto
 
-$(BIN)/python:
+$(BIN)/uv:
 	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --disable-pip-version-check --constraint requirements.txt uv
 
-$(PACKAGES): requirements.txt pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --disable-pip-version-check -r requirements.txt
-	$(BIN)/python -m pip install --quiet --disable-pip-version-check --no-deps -e .
+# Only what the app imports, at the pinned versions.
+$(APP): requirements.txt pyproject.toml | $(BIN)/uv
+	$(UV_INSTALL) --constraints requirements.txt --editable .
 	touch $@
 
-# Linked into the virtual environment, so that activating it also gives `cdk`.
-$(BIN)/cdk: package-lock.json | $(BIN)/python
+$(PACKAGES): $(APP)
+	$(UV_INSTALL) --requirements requirements.txt
+	touch $@
+
+node_modules/.package-lock.json: package-lock.json
 	npm ci --no-audit --no-fund
+
+# Linked into the virtual environment, so that activating it also gives `cdk`.
+$(BIN)/cdk: node_modules/.package-lock.json | $(BIN)/uv
 	ln -sf ../../node_modules/.bin/cdk $@
 	touch $@
 
 .tools/%.installed: tests/tools/%.sh
-	@mkdir -p .tools/bin
+	@mkdir -p .tools/bin $(@D)
 	@if bash $< "$(CURDIR)/.tools"; then touch $@; \
 	else echo "$< failed: the tests that need its programs cannot run"; test -z "$$CI"; fi
