@@ -8,6 +8,7 @@ from aws_cdk import aws_iam as iam
 from constructs import Construct
 
 from contiv_etcd.names import NAMESPACE
+from etcd_agent.eks_roles import irsa_trust_policy
 
 RBAC = "rbac.authorization.k8s.io"
 
@@ -17,25 +18,10 @@ class Account(Construct):
 
     def __init__(self, scope: Construct, id: str, *, cluster: eks.ICluster, name: str) -> None:
         super().__init__(scope, id)
-        provider = cluster.open_id_connect_provider
-        issuer = provider.open_id_connect_provider_issuer
-        principal = iam.WebIdentityPrincipal(provider.open_id_connect_provider_arn)
+        principal = iam.WebIdentityPrincipal(cluster.open_id_connect_provider.open_id_connect_provider_arn)
         self.role = iam.Role(self, "Role", assumed_by=principal)
-        trust = {
-            "Effect": "Allow",
-            "Action": "sts:AssumeRoleWithWebIdentity",
-            "Principal": {"Federated": provider.open_id_connect_provider_arn},
-            "Condition": {
-                "StringEquals": {
-                    f"{issuer}:aud": "sts.amazonaws.com",
-                    f"{issuer}:sub": f"system:serviceaccount:{NAMESPACE}:{name}",
-                }
-            },
-        }
-        # A template's keys cannot hold references, but a policy given as text can. eks.ServiceAccount
-        # deploys a Lambda function to get around this.
         cast(iam.CfnRole, self.role.node.default_child).add_property_override(
-            "AssumeRolePolicyDocument", json.dumps({"Version": "2012-10-17", "Statement": [trust]})
+            "AssumeRolePolicyDocument", json.dumps(irsa_trust_policy(cluster, namespace=NAMESPACE, name=name))
         )
         annotations = {"eks.amazonaws.com/role-arn": self.role.role_arn}
         eks.KubernetesManifest(

@@ -36,7 +36,8 @@ def members(settings: ContivSettings, *, image: str, config: AgentConfig, proxy:
             "periodSeconds": 5,
         },
     }
-    # Directory, so that a pod waits for the user data. The kubelet would create them for root.
+    # With type Directory a pod waits until the user data has made the folders. Otherwise the kubelet
+    # would create them, owned by root.
     volumes = [
         {"name": volume, "hostPath": {"path": path, "type": "Directory"}} for volume, path in folders.items()
     ]

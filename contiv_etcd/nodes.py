@@ -2,15 +2,12 @@
 
 from aws_cdk import aws_ec2 as ec2
 from aws_cdk import aws_eks_v2 as eks
-from aws_cdk import aws_iam as iam
 from aws_cdk.aws_eks import CfnNodegroup
 from constructs import Construct
 
 from contiv_etcd.names import MEMBER, MEMBERS, Names
 from contiv_etcd.settings import ContivSettings
-from etcd_agent.nag import acknowledge
-
-NODE_POLICIES = ("AmazonEKSWorkerNodePolicy", "AmazonEKS_CNI_Policy", "AmazonEC2ContainerRegistryPullOnly")
+from etcd_agent.eks_roles import node_role
 
 
 class MemberNodes(Construct):
@@ -30,17 +27,7 @@ class MemberNodes(Construct):
         kubernetes_version: str | None,
     ) -> None:
         super().__init__(scope, id)
-        role = iam.Role(
-            self,
-            "Role",
-            assumed_by=iam.ServicePrincipal("ec2.amazonaws.com"),
-            managed_policies=[iam.ManagedPolicy.from_aws_managed_policy_name(name) for name in NODE_POLICIES],
-        )
-        acknowledge(
-            role,
-            *(f"IAM4[Policy::arn:<AWS::Partition>:iam::aws:policy/{name}]" for name in NODE_POLICIES),
-            reason="EKS requires these of a node, and keeps them in step with the kubelet and the CNI.",
-        )
+        role = node_role(self, "Role")
         template = ec2.LaunchTemplate(
             self,
             "LaunchTemplate",
@@ -77,7 +64,7 @@ class MemberNodes(Construct):
                 min_size=MEMBERS, desired_size=MEMBERS, max_size=MEMBERS
             ),
             update_config=CfnNodegroup.UpdateConfigProperty(max_unavailable=1),
-            # A node that stays NotReady is not gone, so it keeps its seat until something replaces it.
+            # The agents keep a NotReady node's member in etcd until the node is deleted.
             node_repair_config=CfnNodegroup.NodeRepairConfigProperty(
                 enabled=True, max_parallel_nodes_repaired_count=1
             ),

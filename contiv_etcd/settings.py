@@ -7,7 +7,7 @@ from pydantic import AfterValidator, Field, model_validator
 
 from etcd_agent.runtime.names import USER_ID
 from etcd_agent.settings import Section
-from etcd_agent.values import Number, matching, recoverable
+from etcd_agent.values import BackupDays, DiskGib, Number, ShortName, matching, recoverable
 
 Id = Annotated[Number, Field(ge=1, le=2**31 - 1)]
 # Above the ports that need root, and below Kubernetes' node ports and the kernel's ephemeral ones.
@@ -21,10 +21,6 @@ Folder = Annotated[
         r"/(data|etc|mnt|opt|srv|var/lib)(/\w[\w.-]{0,63}){1,8}",
         "a new folder under /data, /etc, /mnt, /opt, /srv or /var/lib, named with letters, digits and ._-",
     ),
-]
-KubernetesName = Annotated[
-    str,
-    matching(r"[a-z]([a-z0-9-]{0,38}[a-z0-9])?", "up to 40 lower-case letters, digits and inner hyphens"),
 ]
 Version = Annotated[
     str,
@@ -43,15 +39,15 @@ InstanceType = Annotated[
 class ContivSettings(Section):
     enabled: bool = True
     """Deploy Contiv's etcd on the EKS cluster."""
-    kubernetes_name: KubernetesName = "contiv-etcd"
+    kubernetes_name: ShortName = "contiv-etcd"
     """Names the Kubernetes objects and the member nodes' label. Two stores on one cluster need two names."""
     etcd_version: Version = "3.5.33"
     """A 3.5 release: Contiv speaks only the v2 API, which 3.6 removed."""
     instance_type: InstanceType = "t3.medium"
     """The three member nodes' instance type, x86."""
-    disk_gib: Number = Field(20, ge=20, le=16384)
+    disk_gib: DiskGib = 20
     """The size of each member node's disk."""
-    backup_retention_days: Number = Field(7, ge=1, le=3650)
+    backup_retention_days: BackupDays = 7
     """How far back the vault can restore."""
     user: UnixName = "contivetcd"
     """The user that owns the folders on the member nodes."""

@@ -1,4 +1,4 @@
-"""Contiv's etcd, whole."""
+"""The construct that puts Contiv's etcd together."""
 
 from pathlib import Path
 

@@ -10,10 +10,9 @@ from aws_cdk import aws_logs as logs
 from constructs import Construct
 
 from eks_karpenter.kubectl import finish_provider, kubectl_layer
-from eks_karpenter.nag import aws_policies
 from eks_karpenter.settings import EksSettings
 from etcd_agent.encryption import EncryptionKey
-from etcd_agent.nag import acknowledge
+from etcd_agent.nag import acknowledge, aws_policies
 
 WORKLOAD_SUBNETS = ec2.SubnetSelection(subnet_type=ec2.SubnetType.PRIVATE_WITH_EGRESS)
 """Where nodes, Fargate pods and the kubectl handler run: they all pull from the internet."""

@@ -10,7 +10,7 @@ POD_LABELS = {"k8s-app": SERVICE}
 
 
 def coredns_values(settings: EksSettings) -> dict[str, Any]:
-    size = {"cpu": "250m", "memory": "256Mi"}  # With Fargate's own 256 MiB, its smallest pod.
+    size = {"cpu": "250m", "memory": "256Mi"}  # Fargate adds 256 MiB, making its smallest size.
     ours = {
         # The chart's default is on Docker Hub, which limits pulls from one NAT address.
         "image": {"repository": "registry.k8s.io/coredns/coredns", "tag": "v1.13.1"},

@@ -13,9 +13,8 @@ from constructs import Construct
 from eks_karpenter import coredns
 from eks_karpenter.charts import COREDNS, KARPENTER
 from eks_karpenter.cluster import WORKLOAD_SUBNETS
-from eks_karpenter.nag import aws_policies
 from eks_karpenter.settings import FargateSelector
-from etcd_agent.nag import acknowledge
+from etcd_agent.nag import acknowledge, aws_policies
 
 PULL_POLICY = "AmazonEKSFargatePodExecutionRolePolicy"
 LOGGING_NAMESPACE = "aws-observability"

@@ -22,7 +22,7 @@ def install(scope: Construct, cluster: eks.ICluster, chart: Chart, values: dict[
         version=chart.version,
         namespace=chart.namespace,
         wait=True,
-        timeout=Duration.minutes(13),  # The handler has 15, and must live to report Helm's error.
+        timeout=Duration.minutes(13),  # Below Lambda's 15, so that Helm's error gets reported.
     )
     # Given as `values`, a null (how Helm removes a default) would be lost on the way from Python.
     resource = cast(CfnResource, release.node.find_child("Resource").node.default_child)

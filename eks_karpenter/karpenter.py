@@ -11,12 +11,11 @@ from eks_karpenter import controller_policy
 from eks_karpenter.charts import KARPENTER, KARPENTER_CRDS, merge
 from eks_karpenter.helm import install
 from eks_karpenter.interruptions import Interruptions
-from eks_karpenter.nag import aws_policies
 from eks_karpenter.settings import EksSettings
+from etcd_agent.eks_roles import irsa_trust_policy, node_role
 from etcd_agent.nag import acknowledge, wildcard
 
 SERVICE_ACCOUNT = "karpenter"
-NODE_POLICIES = ("AmazonEKSWorkerNodePolicy", "AmazonEKS_CNI_Policy", "AmazonEC2ContainerRegistryPullOnly")
 
 
 class Karpenter(Construct):
@@ -33,17 +32,7 @@ class Karpenter(Construct):
         dns: IDependable,
     ) -> None:
         super().__init__(scope, id)
-        self.node_role = iam.Role(
-            self,
-            "NodeRole",
-            assumed_by=iam.ServicePrincipal("ec2.amazonaws.com"),
-            managed_policies=[iam.ManagedPolicy.from_aws_managed_policy_name(name) for name in NODE_POLICIES],
-        )
-        acknowledge(
-            self.node_role,
-            *aws_policies(*NODE_POLICIES),
-            reason="AWS keeps these in step with what the kubelet and the VPC CNI need.",
-        )
+        self.node_role = node_role(self, "NodeRole")
         self.instance_profile = iam.CfnInstanceProfile(
             self, "InstanceProfile", roles=[self.node_role.role_name]
         )
@@ -57,10 +46,8 @@ class Karpenter(Construct):
         interruptions = Interruptions(self, "Interruptions")
         role = self._controller_role(cluster, cluster_name, interruptions.queue.queue_arn)
 
-        size = {
-            "cpu": "1",
-            "memory": "1536Mi",
-        }  # Fargate sizes a pod by its requests, and wants equal limits.
+        # Fargate sizes a pod by its requests, and requires limits that equal them.
+        size = {"cpu": "1", "memory": "1536Mi"}
         values = {
             "settings": {
                 "clusterName": cluster_name,
@@ -108,42 +95,26 @@ class Karpenter(Construct):
             why_wildcards="Read-only calls that take no resource, read AWS's AMI parameters, or look for "
             "instance profiles to clean up.",
         )
-        provider = cluster.open_id_connect_provider
-        issuer = provider.open_id_connect_provider_issuer
-        trust = {
-            "Effect": "Allow",
-            "Action": "sts:AssumeRoleWithWebIdentity",
-            "Principal": {"Federated": provider.open_id_connect_provider_arn},
-            "Condition": {
-                "StringEquals": {
-                    f"{issuer}:aud": "sts.amazonaws.com",
-                    f"{issuer}:sub": f"system:serviceaccount:{KARPENTER.namespace}:{SERVICE_ACCOUNT}",
-                }
-            },
-        }
+        trust = irsa_trust_policy(cluster, namespace=KARPENTER.namespace, name=SERVICE_ACCOUNT)
         return iam.CfnRole(
             self,
             "ControllerRole",
-            # As text, a policy can have keys known only at deployment. CDK's way costs another Lambda.
-            assume_role_policy_document=Stack.of(self).to_json_string(_document([trust])),
+            assume_role_policy_document=Stack.of(self).to_json_string(trust),
             managed_policy_arns=[lifecycle.ref, integrations.ref],
         )
 
     def _policy(
         self, id: str, statements: list[controller_policy.Statement], *, why_wildcards: str
     ) -> iam.CfnManagedPolicy:
-        policy = iam.CfnManagedPolicy(self, id, policy_document=_document(statements))
+        document = {"Version": "2012-10-17", "Statement": statements}
+        policy = iam.CfnManagedPolicy(self, id, policy_document=document)
         arns = {arn for statement in statements for arn in statement["Resource"] if "*" in arn}
         acknowledge(policy, *(wildcard(self, arn) for arn in sorted(arns)), reason=why_wildcards)
         return policy
 
 
-def _document(statements: list[controller_policy.Statement]) -> dict[str, Any]:
-    return {"Version": "2012-10-17", "Statement": statements}
-
-
 def _flow_schemas() -> list[dict[str, Any]]:
-    """The priority that a busy API server gives controllers in kube-system, for this one outside it."""
+    """Gives Karpenter the API server priority that controllers in kube-system have by default."""
     account = {"name": SERVICE_ACCOUNT, "namespace": KARPENTER.namespace}
     anything = {"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"], "namespaces": ["*"]}
     leases = {

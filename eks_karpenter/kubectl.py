@@ -10,8 +10,7 @@ from aws_cdk import aws_iam as iam
 from aws_cdk import aws_lambda as lambda_
 from constructs import Construct
 
-from eks_karpenter.nag import aws_policies
-from etcd_agent.nag import acknowledge, wildcard
+from etcd_agent.nag import acknowledge, aws_policies, wildcard
 
 
 def kubectl_layer(scope: Construct, version: str) -> lambda_.ILayerVersion:
@@ -22,7 +21,7 @@ def kubectl_layer(scope: Construct, version: str) -> lambda_.ILayerVersion:
 
 
 def finish_provider(cluster: eks.Cluster, *, log_group_name: str) -> None:
-    """Sends its logs, which hold whole manifests, to our group, and answers for what CDK offers no say in."""
+    """Sends its logs, which hold whole manifests, to our group, and acknowledges findings in CDK's code."""
     provider = cluster.node.find_child("KubectlProvider")
     handler = cast(lambda_.Function, provider.node.find_child("Handler"))
     framework = provider.node.find_child("Provider").node.find_child("framework-onEvent")
@@ -40,7 +39,7 @@ def finish_provider(cluster: eks.Cluster, *, log_group_name: str) -> None:
         )
         role = function.node.find_child("ServiceRole")
         policy = role.node.find_child("DefaultPolicy")
-        # The function already refers to its role, and cfn-lint objects to hearing it twice.
+        # The function already refers to its role, and cfn-lint warns of a redundant DependsOn.
         resource.node.remove_dependency(role)
         resource.node.add_dependency(policy)
         acknowledge(

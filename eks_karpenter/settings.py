@@ -1,15 +1,14 @@
 """The `eks` section of the settings."""
 
-import re
 from fnmatch import fnmatchcase
 from ipaddress import IPv4Network
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, field_validator, model_validator
+from pydantic import AfterValidator, Field, JsonValue, field_validator, model_validator
 
 from eks_karpenter.charts import COREDNS, KARPENTER, KARPENTER_VERSION, KUBERNETES_VERSIONS, Chart
 from etcd_agent.settings import Section
-from etcd_agent.values import LogDays, Number
+from etcd_agent.values import DNS_LABEL, DiskGib, LogDays, Number, Text, matching, no_keys_like, one_of
 
 MAX_NAME_LENGTH = 100
 """EKS's limit on a cluster's name. Everything derived from the name fits at this length."""
@@ -19,26 +18,8 @@ MAX_NODE_POOLS = 200
 Values = dict[str, JsonValue]
 
 _PRIVATE_RANGES = [IPv4Network(cidr) for cidr in ("10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16")]
-_DNS_LABEL = r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?"
 _LABEL_TEXT = r"[A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?"
-_LABEL_KEY = rf"((?=[^/]{{1,253}}/){_DNS_LABEL}(\.{_DNS_LABEL})*/)?{_LABEL_TEXT}"
-
-
-def _matching(pattern: str, wanted: str) -> BeforeValidator:
-    def check(value: object) -> str:
-        # YAML makes a number of `cpu: 1000`.
-        text = str(value) if type(value) is int else value
-        if not isinstance(text, str):
-            raise ValueError(f"{value!r} is not text: give {wanted}, in quotes")
-        if not re.fullmatch(pattern, text, re.ASCII):
-            raise ValueError(f"{value!r} is not {wanted}")
-        return text
-
-    return BeforeValidator(check)
-
-
-def _one_of(*choices: str) -> BeforeValidator:
-    return _matching("|".join(choices), f"one of {', '.join(choices)}")
+_LABEL_KEY = rf"((?=[^/]{{1,253}}/){DNS_LABEL}(\.{DNS_LABEL})*/)?{_LABEL_TEXT}"
 
 
 def _values_for(chart: Chart) -> AfterValidator:
@@ -54,35 +35,43 @@ def _is_private(cidr: IPv4Network) -> bool:
     return any(cidr.subnet_of(private) for private in _PRIVATE_RANGES)
 
 
-Name = Annotated[str, _matching(_DNS_LABEL, "a name of up to 63 lower-case letters, digits and inner dashes")]
-LabelKey = Annotated[str, _matching(_LABEL_KEY, "a Kubernetes key such as team or example.com/team")]
+Name = Annotated[Text, matching(DNS_LABEL, "a name of up to 63 lower-case letters, digits and inner dashes")]
+LabelKey = Annotated[Text, matching(_LABEL_KEY, "a Kubernetes key such as team or example.com/team")]
 LabelValue = Annotated[
-    str, _matching(f"({_LABEL_TEXT})?", "a value of up to 63 letters, digits and inner '-', '_' or '.'")
+    Text, matching(f"({_LABEL_TEXT})?", "a value of up to 63 letters, digits and inner '-', '_' or '.'")
 ]
-Duration = Annotated[str, _matching(r"(\d+[smh])+|Never", "a duration such as 30s or 1h30m, or Never")]
-CapacityType = Annotated[str, _one_of("spot", "on-demand")]
-Architecture = Annotated[str, _one_of("amd64", "arm64")]
-InstanceCategory = Annotated[str, _one_of(*"a c d dl f g gr h hpc i im inf is m p r t trn u vt x z".split())]  # noqa: SIM905
+Duration = Annotated[Text, matching(r"(\d+[smh])+|Never", "a duration such as 30s or 1h30m, or Never")]
+CapacityType = Annotated[Text, one_of("spot", "on-demand")]
+Architecture = Annotated[Text, one_of("amd64", "arm64")]
+InstanceCategory = Annotated[Text, one_of(*"a c d dl f g gr h hpc i im inf is m p r t trn u vt x z".split())]  # noqa: SIM905
 Resource = Annotated[
-    str, _matching(rf"cpu|memory|(?=.*/){_LABEL_KEY}", "cpu, memory or a device such as nvidia.com/gpu")
+    Text, matching(rf"cpu|memory|(?=.*/){_LABEL_KEY}", "cpu, memory or a device such as nvidia.com/gpu")
 ]
-Quantity = Annotated[str, _matching(r"\d+(\.\d+)?([KMGTP]i|[mkMGTP])?", "a quantity such as 100 or 400Gi")]
-NodeCount = Annotated[str, _matching(r"(100|\d{1,2})%|\d+", "a number of nodes or a percentage such as 10%")]
+Quantity = Annotated[Text, matching(r"\d+(\.\d+)?([KMGTP]i|[mkMGTP])?", "a quantity such as 100 or 400Gi")]
+NodeCount = Annotated[Text, matching(r"(100|\d{1,2})%|\d+", "a number of nodes or a percentage such as 10%")]
 AmiAlias = Annotated[
-    str,
-    _matching(
+    Text,
+    matching(
         r"al2023@(latest|v\d{8})|bottlerocket@(latest|v?\d{1,3}\.\d{1,3}\.\d{1,3})",
         "an alias such as al2023@v20260903 or bottlerocket@v1.65.0",
     ),
 ]
 RoleArn = Annotated[
-    str,
-    _matching(
+    Text,
+    matching(
         r"arn:aws[-a-z]*:iam::\d{12}:role/(?!aws-service-role/)[-\w+=,.@/]+",
         "the ARN of an IAM role, such as arn:aws:iam::111122223333:role/Admin",
     ),
 ]
-NamespacePattern = Annotated[str, _matching(r"[-a-z0-9*?]{1,63}", "a namespace, which may contain * and ?")]
+NodeLabels = Annotated[
+    dict[LabelKey, LabelValue],
+    Field(max_length=90),
+    no_keys_like(
+        r"[^/]*(karpenter\.sh|karpenter\.k8s\.aws)(/|$)|kubernetes\.io/(hostname|arch|os)$",
+        "Karpenter sets such labels itself",
+    ),
+]
+NamespacePattern = Annotated[Text, matching(r"[-a-z0-9*?]{1,63}", "a namespace, which may contain * and ?")]
 
 
 class Taint(Section):
@@ -118,24 +107,16 @@ class NodePool(Section):
     """The oldest generation to use: 5 allows m5 but not m4."""
     limits: dict[Resource, Quantity] = Field(default={"cpu": "1000"})
     """The most that the pool's nodes may add up to: `cpu`, `memory` or a device such as `nvidia.com/gpu`."""
-    labels: dict[LabelKey, LabelValue] = Field(default={}, max_length=90)
+    labels: NodeLabels = Field(default={})
     """Labels of the pool's nodes."""
     taints: list[Taint] = Field(default=[])
     """Taints of the pool's nodes."""
     disruption: Disruption = Disruption()
     """When Karpenter removes and replaces nodes."""
-    disk_gib: Number = Field(default=20, ge=20, le=16384)
+    disk_gib: DiskGib = 20
     """The size of a node's encrypted disk."""
     ami_alias: AmiAlias = "al2023@v20260903"
     """An `al2023` or `bottlerocket` release. With `@latest`, every new release replaces the nodes."""
-
-    @field_validator("labels")
-    @classmethod
-    def _not_reserved(cls, labels: dict[str, str]) -> dict[str, str]:
-        reserved = r"[^/]*(karpenter\.sh|karpenter\.k8s\.aws)(/.*)?|kubernetes\.io/(hostname|arch|os)"
-        if keys := [key for key in labels if re.fullmatch(reserved, key)]:
-            raise ValueError(f"remove {', '.join(keys)}: Karpenter sets such labels itself")
-        return labels
 
     @field_validator("taints")
     @classmethod

@@ -22,6 +22,11 @@ def acknowledge(construct: IConstruct, *rules: str, reason: str) -> None:
     )
 
 
+def aws_policies(*names: str) -> list[str]:
+    """The rules that a role breaks by using these AWS managed policies."""
+    return [f"IAM4[Policy::arn:<AWS::Partition>:iam::aws:policy/{name}]" for name in names]
+
+
 def wildcard(scope: IConstruct, arn: str) -> str:
     """The rule that a policy in `scope` breaks by naming `arn`, which may hold tokens of the same stack."""
     return f"IAM5[Resource::{_flatten(Stack.of(scope).resolve(arn))}]"

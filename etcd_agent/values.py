@@ -4,11 +4,12 @@ import re
 from collections import Counter
 from typing import Annotated, TypeVar
 
-from pydantic import AfterValidator, BeforeValidator
+from pydantic import AfterValidator, BeforeValidator, Field
 
 from etcd_agent.runtime.etcd.versions import parse
 
 T = TypeVar("T")
+DNS_LABEL = r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?"
 
 
 def matching(pattern: str, wanted: str) -> AfterValidator:
@@ -20,13 +21,22 @@ def matching(pattern: str, wanted: str) -> AfterValidator:
     return AfterValidator(check)
 
 
-def one_of(*choices: int) -> AfterValidator:
+def one_of(*choices: int | str) -> AfterValidator:
     """Unlike Literal, it lets pydantic convert the text that `-c` gives."""
 
-    def check(value: int) -> int:
+    def check(value: T) -> T:
         if value not in choices:
             raise ValueError(f"must be one of {', '.join(map(str, choices))}")
         return value
+
+    return AfterValidator(check)
+
+
+def no_keys_like(pattern: str, reason: str) -> AfterValidator:
+    def check(values: dict[str, T]) -> dict[str, T]:
+        if keys := [key for key in values if re.match(pattern, key)]:
+            raise ValueError(f"remove {', '.join(keys)}: {reason}")
+        return values
 
     return AfterValidator(check)
 
@@ -50,7 +60,24 @@ def _not_boolean(value: object) -> object:
     return value
 
 
+def _as_text(value: object) -> str:
+    # YAML makes a number of `cpu: 1000`.
+    if isinstance(value, bool) or not isinstance(value, str | int):
+        raise ValueError("must be text: put it in quotes")
+    return str(value)
+
+
+Text = Annotated[str, BeforeValidator(_as_text)]
 Number = Annotated[int, BeforeValidator(_not_boolean)]
+ShortName = Annotated[
+    str,
+    matching(
+        r"[a-z]([a-z0-9-]{0,38}[a-z0-9])?",
+        "up to 40 lower-case letters, digits and inner hyphens, a letter first",
+    ),
+]
+BackupDays = Annotated[Number, Field(ge=1, le=3650)]
+DiskGib = Annotated[Number, Field(ge=20, le=16384)]
 # The periods that CloudWatch Logs accepts.
 _UP_TO_A_YEAR = (1, 3, 5, 7, 14, 30, 60, 90, 120, 150, 180, 365)
 LogDays = Annotated[Number, one_of(*_UP_TO_A_YEAR, 400, 545, 731, 1096, 1827, 2192, 2557, 2922, 3288, 3653)]

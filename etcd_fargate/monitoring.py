@@ -32,7 +32,7 @@ class Symptom:
 
 
 def symptoms(members: int) -> list[Symptom]:
-    """Each lasts longer than the agents need to cure it by themselves."""
+    """Each alarm waits longer than the agents need to fix the problem by themselves."""
     return [
         Symptom("No leader", "Maximum", Metric.HAS_LEADER, BELOW, 1, minutes=2),
         Symptom("Too few voters", "Minimum", Metric.VOTERS, BELOW, members, minutes=10),
@@ -64,7 +64,7 @@ class Monitoring(Construct):
     ) -> None:
         super().__init__(scope, id)
         self.topic = sns.Topic(self, "Topic", master_key=key, enforce_ssl=True)
-        # A topic with a policy of its own, and its key, admit CloudWatch only by name.
+        # enforce_ssl replaces the topic's default policy, so CloudWatch needs a grant on it and on the key.
         service = iam.ServicePrincipal(
             "cloudwatch.amazonaws.com",
             conditions={"StringEquals": {"aws:SourceAccount": Stack.of(self).account}},

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, Field, ValidationInfo, field_validator
 
 from etcd_agent.settings import Section
-from etcd_agent.values import LogDays, Number, matching, one_of, recoverable, unique
+from etcd_agent.values import DNS_LABEL, BackupDays, LogDays, Number, matching, one_of, recoverable, unique
 
 GIB = 1024
 # The memory, in MiB, that Fargate offers with each amount of CPU.
@@ -18,7 +18,6 @@ FARGATE_SIZES = {
     8192: range(16 * GIB, 60 * GIB + 1, 4 * GIB),
     16384: range(32 * GIB, 120 * GIB + 1, 8 * GIB),
 }
-LABEL = r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?"
 # DNS allows 253 characters, and the longest name is <task id>.members.<namespace>.
 LONGEST_NAMESPACE = 253 - 32 - len(".members.")
 
@@ -37,7 +36,9 @@ class EtcdSettings(Section):
     namespace: Annotated[
         str,
         Field(max_length=LONGEST_NAMESPACE),
-        matching(rf"{LABEL}(\.{LABEL})+", "a lower-case DNS name of two or more labels, such as etcd.local"),
+        matching(
+            rf"{DNS_LABEL}(\.{DNS_LABEL})+", "a lower-case DNS name of two or more labels, such as etcd.local"
+        ),
     ] = "etcd.local"
     """The private DNS namespace. Two clusters in one VPC need different ones."""
     version: Annotated[
@@ -57,7 +58,7 @@ class EtcdSettings(Section):
     """Memory for each member. The database quota is a quarter of it, and 8 GiB at most."""
     architecture: Literal["amd64", "arm64"] = "amd64"
     """`amd64` or `arm64`. The machine that deploys must be able to build images for it."""
-    backup_retention_days: Annotated[Number, Field(ge=1, le=3650)] = 7
+    backup_retention_days: BackupDays = 7
     """How far back a restore can go."""
     log_retention_days: LogDays = 14
     """How long the members' logs are kept."""

@@ -43,7 +43,7 @@ class MemberTask(Construct):
         execution_role.add_managed_policy(execution)
         acknowledge(execution, "IAM5[Resource::*]", reason="ecr:GetAuthorizationToken takes no resource.")
 
-        # The database, its copy during a defragmentation, a snapshot, and one being restored; then the image.
+        # Room for the database, a defragmentation's copy, a snapshot and a restore, plus 2 GiB of image.
         disk_gib = math.ceil(4 * config.quota_bytes / 2**30) + 2
         self.definition = ecs.FargateTaskDefinition(
             self,
@@ -72,7 +72,7 @@ class MemberTask(Construct):
             readonly_root_filesystem=True,
             linux_parameters=linux,
             port_mappings=[ecs.PortMapping(container_port=CLIENT_PORT)],
-            # An unhealthy task is destroyed with its disk, so a busy one gets many chances.
+            # An unhealthy task is destroyed with its disk, so a slow check is retried for a minute or more.
             health_check=ecs.HealthCheck(
                 command=["CMD", *HEALTH_COMMAND],
                 interval=Duration.seconds(10),

@@ -6,7 +6,8 @@ import cdk_nag
 from aws_cdk import App, Validations
 
 from eks_karpenter.checks import add_checks
-from platform_app.eks_rules import EksRules
+from etcd_agent.validator import Validator
+from platform_app.eks_rules import eks_violations
 from platform_app.settings import ComplianceSettings
 
 PACKS: dict[str, Callable[[App], cdk_nag.NagPack]] = {
@@ -18,5 +19,7 @@ PACKS: dict[str, Callable[[App], cdk_nag.NagPack]] = {
 
 def enforce(app: App, settings: ComplianceSettings) -> None:
     packs = [PACKS[name](app) for name in settings.packs]
-    Validations.of(app).add_plugins(cdk_nag.AwsSolutionsChecks(app), EksRules(), *packs)
+    Validations.of(app).add_plugins(
+        cdk_nag.AwsSolutionsChecks(app), Validator("AwsSolutions", eks_violations), *packs
+    )
     add_checks(app)

@@ -5,52 +5,18 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import jsii
-from aws_cdk import (
-    IPolicyValidationContext,
-    IPolicyValidationPlugin,
-    PolicyValidationPluginReport,
-    PolicyViolatingResource,
-    PolicyViolation,
-)
+from etcd_agent.validator import Violation
 
 LOG_TYPES = ("api", "audit", "authenticator", "controllerManager", "scheduler")
 
 
-@jsii.implements(IPolicyValidationPlugin)
-class EksRules:
+def eks_violations(templates: list[Path]) -> Iterator[Violation]:
     """Reports under cdk-nag's own ids, so that findings are acknowledged like any other."""
-
-    @property
-    def name(self) -> str:
-        return "AwsSolutions"
-
-    @property
-    def version(self) -> None:
-        return None
-
-    @property
-    def rule_ids(self) -> None:
-        return None
-
-    def validate(self, context: IPolicyValidationContext) -> PolicyValidationPluginReport:
-        violations = [
-            PolicyViolation(
-                rule_name=f"AwsSolutions-{rule}",
-                description=description,
-                severity="error",
-                violating_resources=[
-                    PolicyViolatingResource(
-                        template_path=path, resource_logical_id=name, locations=["Properties"]
-                    )
-                ],
-            )
-            for path in context.template_paths
-            for name, resource in json.loads(Path(path).read_bytes()).get("Resources", {}).items()
-            if resource["Type"] == "AWS::EKS::Cluster"
-            for rule, description in _findings(resource["Properties"])
-        ]
-        return PolicyValidationPluginReport(success=not violations, violations=violations)
+    for path in templates:
+        for name, resource in json.loads(path.read_bytes()).get("Resources", {}).items():
+            if resource["Type"] == "AWS::EKS::Cluster":
+                for rule, message in _findings(resource["Properties"]):
+                    yield Violation(f"AwsSolutions-{rule}", message, path, name)
 
 
 def _findings(cluster: dict[str, Any]) -> Iterator[tuple[str, str]]:

@@ -80,7 +80,7 @@ class Assembly:
                 self._stacks[artifact["properties"].get("stackName", id)] = templates[id]
         for id, template in templates.items():
             earlier = [id]
-            for stack in earlier:  # Grows as it goes, to take in the dependencies' dependencies.
+            for stack in earlier:  # The loop appends to this list, to reach indirect dependencies.
                 needed = artifacts[stack].get("dependencies", [])
                 earlier += [other for other in needed if other in templates and other not in earlier]
             template.after = [templates[stack] for stack in earlier[1:]]

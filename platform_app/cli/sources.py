@@ -1,4 +1,4 @@
-"""What a restore is made from, checked through and through before anything stops."""
+"""What a restore is made from, fully verified before any member stops."""
 
 import tempfile
 import uuid

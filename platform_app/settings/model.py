@@ -1,6 +1,5 @@
 """Every setting: the sections of the three stack packages, and those of the app itself."""
 
-import re
 from ipaddress import IPv4Network
 from typing import Annotated, Literal
 
@@ -9,7 +8,7 @@ from pydantic import AfterValidator, Field, field_validator
 from contiv_etcd.settings import ContivSettings
 from eks_karpenter.settings import EksSettings
 from etcd_agent.settings import Section
-from etcd_agent.values import LogDays, Number, matching, one_of, unique
+from etcd_agent.values import LogDays, Number, ShortName, matching, no_keys_like, one_of, unique
 from etcd_fargate.settings import EtcdSettings
 
 ZONES = 3
@@ -21,6 +20,15 @@ TAG_TEXT = r"(?u:[\w .:/=+@-])"
 Zone = Annotated[str, matching(REGION + "[a-z]", "an availability zone, such as eu-west-1a")]
 TagKey = Annotated[str, matching(TAG_TEXT + "{1,128}", "up to 128 letters, digits, spaces and _.:/=+@-")]
 TagValue = Annotated[str, matching(TAG_TEXT + "{1,256}", "up to 256 letters, digits, spaces and _.:/=+@-")]
+Tags = Annotated[
+    dict[TagKey, TagValue],
+    # AWS allows 50 on a resource, and CDK and the subnets need a few.
+    Field(max_length=40),
+    no_keys_like(
+        r"(?i:aws:|aws-cdk:|eks:)|kubernetes\.io/|karpenter\.sh/",
+        "AWS and Kubernetes give such tags a meaning",
+    ),
+]
 
 
 class NetworkSettings(Section):
@@ -63,31 +71,16 @@ class ComplianceSettings(Section):
 
 class Settings(Section):
     # The tightest limit on what is derived from it is the 64 characters of a certificate's common name.
-    name: Annotated[
-        str,
-        matching(
-            r"[a-z]([a-z0-9-]{0,38}[a-z0-9])?",
-            "up to 40 lower-case letters, digits and inner hyphens, a letter first",
-        ),
-    ] = "platform"
+    name: ShortName = "platform"
     """Up to 40 characters. Prefixes the stacks and names the EKS cluster; one for each environment."""
     account: Annotated[str, matching(r"\d{12}", "the account's 12 digits")] | None = None
     """Refuse to deploy to any other account."""
     region: Annotated[str, matching(REGION, "a region, such as eu-west-1")] | None = None
     """Deploy to this region, whatever the credentials' default."""
-    # AWS allows 50 on a resource, and CDK and the subnets need a few.
-    tags: dict[TagKey, TagValue] = Field(default={}, max_length=40)
+    tags: Tags = Field(default={})
     """Up to 40 tags for the stacks and their resources. The nodes that Karpenter launches do not get them."""
     network: NetworkSettings = NetworkSettings()
     etcd: EtcdSettings = EtcdSettings()
     eks: EksSettings = EksSettings()
     contiv: ContivSettings = ContivSettings()
     compliance: ComplianceSettings = ComplianceSettings()
-
-    @field_validator("tags")
-    @classmethod
-    def _not_reserved(cls, tags: dict[str, str]) -> dict[str, str]:
-        reserved = r"(?i:aws:|aws-cdk:|eks:)|kubernetes\.io/|karpenter\.sh/"
-        if keys := [key for key in tags if re.match(reserved, key)]:
-            raise ValueError(f"remove {', '.join(keys)}: AWS and Kubernetes give such tags a meaning")
-        return tags
