@@ -75,7 +75,7 @@ $(APP): requirements.txt pyproject.toml | $(BIN)/uv
 	touch $@
 
 $(PACKAGES): $(APP)
-	$(UV_INSTALL) --requirements requirements.txt
+	$(UV_INSTALL) --compile-bytecode --requirements requirements.txt
 	touch $@
 
 node_modules/.package-lock.json: package-lock.json
