@@ -42,14 +42,16 @@ class ContivEtcd(Construct):
         name: str,
         cluster: eks.ICluster,
         vpc: ec2.IVpc,
-        settings: ContivSettings,
+        settings: ContivSettings | None = None,
         kubernetes_version: str | None = None,
         arm64_workers: bool = False,
     ) -> None:
         super().__init__(scope, id)
+        settings = settings or ContivSettings()
         names = Names(settings.kubernetes_name)
         self.endpoint = f"http://127.0.0.1:{settings.client_port}"
         self.backing = Backing(self, "Backing", clients=[PROXY_CLIENT])
+        self.backing.add_outputs(name, {"Endpoint": self.endpoint})
         nodes = MemberNodes(
             self, "Nodes", cluster=cluster, vpc=vpc, settings=settings, kubernetes_version=kubernetes_version
         )
@@ -107,3 +109,7 @@ class ContivEtcd(Construct):
             eks.KubernetesManifest(
                 self, f"Proxies-{architecture}", cluster=cluster, manifest=[manifest]
             ).node.add_dependency(policy, proxy_account)
+
+    def grant_operate(self, grantee: iam.IGrantable) -> iam.Grant:
+        """Lets `grantee` run every `etcd-eks-platform` command, and so read and replace all data."""
+        return self.backing.grant_operate(grantee)

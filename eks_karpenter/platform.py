@@ -34,10 +34,11 @@ class EksPlatform(Construct):
         *,
         name: str,
         vpc: ec2.IVpc,
-        settings: EksSettings,
+        settings: EksSettings | None = None,
         control_plane_subnets: ec2.SubnetSelection | None = None,
     ) -> None:
         super().__init__(scope, id)
+        settings = settings or EksSettings()
         # The name goes into IAM condition keys, so it cannot be a token.
         if len(name) > MAX_NAME_LENGTH or not re.fullmatch(r"[A-Za-z0-9][-\w]*", name, re.ASCII):
             raise ValueError(f"name: {name!r} is not up to {MAX_NAME_LENGTH} letters, digits, '-' and '_'")

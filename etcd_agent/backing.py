@@ -1,14 +1,16 @@
 """Everything in AWS that a cluster's agents rely on."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
-from aws_cdk import RemovalPolicy, Stack
+from aws_cdk import CfnOutput, RemovalPolicy, Stack, Token
 from aws_cdk import aws_iam as iam
 from aws_cdk import aws_kms as kms
 from aws_cdk import aws_secretsmanager as secretsmanager
 from constructs import Construct
 
+from etcd_agent import outputs
 from etcd_agent.encryption import EncryptionKey
+from etcd_agent.grants import READ_AND_WRITE, grant_key, grant_secrets
 from etcd_agent.nag import acknowledge, wildcard
 from etcd_agent.vault import Vault
 
@@ -48,16 +50,16 @@ class Backing(Construct):
             ),
             iam.PolicyStatement(actions=["s3:ListBucket"], resources=[self.bucket.bucket_arn]),
             iam.PolicyStatement(actions=["kms:Sign", "kms:GetPublicKey"], resources=[self.ca_key.key_arn]),
-            self._use_key(["kms:Decrypt", "kms:GenerateDataKey"], through=["s3", "secretsmanager"]),
         ]
+        policy = iam.ManagedPolicy(self, "AgentPolicy", statements=statements)
+        grant_key(policy, self.encryption_key, *READ_AND_WRITE, through=["s3", "secretsmanager"])
         if self.secrets:
-            statements.append(
+            policy.add_statements(
                 iam.PolicyStatement(
                     actions=["secretsmanager:GetSecretValue", "secretsmanager:PutSecretValue"],
                     resources=[secret.secret_arn for secret in self.secrets.values()],
                 )
             )
-        policy = iam.ManagedPolicy(self, "AgentPolicy", statements=statements)
         role.add_managed_policy(policy)
         acknowledge(
             policy, wildcard(self, objects), reason="The agent names the vault's objects as it writes them."
@@ -65,29 +67,39 @@ class Backing(Construct):
 
     def grant_client(self, client: str, grantee: iam.IGrantable) -> secretsmanager.ISecret:
         """Lets `grantee`, in any stack of this account, read one client's secret."""
-        if client not in self.secrets:
-            raise ValueError(
-                f"{self.node.path} has no client {client!r}: add it to `clients`, now {list(self.secrets)}"
-            )
-        secret = self.secrets[client]
-        # Secret.grant_read would name the grantee in the key's policy: a cycle between the two stacks.
-        for statement in (
-            iam.PolicyStatement(
-                actions=["secretsmanager:GetSecretValue", "secretsmanager:DescribeSecret"],
-                resources=[secret.secret_arn],
-            ),
-            self._use_key(["kms:Decrypt"], through=["secretsmanager"]),
-        ):
-            grantee.grant_principal.add_to_principal_policy(statement)
+        secret = declared_secret(self, self.secrets, client)
+        grant_secrets(grantee, secret, key=self.encryption_key)
         return secret
 
-    def _use_key(self, actions: list[str], *, through: list[str]) -> iam.PolicyStatement:
-        services = [f"{service}.{Stack.of(self).region}.amazonaws.com" for service in through]
-        return iam.PolicyStatement(
-            actions=actions,
-            resources=[self.encryption_key.key_arn],
-            conditions={"StringEquals": {"kms:ViaService": services}},
+    def grant_operate(self, grantee: iam.IGrantable) -> iam.Grant:
+        """Lets `grantee` run every `etcd-eks-platform` command, and so read and replace all data."""
+
+        def allow(*actions: str, on: str) -> iam.Grant:
+            return iam.Grant.add_to_principal(grantee=grantee, actions=list(actions), resource_arns=[on])
+
+        objects = self.bucket.arn_for_objects("*")
+        stack = Stack.of(self)
+        stack_arn = stack.format_arn(
+            service="cloudformation", resource="stack", resource_name=f"{stack.stack_name}/*"
         )
+        grant = (
+            allow("cloudformation:DescribeStacks", on=stack_arn)
+            .combine(allow("s3:ListBucket", on=self.bucket.bucket_arn))
+            .combine(allow("s3:GetObject", "s3:PutObject", "s3:AbortMultipartUpload", on=objects))
+            .combine(grant_key(grantee, self.encryption_key, *READ_AND_WRITE, through=["s3"]))
+        )
+        if self.secrets:
+            return grant.combine(grant_secrets(grantee, *self.secrets.values(), key=self.encryption_key))
+        return grant
+
+    def add_outputs(self, cluster: str, others: Mapping[str, str]) -> None:
+        """Adds stack outputs for the vault, each client's secret, and `others`, keyed by what they are."""
+        if Token.is_unresolved(cluster):  # A description cannot hold a reference.
+            cluster = self.node.path
+        secrets = {outputs.SECRET + client: secret.secret_arn for client, secret in self.secrets.items()}
+        scope = Construct(self, "Output")
+        for what, value in {outputs.VAULT: self.bucket.bucket_name, **secrets, **others}.items():
+            CfnOutput(scope, what.title(), value=value, description=outputs.description(what, cluster))
 
     def _secret(self, client: str) -> secretsmanager.ISecret:
         # Created with no value, so no update can overwrite the leader's. Until the leader has written
@@ -106,3 +118,13 @@ class Backing(Construct):
             reason="The etcd leader replaces the key and certificate when a third of their life has passed.",
         )
         return secretsmanager.Secret.from_secret_complete_arn(resource, "Secret", resource.ref)
+
+
+def declared_secret(
+    scope: Construct, secrets: Mapping[str, secretsmanager.ISecret], client: str
+) -> secretsmanager.ISecret:
+    if client not in secrets:
+        raise ValueError(
+            f"{scope.node.path} has no client {client!r}: add it to `clients`, now {list(secrets)}"
+        )
+    return secrets[client]

@@ -30,6 +30,10 @@ class Symptom:
     minutes: int
     when_missing: cloudwatch.TreatMissingData = cloudwatch.TreatMissingData.NOT_BREACHING
 
+    @property
+    def anchor(self) -> str:
+        return self.title.lower().replace(" ", "-")
+
 
 def symptoms(members: int) -> list[Symptom]:
     """Each alarm waits longer than the agents need to fix the problem by themselves."""
@@ -47,6 +51,15 @@ def symptoms(members: int) -> list[Symptom]:
             "Silence", "SampleCount", Metric.HAS_LEADER, BELOW, 1, 5, cloudwatch.TreatMissingData.BREACHING
         ),
     ]
+
+
+def cluster_metric(cluster: str, metric: Metric) -> cloudwatch.Metric:
+    return cloudwatch.Metric(
+        namespace=METRIC_NAMESPACE,
+        metric_name=metric.value,
+        dimensions_map={METRIC_DIMENSION: cluster},
+        period=Duration.minutes(1),
+    )
 
 
 class Monitoring(Construct):
@@ -79,9 +92,8 @@ class Monitoring(Construct):
             self.topic.add_subscription(subscriptions.EmailSubscription(address))
 
         runbook = settings.runbook_url or "docs/runbook.md"
-        alarms = {
-            symptom.title: self._alarm(name, symptom, runbook) for symptom in symptoms(settings.members)
-        }
+        watched = symptoms(settings.members)
+        self.alarms = {symptom.anchor: self._alarm(name, symptom, runbook) for symptom in watched}
         decisions = cloudwatch.LogQueryWidget(
             title="Log",
             log_group_names=[log_group.log_group_name],
@@ -97,29 +109,23 @@ class Monitoring(Construct):
             self,
             "Dashboard",
             widgets=[
-                [cloudwatch.AlarmStatusWidget(title=name, alarms=list(alarms.values()), width=24)],
+                [cloudwatch.AlarmStatusWidget(title=name, alarms=list(self.alarms.values()), width=24)],
                 [
-                    cloudwatch.AlarmWidget(title=title, alarm=alarm, width=8)
-                    for title, alarm in alarms.items()
+                    cloudwatch.AlarmWidget(title=symptom.title, alarm=self.alarms[symptom.anchor], width=8)
+                    for symptom in watched
                 ],
                 [decisions],
             ],
         )
 
     def _alarm(self, name: str, symptom: Symptom, runbook: str) -> cloudwatch.Alarm:
-        anchor = symptom.title.lower().replace(" ", "-")
+        anchor = symptom.anchor
         alarm = cloudwatch.Alarm(
             self,
             anchor,
             alarm_name=f"{name}-{anchor}",
             alarm_description=f"{name}: {symptom.title}. What to do: {runbook}#{anchor}",
-            metric=cloudwatch.Metric(
-                namespace=METRIC_NAMESPACE,
-                metric_name=symptom.metric.value,
-                dimensions_map={METRIC_DIMENSION: name},
-                statistic=symptom.statistic,
-                period=Duration.minutes(1),
-            ),
+            metric=cluster_metric(name, symptom.metric).with_(statistic=symptom.statistic),
             comparison_operator=symptom.comparison,
             threshold=symptom.threshold,
             evaluation_periods=symptom.minutes,

@@ -1,20 +1,23 @@
 """etcd as an ECS service."""
 
 import math
+from typing import Any
 
 from aws_cdk import Duration, RemovalPolicy
+from aws_cdk import aws_cloudwatch as cloudwatch
 from aws_cdk import aws_ec2 as ec2
 from aws_cdk import aws_ecs as ecs
 from aws_cdk import aws_iam as iam
-from aws_cdk import aws_secretsmanager as secretsmanager
 from constructs import Construct
 
 from etcd_agent.backing import Backing
 from etcd_agent.log_group import LogGroup
 from etcd_agent.runtime.config import DAY, AgentConfig
-from etcd_agent.runtime.names import CLIENT_PORT, PEER_PORT
+from etcd_agent.runtime.names import CLIENT_PORT, PEER_PORT, Metric
+from etcd_fargate.access import ClientAccess, client_port
+from etcd_fargate.advice import warn_of_few_zones
 from etcd_fargate.discovery import TTL, Discovery
-from etcd_fargate.monitoring import Monitoring
+from etcd_fargate.monitoring import Monitoring, cluster_metric
 from etcd_fargate.settings import EtcdSettings
 from etcd_fargate.task import MemberTask
 
@@ -22,22 +25,36 @@ from etcd_fargate.task import MemberTask
 LARGEST_QUOTA = 8 * 2**30
 
 
-class EtcdService(Construct):
-    """A self-healing etcd cluster on Fargate, in the VPC's private subnets.
+class EtcdService(ClientAccess):
+    """A self-healing etcd cluster on Fargate, by default in the VPC's private subnets with a route out.
 
-    Nothing reaches it until `connect` or `allow_from` is called, and every client needs a certificate.
+    Nothing reaches it until its `connections` are opened, and every client needs a certificate.
     `name` tells the cluster apart in certificates and metrics, so it must be unique in the region.
     """
 
     def __init__(
-        self, scope: Construct, id: str, *, name: str, vpc: ec2.IVpc, settings: EtcdSettings
+        self,
+        scope: Construct,
+        id: str,
+        *,
+        name: str,
+        vpc: ec2.IVpc,
+        vpc_subnets: ec2.SubnetSelection | None = None,
+        settings: EtcdSettings | None = None,
     ) -> None:
         super().__init__(scope, id)
+        settings = settings or EtcdSettings()
+        selection = vpc_subnets or ec2.SubnetSelection(subnet_type=ec2.SubnetType.PRIVATE_WITH_EGRESS)
+        subnets = selection.subnets or vpc.select_subnets(**selection._values).subnets
+        warn_of_few_zones(self, settings, subnets)
+
+        self._name = name
         self.backing = Backing(self, "Backing", clients=settings.clients)
+        self._key, self._secrets = self.backing.encryption_key, self.backing.secrets
         discovery = Discovery(self, "Discovery", vpc=vpc, domain=settings.namespace)
         self.endpoint = discovery.endpoint
         # Retained, because it holds the reason when a first deployment rolls back.
-        log_group = LogGroup(
+        self.log_group = LogGroup(
             self,
             "Logs",
             key=self.backing.encryption_key,
@@ -65,26 +82,27 @@ class EtcdService(Construct):
             retention_seconds=settings.backup_retention_days * DAY,
         )
         task = MemberTask(
-            self, "Task", cluster=cluster, config=config, log_group=log_group, settings=settings
+            self, "Task", cluster=cluster, config=config, log_group=self.log_group, settings=settings
         )
-        self.backing.grant_agent(task.role)
+        self.task_definition, self.role = task.definition, task.role
+        self.backing.grant_agent(self.role)
 
-        self._members = ec2.SecurityGroup(
+        members = ec2.SecurityGroup(
             self, "Members", vpc=vpc, description="etcd members", allow_all_outbound=False
         )
-        self._members.connections.allow_internally(ec2.Port.tcp(PEER_PORT), "Raft")
-        self._members.connections.allow_internally(ec2.Port.tcp(CLIENT_PORT), "Agents")
-        self._members.connections.allow_to_any_ipv4(ec2.Port.HTTPS, "AWS APIs")
+        members.connections.allow_internally(ec2.Port.tcp(PEER_PORT), "Raft")
+        members.connections.allow_internally(ec2.Port.tcp(CLIENT_PORT), "Agents")
+        members.connections.allow_to_any_ipv4(ec2.Port.HTTPS, "AWS APIs")
+        self._connections = client_port(members)
 
-        subnets = ec2.SubnetSelection(subnet_type=ec2.SubnetType.PRIVATE_WITH_EGRESS)
         self.service = ecs.FargateService(
             self,
             "Service",
             cluster=cluster,
             task_definition=task.definition,
             desired_count=settings.members,
-            vpc_subnets=subnets,
-            security_groups=[self._members],
+            vpc_subnets=selection,
+            security_groups=[members],
             # Not a launch type, whose change would replace the service.
             capacity_provider_strategies=[
                 ecs.CapacityProviderStrategy(
@@ -102,28 +120,36 @@ class EtcdService(Construct):
         )
         self.service.associate_cloud_map_service(service=discovery.members, container_port=CLIENT_PORT)
         # Members need their capacity provider and their network from their first moment to their last.
-        self.service.node.add_dependency(cluster, self._members)
+        self.service.node.add_dependency(cluster, members)
 
         monitoring = Monitoring(
             self,
             "Monitoring",
             name=name,
             key=self.backing.encryption_key,
-            log_group=log_group,
+            log_group=self.log_group,
             settings=settings,
         )
         # Otherwise creating and deleting the stack would each raise the silence alarm.
         monitoring.node.add_dependency(self.service)
-        self.alarm_topic = monitoring.topic
+        self.alarm_topic, self.alarms = monitoring.topic, monitoring.alarms
 
-    def connect(
-        self, client: str, *, peer: ec2.IConnectable, grantee: iam.IGrantable
-    ) -> secretsmanager.ISecret:
-        """Opens the client port to `peer`, lets `grantee` read `client`'s secret, and returns the secret."""
-        secret = self.backing.grant_client(client, grantee)
-        self.allow_from(peer)
-        return secret
+        self.backing.add_outputs(
+            name,
+            {
+                "Endpoint": self.endpoint,
+                "Security group": members.security_group_id,
+                "Encryption key": self.backing.encryption_key.key_arn,
+                "Log group": self.log_group.log_group_name,
+            },
+        )
 
-    def allow_from(self, peer: ec2.IConnectable) -> None:
-        """Opens the client port. The rule goes in the peer's stack, so that this one never depends on it."""
-        peer.connections.allow_to(self._members, ec2.Port.tcp(CLIENT_PORT), "etcd clients")
+    def grant_operate(self, grantee: iam.IGrantable) -> iam.Grant:
+        """Lets `grantee` run every `etcd-eks-platform` command, and so read and replace all data."""
+        return self.backing.grant_operate(grantee)
+
+    def metric(self, metric_name: str, **options: Any) -> cloudwatch.Metric:
+        """One of the agents' metrics, averaged by the minute. `options` are `cloudwatch.MetricOptions`."""
+        if metric_name not in list(Metric):
+            raise ValueError(f"the agents have no metric {metric_name!r}: choose from {', '.join(Metric)}")
+        return cluster_metric(self._name, Metric(metric_name)).with_(**options)

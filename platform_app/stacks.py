@@ -93,7 +93,7 @@ class Platform:
 
 
 def _publish(stack: Stack, backing: Backing) -> None:
-    """The outputs by which the `etcd-eks-platform` command finds a cluster."""
+    """Outputs with fixed keys, for scripts. The construct's own have keys that CDK generates."""
     CfnOutput(stack, "Vault", value=backing.bucket.bucket_name)
     secrets = Construct(stack, "ClientSecret")
     for client, secret in backing.secrets.items():

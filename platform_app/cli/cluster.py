@@ -1,11 +1,13 @@
 """Finds a cluster from its stack's outputs. Everything after that goes through the vault."""
 
+import shlex
 import time
 from dataclasses import dataclass
 from typing import Self
 
 import boto3
 
+from etcd_agent.outputs import SECRET, VAULT, by_cluster
 from etcd_agent.runtime.vault.bucket import Missing, Vault
 from etcd_agent.runtime.vault.record import Record
 from etcd_agent.runtime.vault.status import REPORT_SECONDS, STATUS_KEY, Status
@@ -28,17 +30,26 @@ class Cluster:
     """How to name this cluster in a command that is suggested."""
 
     @classmethod
-    def of_stack(cls, session: boto3.Session, name: str) -> Self:
+    def of_stack(cls, session: boto3.Session, name: str, cluster: str | None = None) -> Self:
         (stack,) = session.client("cloudformation").describe_stacks(StackName=name)["Stacks"]
-        outputs = {output["OutputKey"]: output for output in stack.get("Outputs", ())}
-        if "Vault" not in outputs:
-            raise CommandError(f"the stack {name} has no Vault output: give --stack an etcd or contiv stack")
+        outputs = stack.get("Outputs", [])
+        clusters = by_cluster({each.get("Description", ""): each["OutputValue"] for each in outputs})
+        # The platform's stacks, and apps that were deployed before the constructs had outputs, have these.
+        bucket = next((each["OutputValue"] for each in outputs if each["OutputKey"] == "Vault"), None)
         secrets = {
-            output["Description"]: output["OutputValue"]
-            for key, output in outputs.items()
-            if key.startswith("ClientSecret")
+            each["Description"]: each["OutputValue"]
+            for each in outputs
+            if each["OutputKey"].startswith("ClientSecret") and "Description" in each
         }
-        return cls(session, Vault(session, outputs["Vault"]["OutputValue"]), secrets, f"--stack {name}")
+        if chosen := _choose(clusters, cluster, bucket):
+            bucket = chosen[VAULT]
+            secrets = {
+                what.removeprefix(SECRET): arn for what, arn in chosen.items() if what.startswith(SECRET)
+            }
+        if not bucket:
+            raise CommandError(f"the stack {name} has no Vault output: give --stack an etcd or contiv stack")
+        options = shlex.join(["--stack", name, *(["--cluster", cluster] if cluster else [])])
+        return cls(session, Vault(session, bucket), secrets, options)
 
     @classmethod
     def of_vault(cls, session: boto3.Session, bucket: str) -> Self:
@@ -57,6 +68,21 @@ class Cluster:
             return Status.model_validate_json(self.vault.get(STATUS_KEY))
         except Missing:
             return None
+
+
+def _choose(
+    clusters: dict[str, dict[str, str]], wanted: str | None, default_vault: str | None
+) -> dict[str, str] | None:
+    """The outputs of the cluster that is meant, or None if no construct added any for it."""
+    if wanted in clusters:
+        return clusters[wanted]
+    if not wanted and default_vault:
+        return next((outputs for outputs in clusters.values() if outputs[VAULT] == default_vault), None)
+    if not wanted and len(clusters) <= 1:
+        return next(iter(clusters.values()), None)
+    if not clusters:
+        raise CommandError("the stack's outputs name no cluster: leave --cluster out")
+    raise CommandError(f"--cluster must be one of: {', '.join(sorted(clusters))}")
 
 
 def is_current(status: Status | None, record: Record) -> bool:

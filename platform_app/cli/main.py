@@ -40,9 +40,10 @@ def _parser() -> ArgumentParser:
         added.set_defaults(run=run)
         where = added.add_mutually_exclusive_group()
         where.add_argument(
-            "--stack", default="platform-etcd", help="<name>-etcd or <name>-contiv (%(default)s)"
+            "--stack", default="platform-etcd", help="<name>-etcd, <name>-contiv or your own (%(default)s)"
         )
         where.add_argument("--vault", metavar="BUCKET", help="a vault whose stack is gone")
+        added.add_argument("--cluster", metavar="NAME", help="needed if the stack has several")
         added.add_argument("--profile", help="the AWS profile")
         added.add_argument("--region", help="the AWS region")
         return added
@@ -87,9 +88,11 @@ def main() -> int:
         return 0
     try:
         session = boto3.Session(profile_name=arguments.profile or None, region_name=arguments.region or None)
+        if arguments.vault and arguments.cluster:
+            raise CommandError("--cluster goes with --stack: a vault holds only one")
         if arguments.vault:
             return int(arguments.run(Cluster.of_vault(session, arguments.vault), arguments))
-        return int(arguments.run(Cluster.of_stack(session, arguments.stack), arguments))
+        return int(arguments.run(Cluster.of_stack(session, arguments.stack, arguments.cluster), arguments))
     except (CommandError, NoBackup, DataRefused, OSError) as error:
         cause = str(error)
     except (BotoCoreError, Boto3Error, ClientError) as error:

@@ -3,6 +3,7 @@
 import atexit
 import functools
 import json
+import re
 import shutil
 import tempfile
 from dataclasses import dataclass
@@ -57,6 +58,12 @@ def _synthesize(settings):
     app = new_app()
     build(app, Settings.model_validate(json.loads(settings)))
     return assemble(app)
+
+
+def warnings(assembly):
+    """The ids of the warnings that synth gave."""
+    metadata = "".join(path.read_text() for path in assembly.folder.glob("*.metadata.json"))
+    return set(re.findall(r"\[ack: ([^]]+)\]", metadata))
 
 
 def example(name):

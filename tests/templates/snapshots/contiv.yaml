@@ -1,6 +1,9 @@
 Description: Contiv's etcd on EKS
 Outputs:
   ClientSecretproxy9FD640DC: {Description: proxy, Value: '${ContivBackingClientproxy4A8BDB80}'}
+  ContivBackingOutputEndpoint60C429D0: {Description: Endpoint of the etcd cluster platform-contiv, Value: 'http://127.0.0.1:22379'}
+  ContivBackingOutputSecretOfTheClientProxyE07D5275: {Description: Secret of the client proxy of the etcd cluster platform-contiv, Value: '${ContivBackingClientproxy4A8BDB80}'}
+  ContivBackingOutputVaultDDE51731: {Description: Vault of the etcd cluster platform-contiv, Value: '${ContivBackingVaultBucketB70A8797}'}
   Endpoint: {Value: 'http://127.0.0.1:22379'}
   Vault: {Value: '${ContivBackingVaultBucketB70A8797}'}
 Resources:

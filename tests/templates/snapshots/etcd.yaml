@@ -4,6 +4,12 @@ Outputs:
   ClientSecretdefault5C3C4357: {Description: default, Value: '${EtcdBackingClientdefaultAE16AF53}'}
   DiscoveryDomain: {Value: etcd.local}
   Endpoint: {Value: 'https://members.etcd.local:2379'}
+  EtcdBackingOutputEncryptionKeyB3E184B7: {Description: Encryption key of the etcd cluster platform-etcd, Value: '${EtcdBackingEncryptionKey61A75D1A.Arn}'}
+  EtcdBackingOutputEndpointE5C65BA8: {Description: Endpoint of the etcd cluster platform-etcd, Value: 'https://members.etcd.local:2379'}
+  EtcdBackingOutputLogGroup79D5E069: {Description: Log group of the etcd cluster platform-etcd, Value: '${EtcdLogsE78D4D01}'}
+  EtcdBackingOutputSecretOfTheClientDefault13A93B61: {Description: Secret of the client default of the etcd cluster platform-etcd, Value: '${EtcdBackingClientdefaultAE16AF53}'}
+  EtcdBackingOutputSecurityGroup2610C5AA: {Description: Security group of the etcd cluster platform-etcd, Value: '${EtcdMembersEF1D8795.GroupId}'}
+  EtcdBackingOutputVault2972559A: {Description: Vault of the etcd cluster platform-etcd, Value: '${EtcdBackingVaultBucketD7D92E83}'}
   ExportsOutputFnGetAttEtcdMembersEF1D8795GroupIdEDB3D821:
     Export: {Name: 'platform-etcd:ExportsOutputFnGetAttEtcdMembersEF1D8795GroupIdEDB3D821'}
     Value: ${EtcdMembersEF1D8795.GroupId}

@@ -1,0 +1,33 @@
+"""Grants that change only the grantee's policy.
+
+CDK's own would name the grantee in the key's policy, which makes a cycle between their two stacks.
+"""
+
+from collections.abc import Sequence
+
+from aws_cdk import Stack
+from aws_cdk import aws_iam as iam
+from aws_cdk import aws_kms as kms
+from aws_cdk import aws_secretsmanager as secretsmanager
+
+# What a service asks of a key to read and write data that is encrypted with it.
+READ_AND_WRITE = ("kms:Decrypt", "kms:GenerateDataKey")
+
+
+def grant_key(grantee: iam.IGrantable, key: kms.IKey, *actions: str, through: Sequence[str]) -> iam.Grant:
+    """Allows `actions` only when one of the services in `through` calls KMS for the grantee."""
+    services = [f"{service}.{Stack.of(key).region}.amazonaws.com" for service in through]
+    return iam.Grant.add_to_principal(
+        grantee=grantee,
+        actions=list(actions),
+        resource_arns=[key.key_arn],
+        conditions={"StringEquals": {"kms:ViaService": services}},
+    )
+
+
+def grant_secrets(grantee: iam.IGrantable, *secrets: secretsmanager.ISecret, key: kms.IKey) -> iam.Grant:
+    return iam.Grant.add_to_principal(
+        grantee=grantee,
+        actions=["secretsmanager:GetSecretValue", "secretsmanager:DescribeSecret"],
+        resource_arns=[secret.secret_arn for secret in secrets],
+    ).combine(grant_key(grantee, key, "kms:Decrypt", through=["secretsmanager"]))

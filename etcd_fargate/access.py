@@ -1,0 +1,71 @@
+"""How clients get to a cluster, from its own app or from another."""
+
+from collections.abc import Mapping
+
+import jsii
+from aws_cdk import aws_ec2 as ec2
+from aws_cdk import aws_iam as iam
+from aws_cdk import aws_kms as kms
+from aws_cdk import aws_secretsmanager as secretsmanager
+from constructs import Construct
+
+from etcd_agent.backing import declared_secret
+from etcd_agent.grants import grant_secrets
+from etcd_agent.runtime.names import CLIENT_PORT
+
+
+@jsii.implements(ec2.IConnectable)
+class ClientAccess(Construct):
+    """The client port and the clients' secrets. A subclass sets the three attributes."""
+
+    _connections: ec2.Connections
+    _key: kms.IKey
+    _secrets: Mapping[str, secretsmanager.ISecret]
+
+    @property
+    def connections(self) -> ec2.Connections:
+        """The members' security group, with the client port as the default."""
+        return self._connections
+
+    def client_secret(self, client: str = "default") -> secretsmanager.ISecret:
+        """Holds the endpoint, the CA's certificate, and the client's certificate and key."""
+        return declared_secret(self, self._secrets, client)
+
+    def grant_client(self, grantee: iam.IGrantable, client: str = "default") -> iam.Grant:
+        """Lets `grantee`, in any stack of this account, read one client's secret."""
+        return grant_secrets(grantee, self.client_secret(client), key=self._key)
+
+    def allow_from(self, peer: ec2.IConnectable) -> None:
+        """Opens the client port. The rule goes in the peer's stack, so that this one never depends on it."""
+        peer.connections.allow_to_default_port(self, "etcd clients")
+
+    def connect(
+        self, client: str, *, peer: ec2.IConnectable, grantee: iam.IGrantable
+    ) -> secretsmanager.ISecret:
+        """Opens the client port to `peer`, lets `grantee` read `client`'s secret, and returns the secret."""
+        self.grant_client(grantee, client)
+        self.allow_from(peer)
+        return self.client_secret(client)
+
+
+class ImportedEtcdService(ClientAccess):
+    """A cluster that another app deployed in this account and region. Its stack's outputs give the values.
+
+    `clients` maps the name of each client that this app uses to the ARN of its secret.
+    """
+
+    def __init__(
+        self, scope: Construct, id: str, *, security_group_id: str, key_arn: str, clients: Mapping[str, str]
+    ) -> None:
+        super().__init__(scope, id)
+        members = ec2.SecurityGroup.from_security_group_id(self, "Members", security_group_id)
+        self._connections = client_port(members)
+        self._key = kms.Key.from_key_arn(self, "Key", key_arn)
+        self._secrets = {
+            client: secretsmanager.Secret.from_secret_complete_arn(self, f"Client-{client}", arn)
+            for client, arn in clients.items()
+        }
+
+
+def client_port(members: ec2.ISecurityGroup) -> ec2.Connections:
+    return ec2.Connections(security_groups=[members], default_port=ec2.Port.tcp(CLIENT_PORT))

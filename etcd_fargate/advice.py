@@ -1,0 +1,29 @@
+"""Warnings at synth, about choices that deploy but should be reconsidered."""
+
+from collections.abc import Sequence
+
+from aws_cdk import Annotations
+from aws_cdk import aws_ec2 as ec2
+from constructs import Construct
+
+from etcd_fargate.settings import EtcdSettings
+
+# With fewer, one zone always holds a majority of the voters.
+ZONES = 3
+
+
+def warn_of_few_zones(scope: Construct, settings: EtcdSettings, subnets: Sequence[ec2.ISubnet]) -> None:
+    zones = len({_zone(subnet) for subnet in subnets})
+    if settings.members > 1 and zones < ZONES:
+        Annotations.of(scope).add_warning_v2(
+            "etcd-fargate:fewZones",
+            f"The members' subnets span {zones} of the {ZONES} zones that they need to keep quorum when one "
+            "fails. Choose more with vpc_subnets. A new ec2.Vpc has only two unless its stack has an env.",
+        )
+
+
+def _zone(subnet: ec2.ISubnet) -> str:
+    try:
+        return subnet.availability_zone
+    except RuntimeError:  # It was imported by id alone, so it may be in a zone of its own.
+        return subnet.subnet_id

@@ -1,0 +1,104 @@
+"""EtcdService in somebody else's app, used as any CDK construct is."""
+
+import json
+
+import pytest
+from aws_cdk import Duration, Fn, Stack
+from aws_cdk import aws_ec2 as ec2
+from aws_cdk import aws_iam as iam
+
+from etcd_fargate import EtcdService, EtcdSettings, ImportedEtcdService
+from tests.support.intrinsics import resolve
+from tests.support.synth import assemble, new_app, only, resources, warnings
+
+KEY = "arn:aws:kms:us-east-1:000000000000:key/1234abcd-12ab-34cd-56ef-1234567890ab"
+SECRET = "arn:aws:secretsmanager:us-east-1:000000000000:secret:orders-AbCdEf"
+
+
+def stack_with_vpc(zones="abc"):
+    stack = Stack(new_app(), "theirs")
+    return stack, ec2.Vpc(stack, "Vpc", availability_zones=[f"us-east-1{zone}" for zone in zones])
+
+
+def template(stack):
+    return resolve(assemble(stack.node.root).templates[stack.stack_name], lambda name, _: name)
+
+
+def role(stack):
+    return iam.Role(stack, "Role", assumed_by=iam.AccountRootPrincipal())
+
+
+def test_a_client_in_another_stack_connects_to_the_default_port_and_gets_grants():
+    stack, vpc = stack_with_vpc()
+    etcd = EtcdService(stack, "Etcd", name="shop", vpc=vpc)
+    other = Stack(stack.node.root, "other")
+    group, grantee = ec2.SecurityGroup(other, "Group", vpc=vpc), role(other)
+    group.connections.allow_to_default_port(etcd)
+    etcd.grant_client(grantee).apply_before(group)
+    etcd.grant_operate(grantee).assert_success()
+
+    made = template(other)
+    rule = only(made, "AWS::EC2::SecurityGroupIngress")
+    assert (rule["FromPort"], rule["ToPort"]) == (2379, 2379)
+    (name,) = resources(made, "AWS::EC2::SecurityGroup")
+    assert made["Resources"][name]["DependsOn"] == list(resources(made, "AWS::IAM::Policy"))
+    assert not {"kms:Sign", "s3:DeleteObject"} & set(json.dumps(made).split('"'))
+    assert not stack.dependencies
+
+
+def test_a_client_in_another_app_connects_with_the_stacks_outputs():
+    stack, vpc = stack_with_vpc()
+    etcd = ImportedEtcdService(
+        stack, "Etcd", security_group_id="sg-1", key_arn=KEY, clients={"orders": SECRET}
+    )
+    secret = etcd.connect("orders", peer=ec2.SecurityGroup(stack, "Group", vpc=vpc), grantee=role(stack))
+    assert secret.secret_arn == SECRET
+
+    made = template(stack)
+    rule = only(made, "AWS::EC2::SecurityGroupIngress")
+    assert (rule["GroupId"], rule["FromPort"], rule["ToPort"]) == ("sg-1", 2379, 2379)
+    statements = only(made, "AWS::IAM::Policy")["PolicyDocument"]["Statement"]
+    assert [statement["Resource"] for statement in statements] == [SECRET, KEY]
+
+
+def test_members_run_in_the_subnets_that_are_given_even_by_id_alone():
+    stack, vpc = stack_with_vpc()
+    ids = ["subnet-1", "subnet-2", "subnet-3"]
+    subnets = ec2.SubnetSelection(subnets=[ec2.Subnet.from_subnet_id(stack, id, id) for id in ids])
+    EtcdService(stack, "Etcd", name="shop", vpc=vpc, vpc_subnets=subnets)
+    service = only(template(stack), "AWS::ECS::Service")
+    assert service["NetworkConfiguration"]["AwsvpcConfiguration"]["Subnets"] == ids
+
+
+@pytest.mark.parametrize(
+    ("zones", "members", "warned"), [("abc", 3, False), ("ab", 3, True), ("a", 1, False)]
+)
+def test_synth_warns_when_several_members_cannot_span_three_zones(zones, members, warned):
+    stack, vpc = stack_with_vpc()
+    subnets = ec2.SubnetSelection(availability_zones=[f"us-east-1{zone}" for zone in zones])
+    settings = EtcdSettings(members=members)
+    EtcdService(stack, "Etcd", name="shop", vpc=vpc, vpc_subnets=subnets, settings=settings)
+    assert ("etcd-fargate:fewZones" in warnings(assemble(stack.node.root))) == warned
+
+
+def test_metrics_and_children_can_be_built_on():
+    stack, vpc = stack_with_vpc()
+    etcd = EtcdService(stack, "Etcd", name="shop", vpc=vpc)
+    metric = etcd.metric("HasLeader", statistic="Minimum", period=Duration.minutes(5))
+    metric.create_alarm(stack, "Mine", threshold=7, evaluation_periods=1)
+    assert etcd.task_definition.task_role.role_arn == etcd.role.role_arn
+    assert etcd.alarms["no-leader"].metric.metric_name == "HasLeader"
+    with pytest.raises(ValueError, match="no metric 'Leader': choose from HasLeader"):
+        etcd.metric("Leader")
+
+    alarms = resources(template(stack), "AWS::CloudWatch::Alarm").values()
+    (mine,) = [alarm for alarm in alarms if alarm["Threshold"] == 7]
+    assert (mine["MetricName"], mine["Statistic"], mine["Period"]) == ("HasLeader", "Minimum", 300)
+    assert mine["Dimensions"] == [{"Name": "Cluster", "Value": "shop"}]
+
+
+def test_a_name_known_only_at_deployment_stays_out_of_the_outputs_descriptions():
+    stack, vpc = stack_with_vpc()
+    EtcdService(stack, "Etcd", name=Fn.import_value("name"), vpc=vpc)
+    descriptions = {output["Description"] for output in template(stack)["Outputs"].values()}
+    assert "Vault of the etcd cluster theirs/Etcd/Backing" in descriptions
