@@ -18,7 +18,8 @@ from etcd_agent.vault import Vault
 class Backing(Construct):
     """The vault, the CA key, a secret for each client, and the key that encrypts the vault and secrets.
 
-    The vault and both keys outlive the stack. Whoever may sign with the CA key can be any client or member.
+    The vault and both keys outlive the stack, unless its creation is rolled back.
+    Whoever may sign with the CA key can be any client or member.
     """
 
     def __init__(self, scope: Construct, id: str, *, clients: Sequence[str]) -> None:
@@ -27,7 +28,7 @@ class Backing(Construct):
             self,
             "EncryptionKey",
             description=f"Encrypts the backups and client secrets of {self.node.path}",
-            removal_policy=RemovalPolicy.RETAIN,
+            removal_policy=RemovalPolicy.RETAIN_ON_UPDATE_OR_DELETE,
         )
         self.bucket = Vault(self, "Vault", key=self.encryption_key).bucket
         self.ca_key = kms.Key(
@@ -36,7 +37,7 @@ class Backing(Construct):
             description=f"Signs the certificates of {self.node.path}",
             key_spec=kms.KeySpec.ECC_NIST_P256,
             key_usage=kms.KeyUsage.SIGN_VERIFY,
-            removal_policy=RemovalPolicy.RETAIN,
+            removal_policy=RemovalPolicy.RETAIN_ON_UPDATE_OR_DELETE,
         )
         self.secrets = {client: self._secret(client) for client in clients}
 

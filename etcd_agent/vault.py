@@ -9,7 +9,10 @@ from etcd_agent.nag import acknowledge
 
 
 class Vault(Construct):
-    """A versioned bucket, and one for its access logs. Both outlive the stack."""
+    """A versioned bucket, and one for its access logs. Both outlive the stack.
+
+    The rollback of their creation deletes them only if they are empty: nothing here ever empties them.
+    """
 
     def __init__(self, scope: Construct, id: str, *, key: kms.IKey) -> None:
         super().__init__(scope, id)
@@ -23,7 +26,7 @@ class Vault(Construct):
             lifecycle_rules=[
                 s3.LifecycleRule(expiration=Duration.days(90), noncurrent_version_expiration=Duration.days(1))
             ],
-            removal_policy=RemovalPolicy.RETAIN,
+            removal_policy=RemovalPolicy.RETAIN_ON_UPDATE_OR_DELETE,
         )
         self.bucket = s3.Bucket(
             self,
@@ -42,7 +45,7 @@ class Vault(Construct):
                     abort_incomplete_multipart_upload_after=Duration.days(1),
                 )
             ],
-            removal_policy=RemovalPolicy.RETAIN,
+            removal_policy=RemovalPolicy.RETAIN_ON_UPDATE_OR_DELETE,
         )
         acknowledge(
             access_logs, "S3DefaultEncryptionKMS", reason="S3 delivers access logs only to SSE-S3 buckets."

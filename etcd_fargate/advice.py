@@ -6,10 +6,26 @@ from aws_cdk import Annotations
 from aws_cdk import aws_ec2 as ec2
 from constructs import Construct
 
+from etcd_agent.runtime.etcd.versions import parse
 from etcd_fargate.settings import EtcdSettings
 
 # With fewer, one zone always holds a majority of the voters.
 ZONES = 3
+
+
+def warn_of_version(scope: Construct, settings: EtcdSettings) -> None:
+    if "version" not in settings.model_fields_set:
+        Annotations.of(scope).add_warning_v2(
+            "etcd-fargate:versionNotSet",
+            f"etcd.version is not set, so it is {settings.version}. Set it to that to stay there, or for a "
+            "new cluster to 3.7.1. A running cluster upgrades one minor version at a time.",
+        )
+    elif parse(settings.version) < (3, 5, 18):
+        Annotations.of(scope).add_warning_v2(
+            "etcd-fargate:oldVersion",
+            f"In etcd {settings.version} a watch can miss a deletion after a compaction, and backups rely "
+            "on a watch. Set etcd.version to 3.5.33.",
+        )
 
 
 def warn_of_few_zones(scope: Construct, settings: EtcdSettings, subnets: Sequence[ec2.ISubnet]) -> None:

@@ -22,15 +22,15 @@ class Discovery(Construct):
         # After an SRV lookup, clients verify either the target, <task id>.members, or the bare domain.
         self.certificate_names = (host, f"*.{host}", domain)
 
-        namespace = cloudmap.PrivateDnsNamespace(self, "Namespace", name=domain, vpc=vpc)
+        self.namespace = cloudmap.PrivateDnsNamespace(self, "Namespace", name=domain, vpc=vpc)
         # Resolvers remember "no such name" for as long as the SOA record's TTL.
-        cast(cloudmap.CfnPrivateDnsNamespace, namespace.node.default_child).add_property_override(
+        cast(cloudmap.CfnPrivateDnsNamespace, self.namespace.node.default_child).add_property_override(
             "Properties.DnsProperties.SOA.TTL", TTL
         )
         self.members = cloudmap.Service(
             self,
             "Members",
-            namespace=namespace,
+            namespace=self.namespace,
             name="members",
             dns_record_type=cloudmap.DnsRecordType.SRV,
             routing_policy=cloudmap.RoutingPolicy.MULTIVALUE,
@@ -44,7 +44,7 @@ class Discovery(Construct):
         cloudmap.Service(
             self,
             "ClientSrv",
-            namespace=namespace,
+            namespace=self.namespace,
             name="_etcd-client-ssl._tcp",
             dns_record_type=cloudmap.DnsRecordType.CNAME,
             dns_ttl=Duration.seconds(TTL),

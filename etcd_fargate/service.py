@@ -15,9 +15,10 @@ from etcd_agent.log_group import LogGroup
 from etcd_agent.runtime.config import DAY, AgentConfig
 from etcd_agent.runtime.names import CLIENT_PORT, PEER_PORT, Metric
 from etcd_fargate.access import ClientAccess, client_port
-from etcd_fargate.advice import warn_of_few_zones
+from etcd_fargate.advice import warn_of_few_zones, warn_of_version
 from etcd_fargate.discovery import TTL, Discovery
 from etcd_fargate.monitoring import Monitoring, cluster_metric
+from etcd_fargate.ordering import add_capacity_providers, keep_until_tasks_stop
 from etcd_fargate.settings import EtcdSettings
 from etcd_fargate.task import MemberTask
 
@@ -47,13 +48,14 @@ class EtcdService(ClientAccess):
         selection = vpc_subnets or ec2.SubnetSelection(subnet_type=ec2.SubnetType.PRIVATE_WITH_EGRESS)
         subnets = selection.subnets or vpc.select_subnets(**selection._values).subnets
         warn_of_few_zones(self, settings, subnets)
+        warn_of_version(self, settings)
 
         self._name = name
         self.backing = Backing(self, "Backing", clients=settings.clients)
         self._key, self._secrets = self.backing.encryption_key, self.backing.secrets
         discovery = Discovery(self, "Discovery", vpc=vpc, domain=settings.namespace)
         self.endpoint = discovery.endpoint
-        # Retained, because it holds the reason when a first deployment rolls back.
+        # Retained even by a rollback, because it says why. Its key can be recovered for 30 days.
         self.log_group = LogGroup(
             self,
             "Logs",
@@ -65,9 +67,9 @@ class EtcdService(ClientAccess):
             self,
             "Cluster",
             vpc=vpc,
-            enable_fargate_capacity_providers=True,
             container_insights_v2=ecs.ContainerInsights.ENABLED,
         )
+        add_capacity_providers(cluster, after=discovery.namespace)
         config = AgentConfig(
             cluster=name,
             bucket=self.backing.bucket.bucket_name,
@@ -82,7 +84,13 @@ class EtcdService(ClientAccess):
             retention_seconds=settings.backup_retention_days * DAY,
         )
         task = MemberTask(
-            self, "Task", cluster=cluster, config=config, log_group=self.log_group, settings=settings
+            self,
+            "Task",
+            cluster=cluster,
+            config=config,
+            log_group=self.log_group,
+            log_key=self._key,
+            settings=settings,
         )
         self.task_definition, self.role = task.definition, task.role
         self.backing.grant_agent(self.role)
@@ -94,6 +102,7 @@ class EtcdService(ClientAccess):
         members.connections.allow_internally(ec2.Port.tcp(CLIENT_PORT), "Agents")
         members.connections.allow_to_any_ipv4(ec2.Port.HTTPS, "AWS APIs")
         self._connections = client_port(members)
+        keep_until_tasks_stop(cluster, members, roles=[task.role, task.execution_role], subnets=subnets)
 
         self.service = ecs.FargateService(
             self,
@@ -119,8 +128,8 @@ class EtcdService(ClientAccess):
             propagate_tags=ecs.PropagatedTagSource.SERVICE,
         )
         self.service.associate_cloud_map_service(service=discovery.members, container_port=CLIENT_PORT)
-        # Members need their capacity provider and their network from their first moment to their last.
-        self.service.node.add_dependency(cluster, members)
+        # Members need their capacity provider, their network and the ECS API as soon as they start.
+        self.service.node.add_dependency(cluster, members, task.roster_policy)
 
         monitoring = Monitoring(
             self,

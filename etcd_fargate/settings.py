@@ -46,7 +46,7 @@ class EtcdSettings(Section):
         matching(r"3\.[567]\.(0|[1-9]\d*)", "a 3.5, 3.6 or 3.7 release, such as 3.5.33"),
         AfterValidator(recoverable),
     ] = "3.5.33"
-    """The etcd release: 3.5 (from 3.5.16), 3.6 or 3.7. Upgrade one minor version at a time."""
+    """The etcd release: 3.5 (from 3.5.16), 3.6 or 3.7. Synth warns if it is unset or below 3.5.18."""
     spot: bool = False
     """Run every member on Fargate Spot. The cluster is down while AWS has no Spot capacity."""
     # The limit keeps the agent's policy, which names each secret, within IAM's 6,144 characters.

@@ -5,9 +5,11 @@ import math
 from aws_cdk import Duration, Stack
 from aws_cdk import aws_ecs as ecs
 from aws_cdk import aws_iam as iam
+from aws_cdk import aws_kms as kms
 from aws_cdk import aws_logs as logs
 from constructs import Construct
 
+from etcd_agent.grants import READ_AND_WRITE, grant_key
 from etcd_agent.image import AgentImage
 from etcd_agent.nag import acknowledge, wildcard
 from etcd_agent.runtime.config import AgentConfig
@@ -29,18 +31,20 @@ class MemberTask(Construct):
         cluster: ecs.ICluster,
         config: AgentConfig,
         log_group: logs.ILogGroup,
+        log_key: kms.IKey,
         settings: EtcdSettings,
     ) -> None:
         super().__init__(scope, id)
         image = AgentImage(self, "Image", etcd_version=settings.version, architecture=settings.architecture)
         self.role = self._role("Role")
-        self._grant_roster(cluster)
+        self.roster_policy = self._roster_policy(cluster)
 
-        execution_role = self._role("ExecutionRole")
+        self.execution_role = self._role("ExecutionRole")
         execution = iam.ManagedPolicy(self, "ExecutionPolicy")
         image.repository.grant_pull(execution)
         log_group.grant_write(execution)
-        execution_role.add_managed_policy(execution)
+        grant_key(execution, log_key, *READ_AND_WRITE, through=["logs"])
+        self.execution_role.add_managed_policy(execution)
         acknowledge(execution, "IAM5[Resource::*]", reason="ecr:GetAuthorizationToken takes no resource.")
 
         # Room for the database, a defragmentation's copy, a snapshot and a restore, plus 2 GiB of image.
@@ -57,7 +61,7 @@ class MemberTask(Construct):
             ),
             task_role=self.role,
             # ECS's constructs would repeat the grants above in an inline policy.
-            execution_role=execution_role.without_policy_updates(),
+            execution_role=self.execution_role.without_policy_updates(),
             volumes=[ecs.Volume(name="data")],
         )
         # The init process reaps what health checks leave behind, and passes SIGTERM on to the agent.
@@ -97,14 +101,16 @@ class MemberTask(Construct):
         ours = {"StringEquals": {"aws:SourceAccount": Stack.of(self).account}}
         return iam.Role(self, id, assumed_by=iam.ServicePrincipal("ecs-tasks.amazonaws.com", conditions=ours))
 
-    def _grant_roster(self, cluster: ecs.ICluster) -> None:
+    def _roster_policy(self, cluster: ecs.ICluster) -> iam.ManagedPolicy:
         tasks = Stack.of(self).format_arn(
             service="ecs", resource="task", resource_name=f"{cluster.cluster_name}/*"
         )
+        # The policy names the role, not the reverse: the role must outlive the cluster that this names.
         policy = iam.ManagedPolicy(
             self,
-            "RosterPolicy",
+            "Roster",
+            roles=[self.role],
             statements=[iam.PolicyStatement(actions=["ecs:DescribeTasks"], resources=[tasks])],
         )
-        self.role.add_managed_policy(policy)
         acknowledge(policy, wildcard(self, tasks), reason="ECS names the cluster's tasks as it starts them.")
+        return policy

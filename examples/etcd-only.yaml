@@ -4,6 +4,8 @@
 name: dev
 
 etcd:
+  # Deployed this file when it named no version? Deploy 3.6.14 first, or stay on 3.5.33.
+  version: 3.7.1
   members: 1
   spot: true
   cpu: 256

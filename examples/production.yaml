@@ -14,6 +14,8 @@ network:
   flow_log_retention_days: 365
 
 etcd:
+  # Deployed this file when it named no version? Deploy 3.6.14 first, or stay on 3.5.33.
+  version: 3.7.1
   members: 5
   cpu: 2048
   memory_mib: 8192

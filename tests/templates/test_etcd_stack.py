@@ -5,7 +5,7 @@ import pytest
 
 from etcd_agent.runtime.names import HEALTH_COMMAND, METRIC_NAMESPACE, VOLUME
 from tests.support.intrinsics import resolve
-from tests.support.synth import ETCD_ONLY, example, only, resources, synthesize
+from tests.support.synth import ETCD_ONLY, example, only, resources, synthesize, warnings
 from tests.support.tools import ROOT
 
 LARGEST = {"cpu": 16384, "memory_mib": 122880, "members": 5, "architecture": "arm64", "version": "3.7.1"}
@@ -33,10 +33,12 @@ def allowed(template, role):
     """Each action that one of the task's roles may take, and on what."""
     name = only(template, "AWS::ECS::TaskDefinition")[role]["Fn::GetAtt"][0]
     assert not resources(template, "AWS::IAM::Policy")
+    listed = template["Resources"][name]["Properties"]["ManagedPolicyArns"]
     return {
         action: named(statement["Resource"])
-        for policy in template["Resources"][name]["Properties"]["ManagedPolicyArns"]
-        for statement in template["Resources"][policy["Ref"]]["Properties"]["PolicyDocument"]["Statement"]
+        for id, policy in resources(template, "AWS::IAM::ManagedPolicy").items()
+        if {"Ref": id} in listed or {"Ref": name} in policy.get("Roles", [])
+        for statement in policy["PolicyDocument"]["Statement"]
         for action in ([statement["Action"]] if isinstance(statement["Action"], str) else statement["Action"])
     }
 
@@ -137,7 +139,33 @@ def test_the_agent_may_do_only_what_it_calls():
 
 
 def test_ecs_may_only_pull_the_image_and_write_the_log():
-    assert {action.partition(":")[0] for action in allowed(stack(), "ExecutionRoleArn")} == {"ecr", "logs"}
+    actions = allowed(stack(), "ExecutionRoleArn")
+    assert {action.partition(":")[0] for action in actions} == {"ecr", "logs", "kms"}
+    policies = named(resources(stack(), "AWS::IAM::ManagedPolicy"))
+    (statements,) = [
+        each["PolicyDocument"]["Statement"] for id, each in policies.items() if "Execution" in id
+    ]
+    assert [each for each in statements if "kms:" in str(each["Action"])] == [
+        {
+            "Effect": "Allow",
+            "Action": ["kms:Decrypt", "kms:GenerateDataKey"],
+            "Resource": named(only(stack(), "AWS::Logs::LogGroup")["KmsKeyId"]),
+            "Condition": {"StringEquals": {"kms:ViaService": ["logs.us-east-1.amazonaws.com"]}},
+        }
+    ]
+
+
+@pytest.mark.parametrize(
+    ("etcd", "expected"),
+    [
+        ({}, {"etcd-fargate:versionNotSet"}),
+        ({"version": "3.5.17"}, {"etcd-fargate:oldVersion"}),
+        ({"version": "3.5.18"}, set()),
+        ({"version": "3.5.33"}, set()),
+    ],
+)
+def test_synth_warns_of_an_unset_or_old_version(etcd, expected):
+    assert warnings(synthesize(ETCD_ONLY | {"etcd": etcd})) == expected
 
 
 def test_no_update_can_overwrite_a_clients_certificate():

@@ -36,6 +36,7 @@ DELETED = {
     },
     "etcd": {
         "EtcdCluster5489BDEE",
+        "EtcdCluster91F80241",
         "EtcdServiceAAF10FAF",
         "EtcdDiscoveryNamespace37B532E3",
         "EtcdDiscoveryMembersC0E0A8E8",
@@ -53,10 +54,18 @@ def templates(request):
 def test_exactly_the_data_and_its_keys_outlive_their_stacks(templates):
     for part, template in templates.items():
         for policy in ("DeletionPolicy", "UpdateReplacePolicy"):
-            kept = {
-                name for name, resource in template["Resources"].items() if resource.get(policy) == "Retain"
-            }
+            kept = {name for name, each in template["Resources"].items() if "Retain" in each.get(policy, "")}
             assert kept == RETAINED.get(part, set()), (part, policy)
+
+
+def test_a_failed_first_deployment_keeps_only_the_log(templates):
+    kept = [
+        name
+        for template in templates.values()
+        for name, resource in template["Resources"].items()
+        if resource.get("DeletionPolicy") == "Retain"
+    ]
+    assert kept == ["EtcdLogsE78D4D01"]
 
 
 def test_what_must_not_be_replaced_keeps_its_logical_id(templates):

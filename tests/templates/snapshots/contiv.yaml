@@ -87,7 +87,7 @@ Resources:
         Version: '2012-10-17'
     Type: AWS::IAM::ManagedPolicy
   ContivBackingCaKeyBAFFB955:
-    DeletionPolicy: Retain
+    DeletionPolicy: RetainExceptOnCreate
     Properties:
       Description: Signs the certificates of platform-contiv/Contiv/Backing
       KeyPolicy:
@@ -107,7 +107,7 @@ Resources:
     Type: AWS::SecretsManager::Secret
     UpdateReplacePolicy: Delete
   ContivBackingEncryptionKey23C69585:
-    DeletionPolicy: Retain
+    DeletionPolicy: RetainExceptOnCreate
     Properties:
       Description: Encrypts the backups and client secrets of platform-contiv/Contiv/Backing
       EnableKeyRotation: true
@@ -127,7 +127,7 @@ Resources:
     Type: AWS::KMS::Key
     UpdateReplacePolicy: Retain
   ContivBackingVaultAccessLogsC226B43D:
-    DeletionPolicy: Retain
+    DeletionPolicy: RetainExceptOnCreate
     Properties:
       BucketEncryption:
         ServerSideEncryptionConfiguration:
@@ -162,7 +162,7 @@ Resources:
         Version: '2012-10-17'
     Type: AWS::S3::BucketPolicy
   ContivBackingVaultBucketB70A8797:
-    DeletionPolicy: Retain
+    DeletionPolicy: RetainExceptOnCreate
     Properties:
       BucketEncryption:
         ServerSideEncryptionConfiguration:

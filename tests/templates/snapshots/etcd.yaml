@@ -40,7 +40,7 @@ Resources:
         Version: '2012-10-17'
     Type: AWS::IAM::ManagedPolicy
   EtcdBackingCaKey704BD592:
-    DeletionPolicy: Retain
+    DeletionPolicy: RetainExceptOnCreate
     Properties:
       Description: Signs the certificates of platform-etcd/Etcd/Backing
       KeyPolicy:
@@ -60,7 +60,7 @@ Resources:
     Type: AWS::SecretsManager::Secret
     UpdateReplacePolicy: Delete
   EtcdBackingEncryptionKey61A75D1A:
-    DeletionPolicy: Retain
+    DeletionPolicy: RetainExceptOnCreate
     Properties:
       Description: Encrypts the backups and client secrets of platform-etcd/Etcd/Backing
       EnableKeyRotation: true
@@ -86,7 +86,7 @@ Resources:
     Type: AWS::KMS::Key
     UpdateReplacePolicy: Retain
   EtcdBackingVaultAccessLogs6304847C:
-    DeletionPolicy: Retain
+    DeletionPolicy: RetainExceptOnCreate
     Properties:
       BucketEncryption:
         ServerSideEncryptionConfiguration:
@@ -121,7 +121,7 @@ Resources:
         Version: '2012-10-17'
     Type: AWS::S3::BucketPolicy
   EtcdBackingVaultBucketD7D92E83:
-    DeletionPolicy: Retain
+    DeletionPolicy: RetainExceptOnCreate
     Properties:
       BucketEncryption:
         ServerSideEncryptionConfiguration:
@@ -152,11 +152,14 @@ Resources:
         Version: '2012-10-17'
     Type: AWS::S3::BucketPolicy
   EtcdCluster5489BDEE:
+    DependsOn: [EtcdMembersfromplatformetcdEtcdMembers949A27472379C70273AA, EtcdMembersfromplatformetcdEtcdMembers949A27472380EECF8574, EtcdMembersEF1D8795, EtcdMemberstoplatformetcdEtcdMembers949A27472379DF3CFC54,
+      EtcdMemberstoplatformetcdEtcdMembers949A27472380297AD1B0]
     Properties:
       ClusterSettings:
       - {Name: containerInsights, Value: enabled}
     Type: AWS::ECS::Cluster
   EtcdCluster91F80241:
+    DependsOn: [EtcdDiscoveryNamespace37B532E3]
     Properties:
       CapacityProviders: [FARGATE, FARGATE_SPOT]
       Cluster: ${EtcdCluster5489BDEE}
@@ -191,6 +194,7 @@ Resources:
       NamespaceId: ${EtcdDiscoveryNamespace37B532E3.Id}
     Type: AWS::ServiceDiscovery::Service
   EtcdDiscoveryNamespace37B532E3:
+    DependsOn: [EtcdCluster5489BDEE]
     Properties:
       Name: etcd.local
       Properties:
@@ -204,6 +208,7 @@ Resources:
     Type: AWS::Logs::LogGroup
     UpdateReplacePolicy: Retain
   EtcdMembersEF1D8795:
+    DependsOn: [EtcdTaskExecutionRole14E4B8D0, EtcdTaskRoleEB697DC8]
     Properties:
       GroupDescription: etcd members
       SecurityGroupEgress:
@@ -549,7 +554,7 @@ Resources:
     Type: AWS::CloudWatch::Alarm
   EtcdServiceAAF10FAF:
     DependsOn: [EtcdCluster91F80241, EtcdCluster5489BDEE, EtcdMembersfromplatformetcdEtcdMembers949A27472379C70273AA, EtcdMembersfromplatformetcdEtcdMembers949A27472380EECF8574, EtcdMembersEF1D8795, EtcdMemberstoplatformetcdEtcdMembers949A27472379DF3CFC54,
-      EtcdMemberstoplatformetcdEtcdMembers949A27472380297AD1B0, EtcdTaskRoleEB697DC8]
+      EtcdMemberstoplatformetcdEtcdMembers949A27472380297AD1B0, EtcdTaskRoleEB697DC8, EtcdTaskRoster551BEB37]
     Properties:
       AvailabilityZoneRebalancing: ENABLED
       CapacityProviderStrategy:
@@ -638,6 +643,12 @@ Resources:
         - Action: ['logs:CreateLogStream', 'logs:PutLogEvents']
           Effect: Allow
           Resource: ${EtcdLogsE78D4D01.Arn}
+        - Action: ['kms:Decrypt', 'kms:GenerateDataKey']
+          Condition:
+            StringEquals:
+              kms:ViaService: ['logs.${AWS::Region}.amazonaws.com']
+          Effect: Allow
+          Resource: ${EtcdBackingEncryptionKey61A75D1A.Arn}
         Version: '2012-10-17'
     Type: AWS::IAM::ManagedPolicy
   EtcdTaskExecutionRole14E4B8D0:
@@ -662,9 +673,9 @@ Resources:
           Effect: Allow
           Principal: {Service: ecs-tasks.amazonaws.com}
         Version: '2012-10-17'
-      ManagedPolicyArns: ['${EtcdTaskRosterPolicy6B37E49C}', '${EtcdBackingAgentPolicy0C85C808}']
+      ManagedPolicyArns: ['${EtcdBackingAgentPolicy0C85C808}']
     Type: AWS::IAM::Role
-  EtcdTaskRosterPolicy6B37E49C:
+  EtcdTaskRoster551BEB37:
     Properties:
       Description: ''
       Path: /
@@ -672,4 +683,5 @@ Resources:
         Statement:
         - {Action: 'ecs:DescribeTasks', Effect: Allow, Resource: 'arn:${AWS::Partition}:ecs:${AWS::Region}:${AWS::AccountId}:task/${EtcdCluster5489BDEE}/*'}
         Version: '2012-10-17'
+      Roles: ['${EtcdTaskRoleEB697DC8}']
     Type: AWS::IAM::ManagedPolicy
