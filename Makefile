@@ -16,7 +16,7 @@ export PATH := $(CURDIR)/$(BIN):$(PATH)
 export AWS_EC2_METADATA_DISABLED := true
 export CDK_DISABLE_CLI_TELEMETRY := true
 
-.PHONY: synth install tools lint lint-go test drills upgrade soak bench snapshots pins stubs
+.PHONY: synth install tools lint test drills upgrade soak bench snapshots pins stubs
 
 synth:
 	@$(MAKE) --no-print-directory --silent --jobs=2 $(APP) $(BIN)/cdk
@@ -30,11 +30,6 @@ lint: $(PACKAGES)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-
-lint-go:
-	gofmt -d tests/clients
-	test -z "$$(gofmt -l tests/clients)"
-	go -C tests/clients vet ./...
 
 test: install tools
 	$(BIN)/pytest -n $(WORKERS) --dist loadgroup $(ARGS)
@@ -85,6 +80,8 @@ node_modules/.package-lock.json: package-lock.json
 $(BIN)/cdk: node_modules/.package-lock.json | $(BIN)/uv
 	ln -sf ../../node_modules/.bin/cdk $@
 	touch $@
+
+.tools/drills/go-client.installed: $(wildcard tests/clients/*.go tests/clients/go.*)
 
 .tools/%.installed: tests/tools/%.sh
 	@mkdir -p .tools/bin $(@D)

@@ -11,24 +11,26 @@ permissions:
 jobs:
   ci:
     runs-on: ubuntu-latest
-    timeout-minutes: 90
+    timeout-minutes: 120
+    strategy:
+      fail-fast: false
+      matrix:
+        debian: [bookworm, trixie]
     container:
       # The test programs come from Debian's archive, and the drills make namespaces.
-      image: node:22-bookworm
+      image: node:22-${{ matrix.debian }}
       options: --privileged --init
     steps:
       - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0 # A drill deploys from the agent of an earlier commit.
       - name: Check out Karpenter 1.14.1, for its CRDs and its controller's policy
         uses: actions/checkout@v4
         with:
           repository: aws/karpenter-provider-aws
           ref: 1d927085dd81a9df9301e613f371dac5b4d16bfe
           path: build/karpenter
-      - uses: mamba-org/setup-micromamba@v3
-        with:
-          micromamba-binary-path: /usr/local/bin/micromamba
-          init-shell: none
-      - run: apt-get update -qq && apt-get install -qq python3-venv python3-yaml
+      - uses: ./.github/actions/prepare
       - name: Put the policy beside the CRDs
         working-directory: build/karpenter
         run: >-
@@ -36,3 +38,35 @@ jobs:
           < website/content/en/preview/getting-started/getting-started-with-karpenter/cloudformation.yaml
           > pkg/apis/controller-policy.json
       - run: KARPENTER_CRDS=$PWD/build/karpenter/pkg/apis/crds .ci/run
+
+  etcd:
+    runs-on: ubuntu-latest
+    timeout-minutes: 120
+    strategy:
+      fail-fast: false
+      matrix:
+        etcd: [3.5.33, 3.6.14, 3.7.1]
+    container:
+      image: node:22-bookworm
+      options: --privileged --init
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0
+      - uses: ./.github/actions/prepare
+      - run: .github/download_etcd.sh ${{ matrix.etcd }}
+      - run: ETCD_BIN=$PWD/build/etcd/${{ matrix.etcd }} ARGS=tests/etcd .ci/run test drills
+
+  upgrade:
+    runs-on: ubuntu-latest
+    timeout-minutes: 45
+    container:
+      image: node:22-bookworm
+      options: --privileged --init
+    steps:
+      - uses: actions/checkout@v4
+      - uses: ./.github/actions/prepare
+      - run: .github/download_etcd.sh 3.5.33 3.6.14 3.7.1
+      - run: |
+          etcd=$PWD/build/etcd
+          ETCD_UPGRADE_BINS=$etcd/3.5.33:$etcd/3.6.14:$etcd/3.7.1 .ci/run upgrade
