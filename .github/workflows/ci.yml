@@ -22,8 +22,6 @@ jobs:
       options: --privileged --init
     steps:
       - uses: actions/checkout@v4
-        with:
-          fetch-depth: 0 # A drill deploys from the agent of an earlier commit.
       - name: Check out Karpenter 1.14.1, for its CRDs and its controller's policy
         uses: actions/checkout@v4
         with:
@@ -51,8 +49,6 @@ jobs:
       options: --privileged --init
     steps:
       - uses: actions/checkout@v4
-        with:
-          fetch-depth: 0
       - uses: ./.github/actions/prepare
       - run: .github/download_etcd.sh ${{ matrix.etcd }}
       - run: ETCD_BIN=$PWD/build/etcd/${{ matrix.etcd }} ARGS=tests/etcd .ci/run test drills
