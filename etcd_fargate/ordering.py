@@ -21,8 +21,8 @@ def add_capacity_providers(cluster: ecs.Cluster, *, after: IConstruct) -> None:
         capacity_providers=["FARGATE", "FARGATE_SPOT"],
         default_capacity_provider_strategy=[],
     )
-    _resource(after).add_dependency(_resource(cluster))
-    providers.add_dependency(_resource(after))
+    _resource(after).add_resource_dependency(_resource(cluster))
+    providers.add_resource_dependency(_resource(after))
 
 
 def keep_until_tasks_stop(
@@ -39,9 +39,9 @@ def keep_until_tasks_stop(
     """
     for child in group.node.find_all():
         if isinstance(child, CfnResource):
-            _resource(cluster).add_dependency(child)
+            _resource(cluster).add_resource_dependency(child)
     for role in roles:
-        _resource(group).add_dependency(_resource(role))
+        _resource(group).add_resource_dependency(_resource(role))
     _resource(group).node.add_dependency(*(subnet.internet_connectivity_established for subnet in subnets))
 
 
