@@ -1,6 +1,9 @@
 Description: Contiv's etcd on EKS
 Outputs:
   ClientSecretproxy9FD640DC: {Description: proxy, Value: '${ContivBackingClientproxy4A8BDB80}'}
+  ContivBackingOutputEndpoint60C429D0: {Description: Endpoint of the etcd cluster platform-contiv, Value: 'http://127.0.0.1:22379'}
+  ContivBackingOutputSecretOfTheClientProxyE07D5275: {Description: Secret of the client proxy of the etcd cluster platform-contiv, Value: '${ContivBackingClientproxy4A8BDB80}'}
+  ContivBackingOutputVaultDDE51731: {Description: Vault of the etcd cluster platform-contiv, Value: '${ContivBackingVaultBucketB70A8797}'}
   Endpoint: {Value: 'http://127.0.0.1:22379'}
   Vault: {Value: '${ContivBackingVaultBucketB70A8797}'}
 Resources:
@@ -84,7 +87,7 @@ Resources:
         Version: '2012-10-17'
     Type: AWS::IAM::ManagedPolicy
   ContivBackingCaKeyBAFFB955:
-    DeletionPolicy: Retain
+    DeletionPolicy: RetainExceptOnCreate
     Properties:
       Description: Signs the certificates of platform-contiv/Contiv/Backing
       KeyPolicy:
@@ -104,7 +107,7 @@ Resources:
     Type: AWS::SecretsManager::Secret
     UpdateReplacePolicy: Delete
   ContivBackingEncryptionKey23C69585:
-    DeletionPolicy: Retain
+    DeletionPolicy: RetainExceptOnCreate
     Properties:
       Description: Encrypts the backups and client secrets of platform-contiv/Contiv/Backing
       EnableKeyRotation: true
@@ -124,7 +127,7 @@ Resources:
     Type: AWS::KMS::Key
     UpdateReplacePolicy: Retain
   ContivBackingVaultAccessLogsC226B43D:
-    DeletionPolicy: Retain
+    DeletionPolicy: RetainExceptOnCreate
     Properties:
       BucketEncryption:
         ServerSideEncryptionConfiguration:
@@ -159,7 +162,7 @@ Resources:
         Version: '2012-10-17'
     Type: AWS::S3::BucketPolicy
   ContivBackingVaultBucketB70A8797:
-    DeletionPolicy: Retain
+    DeletionPolicy: RetainExceptOnCreate
     Properties:
       BucketEncryption:
         ServerSideEncryptionConfiguration:

@@ -4,6 +4,12 @@ Outputs:
   ClientSecretdefault5C3C4357: {Description: default, Value: '${EtcdBackingClientdefaultAE16AF53}'}
   DiscoveryDomain: {Value: etcd.local}
   Endpoint: {Value: 'https://members.etcd.local:2379'}
+  EtcdBackingOutputEncryptionKeyB3E184B7: {Description: Encryption key of the etcd cluster platform-etcd, Value: '${EtcdBackingEncryptionKey61A75D1A.Arn}'}
+  EtcdBackingOutputEndpointE5C65BA8: {Description: Endpoint of the etcd cluster platform-etcd, Value: 'https://members.etcd.local:2379'}
+  EtcdBackingOutputLogGroup79D5E069: {Description: Log group of the etcd cluster platform-etcd, Value: '${EtcdLogsE78D4D01}'}
+  EtcdBackingOutputSecretOfTheClientDefault13A93B61: {Description: Secret of the client default of the etcd cluster platform-etcd, Value: '${EtcdBackingClientdefaultAE16AF53}'}
+  EtcdBackingOutputSecurityGroup2610C5AA: {Description: Security group of the etcd cluster platform-etcd, Value: '${EtcdMembersEF1D8795.GroupId}'}
+  EtcdBackingOutputVault2972559A: {Description: Vault of the etcd cluster platform-etcd, Value: '${EtcdBackingVaultBucketD7D92E83}'}
   ExportsOutputFnGetAttEtcdMembersEF1D8795GroupIdEDB3D821:
     Export: {Name: 'platform-etcd:ExportsOutputFnGetAttEtcdMembersEF1D8795GroupIdEDB3D821'}
     Value: ${EtcdMembersEF1D8795.GroupId}
@@ -34,7 +40,7 @@ Resources:
         Version: '2012-10-17'
     Type: AWS::IAM::ManagedPolicy
   EtcdBackingCaKey704BD592:
-    DeletionPolicy: Retain
+    DeletionPolicy: RetainExceptOnCreate
     Properties:
       Description: Signs the certificates of platform-etcd/Etcd/Backing
       KeyPolicy:
@@ -54,7 +60,7 @@ Resources:
     Type: AWS::SecretsManager::Secret
     UpdateReplacePolicy: Delete
   EtcdBackingEncryptionKey61A75D1A:
-    DeletionPolicy: Retain
+    DeletionPolicy: RetainExceptOnCreate
     Properties:
       Description: Encrypts the backups and client secrets of platform-etcd/Etcd/Backing
       EnableKeyRotation: true
@@ -80,7 +86,7 @@ Resources:
     Type: AWS::KMS::Key
     UpdateReplacePolicy: Retain
   EtcdBackingVaultAccessLogs6304847C:
-    DeletionPolicy: Retain
+    DeletionPolicy: RetainExceptOnCreate
     Properties:
       BucketEncryption:
         ServerSideEncryptionConfiguration:
@@ -115,7 +121,7 @@ Resources:
         Version: '2012-10-17'
     Type: AWS::S3::BucketPolicy
   EtcdBackingVaultBucketD7D92E83:
-    DeletionPolicy: Retain
+    DeletionPolicy: RetainExceptOnCreate
     Properties:
       BucketEncryption:
         ServerSideEncryptionConfiguration:
@@ -146,11 +152,14 @@ Resources:
         Version: '2012-10-17'
     Type: AWS::S3::BucketPolicy
   EtcdCluster5489BDEE:
+    DependsOn: [EtcdMembersfromplatformetcdEtcdMembers949A27472379C70273AA, EtcdMembersfromplatformetcdEtcdMembers949A27472380EECF8574, EtcdMembersEF1D8795, EtcdMemberstoplatformetcdEtcdMembers949A27472379DF3CFC54,
+      EtcdMemberstoplatformetcdEtcdMembers949A27472380297AD1B0]
     Properties:
       ClusterSettings:
       - {Name: containerInsights, Value: enabled}
     Type: AWS::ECS::Cluster
   EtcdCluster91F80241:
+    DependsOn: [EtcdDiscoveryNamespace37B532E3]
     Properties:
       CapacityProviders: [FARGATE, FARGATE_SPOT]
       Cluster: ${EtcdCluster5489BDEE}
@@ -185,6 +194,7 @@ Resources:
       NamespaceId: ${EtcdDiscoveryNamespace37B532E3.Id}
     Type: AWS::ServiceDiscovery::Service
   EtcdDiscoveryNamespace37B532E3:
+    DependsOn: [EtcdCluster5489BDEE]
     Properties:
       Name: etcd.local
       Properties:
@@ -198,6 +208,7 @@ Resources:
     Type: AWS::Logs::LogGroup
     UpdateReplacePolicy: Retain
   EtcdMembersEF1D8795:
+    DependsOn: [EtcdTaskExecutionRole14E4B8D0, EtcdTaskRoleEB697DC8]
     Properties:
       GroupDescription: etcd members
       SecurityGroupEgress:
@@ -543,7 +554,7 @@ Resources:
     Type: AWS::CloudWatch::Alarm
   EtcdServiceAAF10FAF:
     DependsOn: [EtcdCluster91F80241, EtcdCluster5489BDEE, EtcdMembersfromplatformetcdEtcdMembers949A27472379C70273AA, EtcdMembersfromplatformetcdEtcdMembers949A27472380EECF8574, EtcdMembersEF1D8795, EtcdMemberstoplatformetcdEtcdMembers949A27472379DF3CFC54,
-      EtcdMemberstoplatformetcdEtcdMembers949A27472380297AD1B0, EtcdTaskRoleEB697DC8]
+      EtcdMemberstoplatformetcdEtcdMembers949A27472380297AD1B0, EtcdTaskRoleEB697DC8, EtcdTaskRoster551BEB37]
     Properties:
       AvailabilityZoneRebalancing: ENABLED
       CapacityProviderStrategy:
@@ -579,6 +590,8 @@ Resources:
         - {Name: AGENT_MEMBERS, Value: '3'}
         - {Name: AGENT_QUOTA_BYTES, Value: '536870912'}
         - {Name: AGENT_ENDPOINT, Value: 'https://members.etcd.local:2379'}
+        - {Name: AGENT_DNS_TTL_SECONDS, Value: '10'}
+        - {Name: AGENT_MEMORY_BYTES, Value: '2147483648'}
         - {Name: AGENT_DNS_NAMES, Value: '["members.etcd.local","*.members.etcd.local","etcd.local"]'}
         - Name: AGENT_CLIENTS
           Value:
@@ -630,6 +643,12 @@ Resources:
         - Action: ['logs:CreateLogStream', 'logs:PutLogEvents']
           Effect: Allow
           Resource: ${EtcdLogsE78D4D01.Arn}
+        - Action: ['kms:Decrypt', 'kms:GenerateDataKey']
+          Condition:
+            StringEquals:
+              kms:ViaService: ['logs.${AWS::Region}.amazonaws.com']
+          Effect: Allow
+          Resource: ${EtcdBackingEncryptionKey61A75D1A.Arn}
         Version: '2012-10-17'
     Type: AWS::IAM::ManagedPolicy
   EtcdTaskExecutionRole14E4B8D0:
@@ -654,9 +673,9 @@ Resources:
           Effect: Allow
           Principal: {Service: ecs-tasks.amazonaws.com}
         Version: '2012-10-17'
-      ManagedPolicyArns: ['${EtcdTaskRosterPolicy6B37E49C}', '${EtcdBackingAgentPolicy0C85C808}']
+      ManagedPolicyArns: ['${EtcdBackingAgentPolicy0C85C808}']
     Type: AWS::IAM::Role
-  EtcdTaskRosterPolicy6B37E49C:
+  EtcdTaskRoster551BEB37:
     Properties:
       Description: ''
       Path: /
@@ -664,4 +683,5 @@ Resources:
         Statement:
         - {Action: 'ecs:DescribeTasks', Effect: Allow, Resource: 'arn:${AWS::Partition}:ecs:${AWS::Region}:${AWS::AccountId}:task/${EtcdCluster5489BDEE}/*'}
         Version: '2012-10-17'
+      Roles: ['${EtcdTaskRoleEB697DC8}']
     Type: AWS::IAM::ManagedPolicy
