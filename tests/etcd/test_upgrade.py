@@ -5,19 +5,15 @@ import subprocess
 
 import pytest
 
-from etcd_agent.runtime.etcd.flags import RAFT_LOG_ENTRIES
-
 pytestmark = pytest.mark.upgrade
 
 
-@pytest.mark.parametrize(
-    "writes_before", [0, 2 * RAFT_LOG_ENTRIES], ids=["straight after a first start", "later"]
-)
+@pytest.mark.parametrize("writes_before", [0, 7000], ids=["straight after a first start", "later"])
 def test_each_minor_version_takes_over_under_load_and_recovers_the_backups(new_bed, writes_before):
     folders = os.environ.get("ETCD_UPGRADE_BINS", "").split(os.pathsep)
     assert len(folders) > 1, "set ETCD_UPGRADE_BINS to the folders of two or more releases"
     bed = new_bed(etcd_bin=folders[0]).start(writing=False)
-    # Slowly in the first case, so that the first entries stay in the Raft log.
+    # etcd keeps its last 5,000 Raft entries, so only in the first case do those that 3.5 wrote all remain.
     bed.start_writing(pause=0 if writes_before else 0.2)
     bed.until(lambda: len(bed.writers.writes) > writes_before, "writes", timeout=600)
     for folder in folders[1:]:

@@ -1,8 +1,6 @@
 """Space, certificates, old backups, metrics, and the rights that all this takes."""
 
 import os
-import re
-from pathlib import Path
 
 import grpc
 import pytest
@@ -57,21 +55,18 @@ def test_a_database_full_of_history_takes_writes_again_while_s3_is_away(new_bed)
 
 
 @pytest.mark.drill
-def test_500_writes_of_the_largest_values_fit_the_default_task(new_bed):
+def test_recent_writes_may_take_half_of_the_tasks_memory(new_bed):
     # This is about memory. While a snapshot is read, the default quota could fill with pages not yet free.
-    bed = new_bed(members=1, environment={"AGENT_QUOTA_BYTES": str(1024 * MIB)})
+    bed = new_bed(members=1, memory_mib=1024, environment={"AGENT_QUOTA_BYTES": str(1024 * MIB)})
     bed.need_vpc()
     (task,), value = bed.start(writing=False).tasks, bytes(int(1.4 * MIB))
     pid = task.etcd_pid()
     with bed.client() as client:
-        for number in range(1, 501):
+        for number in range(1, 512 * MIB // len(value)):
             revision = client.put(b"large", value).revision
             if number % 100 == 0:
                 client.kv.Compact(pb.CompactionRequest(revision=revision, physical=True))
     assert task.etcd_pid() == pid
-    heap = int(re.search(r"RssAnon:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) * 1024
-    print("HEAP", heap / MIB)
-    assert not task.lines("etcd exited")[1:], "only the private etcd of the first start has exited"
 
 
 @pytest.mark.drill

@@ -10,7 +10,6 @@ Flags = dict[str, object]
 
 # etcd holds its Raft log in memory, and cuts it back to 5,000 entries after this many more.
 SNAPSHOT_COUNT = 1000
-RAFT_LOG_ENTRIES = 5000 + SNAPSHOT_COUNT
 
 
 def url(address: str, port: int) -> str:
