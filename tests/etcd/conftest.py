@@ -1,4 +1,5 @@
 import contextlib
+import functools
 
 import pytest
 
@@ -6,6 +7,7 @@ from tests.etcd.bed.cluster import Bed
 from tests.etcd.bed.network import Loopback, Vpc, ip
 from tests.support import namespaces
 from tests.support.aws import emulator
+from tests.support.tools import etcd_with_v2
 
 
 @pytest.fixture(scope="session")
@@ -52,6 +54,11 @@ def new_bed(isolated, namespace, enforcing_aws, tmp_path_factory):
             return beds.enter_context(contextlib.closing(bed))
 
         yield make
+
+
+@pytest.fixture
+def new_v2_bed(new_bed):
+    return functools.partial(new_bed, environment={"AGENT_V2": "true"}, etcd_bin=etcd_with_v2())
 
 
 @pytest.fixture

@@ -11,9 +11,9 @@ FORMATS = sorted(Path(__file__).with_name("formats").iterdir())
 
 
 @pytest.mark.parametrize("folder", FORMATS, ids=lambda folder: folder.name)
-def test_a_stored_vault_is_recovered_whole(new_bed, folder):
+def test_a_stored_vault_is_recovered_whole(new_v2_bed, folder):
     assert DiskState.model_validate_json((folder / "tenure.json").read_bytes()).voted
-    bed = new_bed(members=1, environment={"AGENT_V2": "true"})
+    bed = new_v2_bed(members=1)
     for path in (folder / "vault").rglob("*.*"):
         bed.vault.upload(path, str(path.relative_to(folder / "vault")))
     assert "no leader is reporting" in bed.command("status", status=1)

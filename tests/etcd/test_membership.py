@@ -113,12 +113,13 @@ def test_a_crashed_etcd_restarts_on_its_disk_without_aws(bed):
 
 @pytest.mark.drill
 def test_a_version_that_cannot_roll_is_refused_before_membership_changes(bed):
-    (bed.folder / "etcd").write_text("#!/bin/sh\necho etcd Version: 3.7.1\n")
+    (bed.folder / "etcd").write_text("#!/bin/sh\necho etcd Version: 3.99.0\n")
     (bed.folder / "etcd").chmod(0o755)
     before = bed.record
     task = bed.scheduler.launch(PATH=f"{bed.folder}:{bed.scheduler.revision.environment['PATH']}")
     bed.until(lambda: task.state == "STOPPED", "the refusal")
     assert task.status == 1
-    assert task.said("deploy 3.6 first")
+    minor = int(bed.status(bed.leader()).version.split(".")[1])
+    assert task.lines("giving up")[0]["cause"].endswith(f"deploy 3.{minor + 1} first")
     assert bed.record == before
     bed.verify()

@@ -229,8 +229,8 @@ def test_with_authentication_on_it_still_deploys_and_recovers_users_and_roles(ne
 
 
 @pytest.mark.drill
-def test_a_v2_folder_keeps_its_ttl_and_one_that_runs_out_while_it_is_refilled_stays_gone(new_bed):
-    bed = new_bed(members=1, environment={"AGENT_V2": "true"}).start(writing=False)
+def test_a_v2_folder_keeps_its_ttl_and_one_that_runs_out_while_it_is_refilled_stays_gone(new_v2_bed):
+    bed = new_v2_bed(members=1).start(writing=False)
     bed.lose_all()
 
     def folder(name, ttl, size):
@@ -245,8 +245,8 @@ def test_a_v2_folder_keeps_its_ttl_and_one_that_runs_out_while_it_is_refilled_st
 
 
 @pytest.mark.drill
-def test_the_v2_index_never_goes_back_and_old_watchers_are_told_to_list_again(new_bed):
-    bed = new_bed(environment={"AGENT_V2": "true"}).start(writing=False)
+def test_the_v2_index_never_goes_back_and_old_watchers_are_told_to_list_again(new_v2_bed):
+    bed = new_v2_bed().start(writing=False)
     queued = []
     for generation in (1, 2):
         queued += [bed.v2("POST", "queue?value=job") for _ in range(20)]

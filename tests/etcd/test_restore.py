@@ -163,8 +163,8 @@ def test_a_restore_does_not_stop_a_cluster_that_has_a_silent_member(bed):
 
 
 @pytest.mark.drill
-def test_the_v2_keys_are_exported_and_restored_too(new_bed):
-    bed = new_bed(members=1, environment={"AGENT_V2": "true"}).start(writing=False)
+def test_the_v2_keys_are_exported_and_restored_too(new_v2_bed):
+    bed = new_v2_bed(members=1).start(writing=False)
 
     def write(name):
         index = bed.v2("PUT", f"folder/{name}?value={name}")["modifiedIndex"]

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -25,6 +26,12 @@ def search_path():
 def tool(name):
     path = shutil.which(name, path=search_path())
     return path or unavailable(f"{name} is missing: run `make tools`, or put it on the PATH")
+
+
+def etcd_with_v2():
+    """The folder of an etcd 3.5, which is what Contiv's cluster runs whatever ETCD_BIN holds."""
+    etcd = tool("etcd")
+    return Path(etcd).parent if b": 3.5." in subprocess.check_output([etcd, "--version"]) else TOOLS / "bin"
 
 
 def need_root():
