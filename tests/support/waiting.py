@@ -5,13 +5,15 @@ import time
 
 
 def until(condition, what, timeout=120):
-    """Returns the condition's first true value."""
+    """Returns the condition's first true value. One that costs more CPU is asked less often."""
     deadline = time.monotonic() + timeout
-    while not (value := condition()):
+    while True:
+        before = time.thread_time()
+        if value := condition():
+            return value
         if time.monotonic() > deadline:
             raise AssertionError(f"waited {timeout} s for {what() if callable(what) else what}")
-        time.sleep(0.05)
-    return value
+        time.sleep(min(max(0.05, 50 * (time.thread_time() - before)), 0.3))
 
 
 def free_port():

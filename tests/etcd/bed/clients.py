@@ -62,7 +62,7 @@ class Write:
 class Writers:
     """Writes new keys through every member that `addresses()` names, each from a thread of its own."""
 
-    def __init__(self, secret, addresses, pause=0.03, patience=1.0):
+    def __init__(self, secret, addresses, pause=0.06, patience=1.0):
         self._secret, self._addresses = secret, addresses
         self._pause, self._patience = pause, patience
         self.writes = []
@@ -85,7 +85,7 @@ class Writers:
         return [write for write in list(self.writes) if write.sent > moment]
 
     def _spawn(self):
-        while not self._stopped.wait(0.02):
+        while not self._stopped.wait(0.05):
             for address in self._addresses():
                 if address not in self._threads or not self._threads[address].is_alive():
                     self._threads[address] = threading.Thread(target=self._write, args=[address], daemon=True)

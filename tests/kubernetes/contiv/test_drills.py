@@ -22,6 +22,14 @@ def bed(tmp_path_factory):
         yield bed
 
 
+@pytest.fixture(autouse=True)
+def no_bug_is_logged(bed):
+    nodes = list(bed.nodes)
+    yield
+    logs = "\n".join(node.logs("etcd") for node in {*nodes, *bed.nodes})
+    assert not [line for line in logs.splitlines() if '"bug_at"' in line or "Traceback" in line]
+
+
 @pytest.fixture
 def writer(bed, request):
     """Writes through the worker's proxy. Afterwards nothing is lost, and quorum was never recovered."""
