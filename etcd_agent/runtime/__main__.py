@@ -64,7 +64,7 @@ def run(config: AgentConfig) -> int:
     observer, health = Observer(local, vault, roster, listing), Health(local)
     duties = Duties(local, vault, observer, health, ClientSecrets(session, config, issuer))
     duties.start()
-    return Agent(local, observer, Actions(local, vault, duties.backups), health, duties.upkeep).run()
+    return Agent(local, observer, Actions(local, vault, duties.backups), health, duties).run()
 
 
 def main() -> int:

@@ -5,11 +5,13 @@ from dataclasses import replace
 import pytest
 
 from etcd_agent.runtime.control.decision import (
+    BUSY_SECONDS,
     CRASH_LIMIT,
     LEADERLESS_CRASH_LIMIT,
     LEAVE_SECONDS,
     OUTLAST_DNS_SECONDS,
     SETTLE_SECONDS,
+    SUCCESSOR_DNS_SECONDS,
     Action,
     decide,
 )
@@ -54,6 +56,7 @@ FOLLOWER = Observation(
     leader="b",
     members=members(),
     record=record(),
+    entered_at={"a": 0, "b": 1, "c": 2},
     verdicts=verdicts(),
 )
 LEADER = replace(FOLLOWER, leader="a", leading_for=60)
@@ -63,6 +66,7 @@ STRANDED = replace(NEW, leader=None, answering=frozenset(), members=())
 NODE_UPDATE = {"members": members("abcd"), "record": record("abcd"), "answering": "abcd", "keeps_disk": True}
 
 LEFT = replace(NEW, stopping_for=5, in_dns=True)
+REPLACED = replace(FOLLOWER, members=members("ab"), stopping_for=LEAVE_SECONDS, in_dns=True)
 RESTORE = Restore(id="r")
 
 # What is seen, then the action as it is logged, and its reason.
@@ -181,10 +185,14 @@ CASES = {
     ),
     "and removes one that is unhealthy too": (
         LEADER,
-        {"answering": "ab", "verdicts": verdicts(unhealthy="c")},
+        {"answering": "ab", "long_silent": {"c"}, "verdicts": verdicts(unhealthy="c")},
         "remove: c is silent and unhealthy",
     ),
-    "unless it answers": (LEADER, {"verdicts": verdicts(unhealthy="c")}, "serve: leading"),
+    "unless it may only be starting": (
+        LEADER,
+        {"answering": "ab", "verdicts": verdicts(unhealthy="c")},
+        "serve: leading",
+    ),
     "a follower leaves that to the leader": (
         FOLLOWER,
         {"answering": "ab", "verdicts": verdicts("c")},
@@ -242,6 +250,19 @@ CASES = {
         {"stopping_for": 0, "answering": "ab"},
         "wait: told to stop, but the others would have no quorum",
     ),
+    "and while it is too busy to drain": (
+        FOLLOWER,
+        {"stopping_for": 0, "serving": "bc"},
+        "wait: told to stop, but etcd is too busy to drain its clients",
+    ),
+    "for a while": (FOLLOWER, {"stopping_for": BUSY_SECONDS, "serving": "bc"}, "leave: told to stop"),
+    "a single member serves until DNS lists its successor": (
+        REPLACED,
+        {},
+        "wait: told to stop, but DNS does not list the other member yet",
+    ),
+    "and then leaves": (REPLACED, {"settled_in_dns": {"b"}}, "leave: told to stop"),
+    "or when that takes too long": (REPLACED, {"stopping_for": SUCCESSOR_DNS_SECONDS}, "leave: told to stop"),
     "a stopping leader lets stopping followers show themselves": (
         LEADER,
         {"stopping_for": 0},
@@ -273,6 +294,11 @@ CASES = {
         {"stopping_for": 9, "running": False},
         "restart: etcd is not running",
     ),
+    "even if a leader still shows": (
+        FOLLOWER,
+        {"stopping_for": 9, "running": False, "members": members("ab")},
+        "restart: etcd is not running",
+    ),
     "having left, it tells the record": (
         LEFT,
         {"record": record("abcd")},
@@ -296,6 +322,11 @@ CASES = {
     "a disk that keeps failing is given up": (
         FOLLOWER,
         {"running": False, "crashes": CRASH_LIMIT},
+        "discard: etcd keeps failing on this disk, and the others have quorum",
+    ),
+    "so is one on which etcd keeps hanging": (
+        FOLLOWER,
+        {"hung": True, "crashes": CRASH_LIMIT},
         "discard: etcd keeps failing on this disk, and the others have quorum",
     ),
     "but not while the others need it": (
@@ -339,6 +370,7 @@ def test_decision(base, changes, expected):
 
 def test_leadership_goes_to_the_newest_voter_with_a_seat():
     assert seeing(LEADER, stopping_for=SETTLE_SECONDS).target == "c"
+    assert seeing(LEADER, stopping_for=SETTLE_SECONDS, record=None).target == "c"
     assert seeing(LEADER, stopping_for=SETTLE_SECONDS, verdicts=verdicts(surplus="c")).target == "b"
 
 

@@ -198,6 +198,7 @@ class World:
                 crashes=task.crashes,
                 answering=frozenset(peer.address for peer in answering),
                 serving=frozenset(peer.address for peer in serving),
+                long_silent=frozenset(each.address for each in view) - {peer.address for peer in answering},
                 leader=leader and leader.address,
                 leading_for=60,
                 members=view,

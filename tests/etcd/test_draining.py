@@ -69,6 +69,18 @@ def test_a_task_that_leaves_outlasts_dns_and_leadership_moves_once_in_a_deployme
 
 
 @pytest.mark.drill
+def test_a_single_member_serves_until_every_client_can_resolve_its_successor(new_bed):
+    bed = new_bed(members=1)
+    bed.need_vpc()
+    (old,) = bed.start().tasks
+    bed.until(bed.dns.addresses, "DNS")
+    bed.begin_deployment()
+    bed.until(lambda: any(line["action"] == "leave" for line in old.lines("decision")), "the drain")
+    assert bed.dns.addresses() - {old.address}
+    bed.verify()
+
+
+@pytest.mark.drill
 def test_survivors_that_dns_lists_take_no_client_until_they_vote_again(new_bed):
     bed = new_bed()
     bed.need_vpc()

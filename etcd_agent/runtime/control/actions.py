@@ -14,7 +14,7 @@ from etcd_agent.runtime.files import replace
 from etcd_agent.runtime.log import log
 from etcd_agent.runtime.member.local import DiskState, LocalMember
 from etcd_agent.runtime.member.observation import Observation
-from etcd_agent.runtime.vault.bucket import Vault, VersionedRecord
+from etcd_agent.runtime.vault.bucket import RECORD_KEY, Missing, Vault, VersionedRecord
 from etcd_agent.runtime.vault.catalog import Snapshot, V2Dump, now_ms
 from etcd_agent.runtime.vault.record import Point
 
@@ -105,8 +105,11 @@ class Actions:
         except snapshot.DataRefused as error:
             log("disk not saved", error=str(error))
             revision = -1
+        record = self._vault.read().record
+        if not record.history:
+            raise Missing(RECORD_KEY)
         # A learner that never caught up has nothing of this generation.
-        if revision >= self._vault.read().record.find(disk.generation).start - 1:
+        if revision >= record.find(disk.generation).start - 1:
             snapshot.append_checksum(local.database)
             revision = max(revision, 1)
             self._vault.upload(local.database, Snapshot(disk.generation, revision, disk.auth, now_ms()).key)

@@ -14,6 +14,9 @@ LEAVE_SECONDS = 30
 SETTLE_SECONDS = 2
 # DNS that will not forget a stopping task is waited for until this long after SIGTERM.
 OUTLAST_DNS_SECONDS = 100
+# Cloud Map takes about 30 seconds to list a new member, and resolvers a TTL more.
+SUCCESSOR_DNS_SECONDS = 60
+BUSY_SECONDS = 15
 CRASH_LIMIT = 3
 # Without a leader, giving a disk up may cost the quorum, so etcd gets more tries.
 LEADERLESS_CRASH_LIMIT = 20
@@ -55,7 +58,7 @@ def decide(seen: Observation) -> Decision:
         return Decision(Action.SAVE, "the next generation needs this disk's data")
     if seen.record and seen.record.restore and seen.record.generation == seen.disk_generation:
         return Decision(Action.RETIRE, "an operator asked for a restore")
-    if not seen.running:
+    if not seen.running or (seen.hung and seen.crashes >= CRASH_LIMIT):
         return _etcd_down(seen)
     if seen.hung:
         return Decision(Action.RESTART, "etcd hangs")
@@ -78,7 +81,7 @@ def _member(seen: Observation) -> Decision:
             if seen.dead(address):
                 return Decision(Action.EVICT, f"{address} is gone or has stopped", address)
         # ECS stops an unhealthy task only once its replacement is healthy, and that must join first.
-        if seen.verdicts and (stuck := seen.verdicts.unhealthy & seen.listed.keys() - seen.answering):
+        if seen.verdicts and (stuck := seen.verdicts.unhealthy & seen.long_silent):
             return Decision(Action.REMOVE, f"{min(stuck)} is silent and unhealthy", min(stuck))
     # Only the lowest surplus address leaves, so that they go one at a time.
     too_many = len(seen.voters & seen.answering) > seen.wanted
@@ -98,7 +101,7 @@ def _leaderless(seen: Observation) -> Decision:
 
 
 def _stopping(seen: Observation, seconds: float) -> Decision:
-    in_time = seconds < LEAVE_SECONDS
+    in_time = seconds < LEAVE_SECONDS + (SUCCESSOR_DNS_SECONDS if _one_of_two(seen) else 0)
     if seen.keeps_disk:
         if in_time and seen.leader == seen.me and _successor(seen):
             return _step_aside(seen, "told to stop")
@@ -109,6 +112,17 @@ def _stopping(seen: Observation, seconds: float) -> Decision:
         return Decision(Action.RETIRE, "told to stop, and cannot leave")
     if seen.leader is None:
         return Decision(Action.WAIT, "told to stop, but leaving needs a leader")
+    if seen.leader != seen.me:
+        if (
+            _one_of_two(seen)
+            and seen.in_dns
+            and seen.leader not in seen.settled_in_dns
+            and seconds < SUCCESSOR_DNS_SECONDS
+        ):
+            return Decision(Action.WAIT, "told to stop, but DNS does not list the other member yet")
+        busy = seen.me in seen.answering - seen.serving and not seen.client_port_closed
+        if busy and seconds < BUSY_SECONDS:
+            return Decision(Action.WAIT, "told to stop, but etcd is too busy to drain its clients")
     return _step_aside(seen, "told to stop")
 
 
@@ -132,13 +146,13 @@ def _etcd_down(seen: Observation) -> Decision:
             return Decision(Action.EXIT, reason)
         if seen.stopping_for >= LEAVE_SECONDS or (seen.crashes >= CRASH_LIMIT and not seen.leader):
             return Decision(Action.RETIRE, reason)
-        if seen.leader:
+        if seen.leader and 2 * len(seen.voters & seen.answering - {seen.me}) > len(seen.voters):
             return Decision(Action.LEAVE, reason)
     if seen.leader and seen.crashes >= CRASH_LIMIT:
         return Decision(Action.DISCARD, "etcd keeps failing on this disk, and the others have quorum")
     if seen.crashes >= LEADERLESS_CRASH_LIMIT and seen.record and not seen.record.paused:
         return Decision(Action.RETIRE, "etcd keeps failing on this disk, and there is no leader")
-    return Decision(Action.RESTART, "etcd is not running")
+    return Decision(Action.RESTART, "etcd hangs" if seen.hung else "etcd is not running")
 
 
 def _ending(seen: Observation, seconds: float) -> Decision:
@@ -206,6 +220,11 @@ def _may_run_here(seen: Observation) -> bool:
     return entry is not None and not entry.stopped and seen.me not in seen.answering
 
 
+def _one_of_two(seen: Observation) -> bool:
+    """As when a single member is replaced. The leader then has every write, so there is no disk to save."""
+    return len(seen.voters) == 2 and seen.leader is not None and seen.leader != seen.me
+
+
 def _may_leave(seen: Observation) -> bool:
     others = seen.voters - {seen.me}
     return 2 * len(others & seen.answering) > len(others)
@@ -218,13 +237,9 @@ def _quorum_lost(seen: Observation) -> bool:
 
 def _successor(seen: Observation) -> str | None:
     """The voter least likely to go next: one with a seat, and the newest."""
-    entries = seen.record.members if seen.record else {}
     return max(
         sorted(seen.voters & seen.serving - {seen.me}),
-        key=lambda address: (
-            address not in seen.surplus,
-            entries[address].entered_at if address in entries else 0,
-        ),
+        key=lambda address: (address not in seen.surplus, seen.entered_at.get(address, 0)),
         default=None,
     )
 

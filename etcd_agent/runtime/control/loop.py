@@ -9,7 +9,7 @@ from etcd_agent.runtime.attempts import outcome
 from etcd_agent.runtime.control.actions import Actions
 from etcd_agent.runtime.control.decision import Action, Decision, decide
 from etcd_agent.runtime.control.start_limit import StartLimit
-from etcd_agent.runtime.duties.upkeep import Upkeep
+from etcd_agent.runtime.duties.schedule import Duties
 from etcd_agent.runtime.log import log, log_change
 from etcd_agent.runtime.member.health import Health
 from etcd_agent.runtime.member.local import LocalMember
@@ -21,11 +21,11 @@ SHORTEST_PAUSE, WAITING_PAUSE, SERVING_PAUSE, FAILING_PAUSE = 0.05, 0.3, 1.0, 2.
 
 class Agent:
     def __init__(
-        self, local: LocalMember, observer: Observer, actions: Actions, health: Health, upkeep: Upkeep
+        self, local: LocalMember, observer: Observer, actions: Actions, health: Health, duties: Duties
     ) -> None:
         self._local, self._observer, self._actions = local, observer, actions
-        self._health, self._upkeep = health, upkeep
-        self._start_limit = StartLimit(local, observer)
+        self._health, self._upkeep = health, duties.upkeep
+        self._start_limit = StartLimit(local, observer, duties.backups)
         self._told_to_stop_at: float | None = None
         self._pause = SHORTEST_PAUSE
         self._status: int | None = None

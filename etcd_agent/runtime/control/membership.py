@@ -1,6 +1,7 @@
 """Changes etcd's membership, through the leader."""
 
 import contextlib
+import itertools
 import time
 from collections.abc import Callable
 from typing import TypeVar
@@ -8,7 +9,7 @@ from typing import TypeVar
 import grpc
 
 from etcd_agent.runtime.etcd.api import pb
-from etcd_agent.runtime.etcd.client import REQUEST_TIMEOUT_SECONDS, STATUS_TIMEOUT_SECONDS
+from etcd_agent.runtime.etcd.client import REQUEST_TIMEOUT_SECONDS
 from etcd_agent.runtime.member.local import LocalMember
 from etcd_agent.runtime.member.observation import Observation
 from etcd_agent.runtime.member.survey import leads
@@ -20,10 +21,12 @@ PROMOTE_SECONDS = 2
 # After SIGTERM, etcd sends its clients away, and goes on voting for seven seconds if a watch stays open.
 # The calls in flight get the first of these, and the removal the rest.
 DRAIN_SECONDS, REMOVE_SECONDS = 2, 4.5
+WATCH_SECONDS = 15
 # Raft drops a change that meets another, and etcd would wait seven seconds for it.
 REMOVE_TIMEOUT_SECONDS = 1
 RETRY_SECONDS = 0.05
 TOO_EARLY = ("unhealthy cluster", "in sync with leader")
+ANY_ERROR = ("",)
 
 
 def add_learner(local: LocalMember, seen: Observation) -> str:
@@ -53,46 +56,43 @@ def hand_over(local: LocalMember, seen: Observation, address: str) -> None:
 
 
 def remove(local: LocalMember, seen: Observation, address: str) -> None:
+    """Asks the leader, and then each other voter in turn, in case the leader is leaving too."""
     if address not in seen.listed:
         return
     request = pb.MemberRemoveRequest(ID=seen.listed[address].id)
-    with local.connect(seen.leader) as etcd:
-        try:
-            _retrying(
-                lambda: etcd.cluster.MemberRemove(request, timeout=REMOVE_TIMEOUT_SECONDS),
-                REMOVE_SECONDS,
-                after_timeout=True,
-            )
-        except grpc.RpcError as error:
-            if "member not found" not in str(error.details()):
-                raise
+    voters = itertools.cycle([seen.leader, *sorted(seen.voters & seen.serving - {seen.leader, address})])
+
+    def ask() -> None:
+        with local.connect(next(voters)) as etcd:
+            try:
+                etcd.cluster.MemberRemove(request, timeout=REMOVE_TIMEOUT_SECONDS)
+            except grpc.RpcError as error:
+                if "member not found" not in str(error.details()):
+                    raise
+
+    _retrying(ask, REMOVE_SECONDS, errors=ANY_ERROR)
 
 
 def leave(local: LocalMember, seen: Observation) -> None:
     """Drains the clients, then has this member removed while it still votes, as one of two must be."""
-    process = local.process
     with local.connect() as etcd, contextlib.ExitStack() as draining:
-        # An etcd that does not answer has no clients to drain.
-        with contextlib.suppress(grpc.RpcError):
-            if leads(etcd.status(STATUS_TIMEOUT_SECONDS)):
+        if local.process and seen.me in seen.serving:
+            if leads(etcd.status()):
                 return  # It has just been elected. The next pass hands over.
-            draining.callback(local.stop)
-            next(draining.enter_context(etcd.watching(pb.WatchCreateRequest(key=b"\0"), 2 * ADD_SECONDS)))
-            assert process
-            process.terminate()
+            draining.callback(local.stop)  # If the removal fails. The next pass starts etcd again.
+            next(draining.enter_context(etcd.watching(pb.WatchCreateRequest(key=b"\0"), WATCH_SECONDS)))
+            local.process.terminate()
             time.sleep(DRAIN_SECONDS)
         remove(local, seen, seen.me)
         local.discard()
 
 
-def _retrying(call: Callable[[], T], seconds: float, *, after_timeout: bool = False) -> T:
+def _retrying(call: Callable[[], T], seconds: float, errors: tuple[str, ...] = TOO_EARLY) -> T:
     deadline = time.monotonic() + seconds
     while True:
         try:
             return call()
         except grpc.RpcError as error:
-            timed_out = after_timeout and error.code() == grpc.StatusCode.DEADLINE_EXCEEDED
-            early = any(words in str(error.details()) for words in TOO_EARLY)
-            if not (early or timed_out) or time.monotonic() > deadline:
+            if not any(words in str(error.details()) for words in errors) or time.monotonic() > deadline:
                 raise
         time.sleep(RETRY_SECONDS)

@@ -3,17 +3,19 @@
 import time
 
 from etcd_agent.runtime.control.decision import Action, Decision
+from etcd_agent.runtime.duties.backups import Backups
 from etcd_agent.runtime.errors import describe
 from etcd_agent.runtime.member.local import LocalMember
 from etcd_agent.runtime.member.observation import Observation
 from etcd_agent.runtime.member.observer import Observer
+from etcd_agent.runtime.vault.status import REPORT_SECONDS
 
 
 class StartLimit:
     """Catching up, a recovery, a pause, and waiting for a member that answers may take any time."""
 
-    def __init__(self, local: LocalMember, observer: Observer) -> None:
-        self._local, self._observer = local, observer
+    def __init__(self, local: LocalMember, observer: Observer, backups: Backups) -> None:
+        self._local, self._observer, self._backups = local, observer, backups
         self._noted_at = time.monotonic()
         self._failing_seconds = 0.0
         self.cause: str | None = None
@@ -36,7 +38,8 @@ class StartLimit:
             return f"{action}: {describe(error)}"
         if action is Action.RESTART:
             return "etcd keeps exiting"
-        building = not record.history or record.generation > record.history[-1].number
-        if action is Action.WAIT and not (seen.answering or building or record.paused or record.restore):
+        # Backups that stay fresh show a leader, which this task cannot reach.
+        led = time.time() - self._backups.complete_at < 3 * REPORT_SECONDS
+        if action is Action.WAIT and led and not seen.answering:
             return decision.reason
         return None

@@ -37,7 +37,11 @@ class Backups:
     def shipped_revision(self) -> int | None:
         """None unless shipping works."""
         progress = (term := self._term) and term.shipper.progress
-        return progress.revision if progress and time.time() - progress.as_of < STALLED_SECONDS else None
+        return (
+            progress.revision
+            if progress and time.monotonic() - progress.advanced_at < STALLED_SECONDS
+            else None
+        )
 
     def follow(self) -> None:
         """Learns the backup's age from the leader, in case of an election while S3 is out of reach."""

@@ -1,7 +1,7 @@
 """The leader ships the change log, and the v2 keys, to the vault."""
 
 import time
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from etcd_agent.runtime.backup import changelog, plan, v2
 from etcd_agent.runtime.etcd.client import Etcd
@@ -21,6 +21,8 @@ class Progress:
     """The last that was shipped or skipped."""
     as_of: float
     """When that was etcd's newest revision."""
+    advanced_at: float = field(default_factory=time.monotonic)
+    """When shipping last got anywhere."""
     skipped_through: int = 0
     """The end of the last gap in the log, which only a snapshot can cover."""
     total_bytes: int = 0
@@ -50,7 +52,7 @@ class Shipper:
         except changelog.Compacted:
             log("change log interrupted", after=self.progress.revision, until=head)
             self.progress = replace(self.progress, revision=head, skipped_through=head)
-        self.progress = replace(self.progress, as_of=began)
+        self.progress = replace(self.progress, as_of=began, advanced_at=time.monotonic())
 
     def _ship_v2(self, etcd: Etcd) -> None:
         keys = v2.read(etcd)
@@ -65,5 +67,8 @@ class Shipper:
             self._local.require_generation(self._generation)
             self._vault.put(Segment(self._generation, last, before.revision + 1, now_ms()).key, body)
             self.progress = replace(
-                before, revision=last, total_bytes=before.total_bytes + changes.ByteSize()
+                before,
+                revision=last,
+                advanced_at=time.monotonic(),
+                total_bytes=before.total_bytes + changes.ByteSize(),
             )

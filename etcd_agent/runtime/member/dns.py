@@ -1,4 +1,4 @@
-"""Whether DNS may still send clients to this member's address."""
+"""Where DNS sends clients."""
 
 import math
 import socket
@@ -11,21 +11,30 @@ CHECK_SECONDS = 1
 
 
 class DnsListing:
-    """The thread that calls `check` owns its state. While the resolver fails, `listed` stays as it was."""
+    """The thread that calls `check` owns its state. While the resolver fails, nothing changes."""
 
     def __init__(self, config: AgentConfig, address: str) -> None:
         self._host, self._ttl = str(urlsplit(config.endpoint).hostname), config.dns_ttl_seconds
         self._address = address
         self._listed_at = -math.inf
+        self._since: dict[str, float] = {}
         self.listed = self._ttl > 0
+        """Whether a client may be given this member's address."""
+        self.settled = frozenset[str]()
+        """The addresses that have been listed for a TTL."""
 
     def check(self) -> None:
         if not self._ttl:
             return
-        if self._address in self._resolve():
-            self._listed_at = time.monotonic()
-        # Another zone's resolver may have cached the address just before this one's forgot it.
-        self.listed = time.monotonic() - self._listed_at < self._ttl + CHECK_SECONDS
+        addresses, now = self._resolve(), time.monotonic()
+        if self._address in addresses:
+            self._listed_at = now
+        # Another zone's resolver may have cached its answer just before this one's changed.
+        self.listed = now - self._listed_at < self._ttl + CHECK_SECONDS
+        self._since = {address: self._since.get(address, now) for address in addresses}
+        self.settled = frozenset(
+            address for address, since in self._since.items() if now - since >= self._ttl
+        )
 
     def _resolve(self) -> list[str]:
         try:

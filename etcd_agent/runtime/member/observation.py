@@ -1,6 +1,7 @@
 """Everything a decision may depend on."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from etcd_agent.runtime.etcd.client import Member
@@ -20,6 +21,8 @@ class Observation:
     """Seconds since SIGTERM."""
     in_dns: bool = False
     """Clients may be sent to this address."""
+    settled_in_dns: frozenset[str] = frozenset()
+    """Listed for a TTL or more, so that every client can know them."""
     cannot_start: str | None = None
     """Why this task has failed for too long to become a voter."""
 
@@ -39,12 +42,16 @@ class Observation:
     """On the peer port."""
     serving: frozenset[str] = frozenset()
     """On the client port too: not starting, draining or defragmenting."""
+    long_silent: frozenset[str] = frozenset()
+    """Members of etcd that have not answered for longer than a start takes."""
     leader: str | None = None
     leading_for: float = 0
     members: tuple[Member, ...] = ()
     """As the leader lists them, or else as this member does."""
 
     record: Record | None = None
+    entered_at: Mapping[str, float] = field(default_factory=dict)
+    """From the last record that could be read."""
     verdicts: Verdicts | None = None
 
     @cached_property

@@ -13,6 +13,8 @@ from etcd_agent.runtime.roster.interface import Roster, Verdicts
 from etcd_agent.runtime.vault.bucket import Vault, VersionedRecord
 from etcd_agent.runtime.vault.record import Record
 
+LONG_SILENCE_SECONDS = 30
+
 
 class Observer:
     """The loop's thread owns its state. Any thread may read the public fields, which are replaced whole."""
@@ -22,6 +24,7 @@ class Observer:
         self._survey = Survey(local)
         self._record = Inquiry[VersionedRecord]("reading the record")
         self._verdicts = Inquiry[Verdicts]("asking the roster")
+        self._silent_since: dict[int, float] = {}
         self._led_since: float | None = None
         self.versioned: VersionedRecord | None = None
         """The last record that could be read."""
@@ -50,7 +53,9 @@ class Observer:
         leaders = [(status.raftTerm, address) for address, status in statuses.items() if leads(status)]
         leader = max(leaders)[1] if leaders else None
         self._led_since = (self._led_since or time.monotonic()) if leader == me else None
-        view = answers.get(leader or me)
+        members = view.members if (view := answers.get(leader or me)) else ()
+        now, absent = time.monotonic(), [each for each in members if each.address not in answers]
+        self._silent_since = since = {each.id: self._silent_since.get(each.id, now) for each in absent}
 
         active = {address: entry for address, entry in entries.items() if not entry.stopped}
         silent = active.keys() - answers.keys() - {me}
@@ -60,6 +65,7 @@ class Observer:
             wanted=local.config.members,
             keeps_disk=self._roster.keeps_disk,
             in_dns=self._dns.listed,
+            settled_in_dns=self._dns.settled,
             disk_generation=local.disk.generation if local.disk else None,
             retired=local.disk is not None and local.disk.retired,
             running=local.running,
@@ -67,9 +73,13 @@ class Observer:
             client_port_closed=local.client_port_closed,
             answering=frozenset(answers),
             serving=frozenset(statuses),
+            long_silent=frozenset(
+                each.address for each in absent if now - since[each.id] > LONG_SILENCE_SECONDS
+            ),
             leader=leader,
             leading_for=time.monotonic() - self._led_since if self._led_since else 0,
-            members=view.members if view else (),
+            members=members,
+            entered_at={address: entry.entered_at for address, entry in entries.items()},
             record=versioned.record if versioned else None,
             verdicts=self._verdicts.ask(lambda: self._roster.judge(active, silent), urgent),
         )

@@ -6,13 +6,30 @@ from collections.abc import Mapping, Set
 
 import boto3
 import urllib3
+from pydantic import BaseModel
 
 from etcd_agent.runtime.aws import FAIL_FAST
+from etcd_agent.runtime.errors import AgentError
 from etcd_agent.runtime.roster.interface import Identity, Verdicts
 from etcd_agent.runtime.vault.record import Entry
 
 # ECS describes a stopped task for at least an hour. A younger one that is missing is just not visible yet.
 FORGOTTEN_SECONDS = 3600
+
+
+class Network(BaseModel):
+    IPv4Addresses: list[str] = []
+
+
+class Container(BaseModel):
+    Networks: list[Network] = []
+
+
+class TaskMetadata(BaseModel):
+    Cluster: str
+    TaskARN: str
+    AvailabilityZone: str
+    Containers: list[Container]
 
 
 class EcsRoster:
@@ -23,14 +40,16 @@ class EcsRoster:
         self._cluster = ""
 
     def me(self) -> Identity:
-        task = urllib3.request("GET", os.environ["ECS_CONTAINER_METADATA_URI_V4"] + "/task", timeout=5).json()
-        self._cluster = task["Cluster"]
-        networks = (network for container in task["Containers"] for network in container.get("Networks", ()))
+        reply = urllib3.request("GET", os.environ["ECS_CONTAINER_METADATA_URI_V4"] + "/task", timeout=5)
+        task = TaskMetadata.model_validate_json(reply.data)
+        self._cluster = task.Cluster
+        addresses = [
+            address for each in task.Containers for net in each.Networks for address in net.IPv4Addresses
+        ]
+        if not addresses:
+            raise AgentError("the task's metadata has no address yet")
         return Identity(
-            name=_id(task["TaskARN"]),
-            ref=task["TaskARN"],
-            address=next(networks)["IPv4Addresses"][0],
-            zone=task["AvailabilityZone"],
+            name=_id(task.TaskARN), ref=task.TaskARN, address=addresses[0], zone=task.AvailabilityZone
         )
 
     def judge(self, members: Mapping[str, Entry], silent: Set[str]) -> Verdicts:
