@@ -1,7 +1,6 @@
 """The real proxy in front of bare etcd members with mutual TLS, on loopback addresses."""
 
 import contextlib
-import datetime
 import ipaddress
 import json
 import os
@@ -12,10 +11,10 @@ import urllib.request
 from pathlib import Path
 
 from cryptography import x509
-from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec
 
 from contiv_etcd.proxy.config import ProxyConfig
+from etcd_agent.runtime.config import DAY
+from etcd_agent.runtime.tls import authority
 from tests.kubernetes.contiv.client import Client
 from tests.support.aws import emulator
 from tests.support.tools import ROOT, tool
@@ -39,31 +38,15 @@ import contiv_etcd.proxy.__main__
 
 class Authority:
     def __init__(self):
-        self.key = ec.generate_private_key(ec.SECP256R1())
-        self.pem = self.sign("authority", self.key, x509.BasicConstraints(ca=True, path_length=0))
-
-    def sign(self, name, key, extension):
-        now, day = datetime.datetime.now(datetime.UTC), datetime.timedelta(days=1)
-        issuer, subject = (x509.Name.from_rfc4514_string(f"CN={text}") for text in ("authority", name))
-        builder = x509.CertificateBuilder(
-            issuer, subject, key.public_key(), x509.random_serial_number(), now - day, now + day
-        )
-        certificate = builder.add_extension(extension, critical=False).sign(self.key, hashes.SHA256())
-        return certificate.public_bytes(serialization.Encoding.PEM).decode()
+        self._issuer = authority.Authority.create(authority.new_key(), "bed")
 
     def issue(self, name, address="127.0.0.1"):
-        key = ec.generate_private_key(ec.SECP256R1())
-        names = [
-            x509.DNSName(name),
-            *(x509.IPAddress(ipaddress.ip_address(a)) for a in {address, "127.0.0.1"}),
-        ]
-        text = key.private_bytes(
-            serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
-        )
+        key = authority.new_key()
+        addresses = (x509.IPAddress(ipaddress.ip_address(each)) for each in {address, "127.0.0.1"})
         return {
-            "ca": self.pem,
-            "cert": self.sign(name, key, x509.SubjectAlternativeName(names)),
-            "key": text.decode(),
+            "ca": authority.pem(self._issuer.certificate).decode(),
+            "cert": self._issuer.issue(name, key, DAY, [x509.DNSName(name), *addresses]).decode(),
+            "key": authority.key_pem(key).decode(),
         }
 
 
