@@ -26,6 +26,7 @@ class ControlPlane:
         self.token = secrets.token_hex(16)
         """An administrator's."""
         self.kubeconfig = self.write_kubeconfig(folder / "kubeconfig", self.token)
+        self.processes = {}
 
     def write_kubeconfig(self, path, token):
         cluster = {"server": self.url, "certificate-authority": str(self.ca_file)}
@@ -65,10 +66,13 @@ class ControlPlane:
 
 
 @contextlib.contextmanager
-def control_plane(folder, *, controllers=False, address="127.0.0.1", prefix=(), service_cidr="172.20.0.0/16"):
+def control_plane(
+    folder, *, controllers=False, address="127.0.0.1", prefix=(), service_cidr="172.20.0.0/16", storage=None
+):
     """`controllers` adds the controller manager and the scheduler.
 
     `prefix`, such as ("ip", "netns", "exec", name), goes before every program, kubectl included.
+    `storage` is the API server's flags for an etcd that already runs.
     """
     folder.mkdir(parents=True, exist_ok=True)
     port = free_port()
@@ -103,7 +107,10 @@ def control_plane(folder, *, controllers=False, address="127.0.0.1", prefix=(), 
         },
     }
     client = {"kubeconfig": plane.kubeconfig, "leader-elect": "false", "secure-port": 0}
-    processes = {}
+    if storage:
+        del programs["etcd"]
+        programs["kube-apiserver"] |= storage
+    processes = plane.processes
 
     with contextlib.ExitStack() as cleanup:
 

@@ -1,0 +1,98 @@
+"""What a real client is put through."""
+
+import os
+import re
+import signal
+import subprocess
+import time
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+from etcd_agent.runtime.names import CLIENT_PORT
+from tests.support.tools import tool
+
+# A leader refuses writes from when it begins to hand over, for one election time-out at most.
+HANDOVER_SECONDS = 1
+TERM_POLL_SECONDS = 0.2
+
+
+@dataclass(frozen=True)
+class Loss:
+    """A recovery kept everything up to one revision, and began again at the next."""
+
+    kept: int
+    next: int
+
+    def took(self, revision):
+        return self.kept < revision < self.next
+
+
+@dataclass(frozen=True)
+class Move:
+    """Leadership moved between these moments."""
+
+    earliest: float
+    latest: float
+
+    def caught(self, sent, ended):
+        return sent <= self.latest + HANDOVER_SECONDS and ended >= self.earliest - HANDOVER_SECONDS
+
+
+def deploy(bed):
+    """Returns the one move of leadership."""
+    samples = []
+
+    def sample():
+        asked = time.monotonic()
+        terms = [status.raftTerm for task in bed.tasks if task.healthy and (status := bed.status(task))]
+        samples.append((asked, max(terms), time.monotonic()))
+
+    sample()
+    with ThreadPoolExecutor(1) as pool:
+        deployment = pool.submit(bed.deploy)
+        while not deployment.done():
+            time.sleep(TERM_POLL_SECONDS)
+            sample()
+        deployment.result()
+    first = samples[0][1]
+    assert samples[-1][1] == first + 1, "leadership did not move exactly once"
+    return Move(
+        max(asked for asked, term, _ in samples if term == first),
+        min(answered for _, term, answered in samples if term > first),
+    )
+
+
+def crash_leader(bed):
+    bed.kill(bed.leader())
+    bed.settle()
+
+
+def hang_member(bed, pid):
+    """Freezes the etcd that this process has sent most to."""
+    task = bed.until(lambda: _member_of(bed, pid), "the client to connect")
+    frozen = task.etcd_pid()
+    os.kill(frozen, signal.SIGSTOP)
+    bed.until(lambda: not Path(f"/proc/{frozen}").exists(), "the hung etcd to be ended")
+    bed.settle()
+
+
+def lose_all(bed, meanwhile=lambda: None):
+    """`meanwhile` runs while no task does."""
+    shipped = bed.status(bed.leader()).header.revision
+    bed.shipped()
+    bed.lose_all()
+    meanwhile()
+    bed.settle()
+    _, recovery = bed.record.history
+    assert recovery.continues.revision >= shipped
+    return Loss(recovery.continues.revision, recovery.start)
+
+
+def _member_of(bed, pid):
+    command = [tool("ss"), "-HOtnpi", "state", "established", "dport", f":{CLIENT_PORT}"]
+    sockets = subprocess.run(command, check=True, capture_output=True, text=True).stdout
+    found = re.findall(rf"([\d.]+):{CLIENT_PORT} .*pid={pid},.* bytes_sent:(\d+)", sockets)
+    tasks = {task.address: task for task in bed.tasks}
+    sent = [(int(count), address) for address, count in found if address in tasks]
+    return tasks[max(sent)[1]] if sent else None

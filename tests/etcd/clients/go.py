@@ -1,0 +1,62 @@
+"""Runs the program in tests/clients, which uses etcd's Go client."""
+
+import contextlib
+import json
+import os
+import subprocess
+import time
+
+from tests.support.tools import tool
+from tests.support.waiting import until
+
+WRITERS = 8
+MIX = {"get", "put", "swap", "event", "renewal", "renewed", "expired", "mutex", "election"}
+
+
+class GoClient(contextlib.ExitStack):
+    def __init__(self, bed, mode):
+        super().__init__()
+        self._bed, self._entries = bed, []
+        self._history, secret = bed.folder / f"{mode}.jsonl", bed.folder / "secret.json"
+        secret.write_text(json.dumps(bed.secret()))
+        command = bed.network.command([tool("go-client"), mode, str(secret)])
+        with self._history.open("w") as output, (bed.folder / f"{mode}.log").open("w") as log:
+            self.process = self.enter_context(subprocess.Popen(command, stdout=output, stderr=log))
+        self.callback(self.process.kill)
+        self._reader = self.enter_context(self._history.open("rb"))
+
+    def since(self, moment):
+        """The entries that ended later. Their fields are in history.go."""
+        assert self.process.poll() is None, "the Go client has exited"
+        for line in self._reader.readlines():
+            if line.endswith(b"\n"):
+                self._entries.append(json.loads(line))
+            else:
+                self._reader.seek(-len(line), os.SEEK_CUR)
+        return [entry for entry in self._entries if entry["ended"] > moment]
+
+    def writing(self):
+        """Waits for a new write by each writer, so that all their earlier ones have ended."""
+        now = time.monotonic()
+
+        def keys():
+            return {entry["key"] for entry in self.since(now) if entry["sent"] > now and "error" not in entry}
+
+        self._bed.until(lambda: len(keys()) == WRITERS, "every writer to write")
+
+    def mixing(self):
+        """Waits for each kind of work to succeed at a new revision, and so for the watch to catch up."""
+        now, revision = time.monotonic(), self._bed.status(self._bed.leader()).header.revision
+
+        def missing():
+            return MIX - {entry["kind"] for entry in self.since(now) if entry["revision"] > revision}
+
+        until(lambda: not missing(), lambda: f"{missing()} in {self._history}")
+
+    def check(self, loss):
+        """Ends the mix, and checks its history."""
+        self.process.terminate()
+        assert self.process.wait(60) == 0
+        command = [tool("go-client"), "check", self._history, str(loss.kept), str(loss.next)]
+        result = subprocess.run(command, capture_output=True, text=True, timeout=300)
+        assert result.returncode == 0, f"{result.stderr}in {self._history}"

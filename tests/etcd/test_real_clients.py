@@ -1,0 +1,103 @@
+"""Real clients, which hold only the published secret and the DNS name."""
+
+import subprocess
+
+import pytest
+
+from tests.etcd.clients import events, go, kubernetes, patroni
+from tests.support.tools import tool
+
+pytestmark = pytest.mark.drill
+
+
+@pytest.fixture
+def bed(new_bed):
+    """With no writers of its own."""
+    bed = new_bed()
+    bed.need_vpc()
+    return bed.start(writing=False)
+
+
+def test_the_go_clients_checks_catch_each_broken_promise():
+    subprocess.run([tool("go-client-tests")], check=True)
+
+
+def test_a_deployment_fails_only_the_writes_in_flight_when_leadership_moves(bed):
+    with go.GoClient(bed, "write") as client:
+        client.writing()
+        move = events.deploy(bed)
+        client.writing()
+        failed = [entry for entry in client.since(0) if "error" in entry]
+    assert not [entry for entry in failed if not move.caught(entry["sent"], entry["ended"])], move
+    assert len(failed) <= go.WRITERS
+
+
+def test_the_go_client_keeps_its_guarantees_through_every_event(bed):
+    with go.GoClient(bed, "mix") as client:
+        client.mixing()
+        bed.deploy()
+        client.mixing()
+        events.crash_leader(bed)
+        client.mixing()
+        events.hang_member(bed, client.process.pid)
+        client.mixing()
+        loss = events.lose_all(bed)
+        client.mixing()
+        client.check(loss)
+
+
+def test_kube_apiserver_hides_a_deployment_and_its_watch_misses_nothing(bed):
+    with kubernetes.api_server(bed) as traffic:
+        traffic.flowing()
+        move = events.deploy(bed)
+        traffic.flowing()
+        failed = [write for write in traffic.writes if write.error]
+        assert not [write for write in failed if not move.caught(write.sent, write.ended)], move
+        assert len(failed) <= kubernetes.WRITERS
+        assert len(traffic.watches) == 1, "the deployment made the watcher list again"
+
+        events.crash_leader(bed)
+        traffic.flowing()
+        events.hang_member(bed, traffic.pid)
+        traffic.flowing()
+        loss = events.lose_all(bed)
+        traffic.flowing()
+
+    written = {(write.revision, write.name) for write in traffic.writes if not write.error}
+    for watch in traffic.watches:
+        assert watch.events == sorted(set(watch.events))
+        assert {each for each in written if watch.start < each[0] <= watch.position} <= set(watch.events)
+    last = traffic.watches[-1]
+    assert last.start >= loss.next, "the watcher was not told to list again"
+    assert {
+        name for revision, name in written if revision <= last.start and not loss.took(revision)
+    } <= last.listed
+    assert not {name for revision, name in written if loss.took(revision)} & last.listed
+
+
+def test_patronis_primary_stays_primary_and_takes_writes_through_every_event(bed):
+    with patroni.Node(bed, "first") as primary:
+        bed.until(lambda: primary.answers("/primary"), "a primary")
+        primary.query("create table beats ()")
+        session = primary.keep_running("insert into beats default values")
+        with patroni.Node(bed, "second") as replica:
+            bed.until(lambda: replica.answers("/replica"), "a replica")
+
+            def unharmed():
+                primary.says_again("the leader with the lock")
+                replica.says_again("following a leader (first)")
+                assert not primary.count("Demoting")
+                assert not replica.count("promoted")
+                assert session.poll() is None, "a write failed"
+                rows = int(primary.query("select count(*) from beats"))
+                bed.until(lambda: int(replica.query("select count(*) from beats")) > rows, "a new row")
+
+            unharmed()
+            bed.deploy()
+            unharmed()
+            events.crash_leader(bed)
+            unharmed()
+            events.hang_member(bed, primary.process.pid)
+            unharmed()
+            events.lose_all(bed, lambda: primary.says_again("because failsafe mode is enabled"))
+            unharmed()
