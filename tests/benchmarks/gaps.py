@@ -1,4 +1,4 @@
-"""The longest time in which no member acknowledges a write."""
+"""The longest time in which no write is acknowledged."""
 
 import contextlib
 import itertools
@@ -31,5 +31,19 @@ def gap_during(writing, event):
     began = time.monotonic() - PATIENCE
     event()
     flowing()
-    moments = sorted(write.acknowledged for write in writing.since(began))
-    return max(after - before for before, after in itertools.pairwise(moments))
+    return longest_gap(write.acknowledged for write in writing.since(began))
+
+
+def seen_during(client, event):
+    """The longest gap between the Go writers' acknowledgements, and how many of their writes failed."""
+    began = time.monotonic()
+    client.writing()
+    event()
+    client.writing()
+    writes = client.since(began)
+    acknowledged = [write["ended"] for write in writes if "error" not in write]
+    return longest_gap(acknowledged), len(writes) - len(acknowledged)
+
+
+def longest_gap(moments):
+    return max(after - before for before, after in itertools.pairwise(sorted(moments)))

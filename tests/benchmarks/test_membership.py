@@ -11,12 +11,15 @@ import pytest
 from etcd_agent.runtime.etcd.api import pb
 from etcd_agent.runtime.etcd.flags import url
 from etcd_agent.runtime.names import PEER_PORT
-from tests.benchmarks.gaps import KILLS, gap_during, writers
+from tests.benchmarks.gaps import KILLS, gap_during, seen_during, writers
 from tests.etcd.bed.bare import Bare
+from tests.etcd.clients import events
+from tests.etcd.clients.go import WRITERS, GoClient
 from tests.support.waiting import until
 
 pytestmark = pytest.mark.bench
 RUNS = 5
+CLIENT_RUNS = 3
 
 
 def insist(call, request):
@@ -61,15 +64,37 @@ def test_forming(new_bed, tmp_path, report):
     report("form_ratio", ours / bare, 1.5, ours_s=ours, bare_s=bare)
 
 
-def test_gaps(bare_crash_gap, new_bed, report):
+def test_the_clusters_gap(bare_crash_gap, new_bed, report):
     bed = new_bed().start(writing=False)
-
+    gaps = []
     with writers(bed.secret, lambda: [task.address for task in bed.tasks]) as writing:
-        planned = [gap_during(writing, bed.deploy) for _ in range(RUNS)]
-        crashes = []
         for _ in range(KILLS):
             leader = bed.settle().leader()
-            crashes.append(gap_during(writing, functools.partial(bed.kill, leader)))
-    for key, gaps, target in (("planned_gap_ratio", planned, 0.2), ("crash_gap_ratio", crashes, 1.2)):
-        gap = statistics.median(gaps)
-        report(key, gap / bare_crash_gap, target, ours_s=gap, worst_s=max(gaps), bare_s=bare_crash_gap)
+            gaps.append(gap_during(writing, functools.partial(bed.kill, leader)))
+    gap = statistics.median(gaps)
+    report("crash_gap_ratio", gap / bare_crash_gap, 1.2, ours_s=gap, worst_s=max(gaps), bare_s=bare_crash_gap)
+
+
+def test_a_clients_gaps(bare_crash_gap, new_bed, report):
+    bed = new_bed()
+    bed.need_vpc()
+    bed.start(writing=False)
+    with GoClient(bed, "write") as client:
+
+        def measure(event):
+            return zip(*(seen_during(client, event) for _ in range(CLIENT_RUNS)), strict=True)
+
+        planned, failed = measure(bed.deploy)
+        hung, _ = measure(lambda: events.hang_member(bed, client.process.pid))
+        crashed, _ = measure(lambda: events.crash_leader(bed))
+    gap = statistics.median(planned)
+    report(
+        "planned_gap_ratio",
+        gap / bare_crash_gap,
+        0.2,
+        ours_s=gap,
+        worst_s=max(planned),
+        bare_s=bare_crash_gap,
+    )
+    report("failed_writes", max(failed), WRITERS, fewest=min(failed))
+    report("hung_gap_s", statistics.median(hung), 20, worst_s=max(hung), worst_leader_crash_s=max(crashed))
