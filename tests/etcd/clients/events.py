@@ -78,12 +78,15 @@ def hang_member(bed, pid):
 
 
 def lose_all(bed, meanwhile=lambda: None):
-    """`meanwhile` runs while no task does."""
+    """`meanwhile` runs while no task does. The new tasks get other addresses, so only DNS leads to them."""
     shipped = bed.status(bed.leader()).header.revision
     bed.shipped()
-    bed.lose_all()
-    meanwhile()
+    with bed.scheduler.lock:
+        lost = bed.tasks
+        bed.kill(*lost)
+        meanwhile()
     bed.settle()
+    assert not {task.address for task in lost} & {task.address for task in bed.tasks}
     _, recovery = bed.record.history
     assert recovery.continues.revision >= shipped
     return Loss(recovery.continues.revision, recovery.start)
