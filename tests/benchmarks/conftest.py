@@ -20,6 +20,18 @@ def isolated(namespace):
         yield
 
 
+@pytest.fixture
+def new_unhindered_bed(new_bed):
+    """To compare with bare etcd, which starts at once and has the whole machine."""
+
+    def make(**options):
+        bed = new_bed(cpu=2048, memory_mib=16384, **options)
+        bed.scheduler.start_seconds = (0, 0)
+        return bed
+
+    return make
+
+
 @pytest.fixture(scope="session")
 def report():
     figures, rows = {}, []

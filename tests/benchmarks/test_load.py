@@ -39,14 +39,14 @@ def saturated(cluster, leader, client):
             load.kill()
 
 
-def test_throughput(new_bed, tmp_path, report):
+def test_throughput(new_unhindered_bed, tmp_path, report):
     ours, theirs = [], []
     for run in range(RUNS):
         with Bare(tmp_path / str(run), 3) as bare:
             leader = bare.start_all().leader()
             with saturated(bare, leader, bare.client(leader)) as take:
                 theirs.append(take(WRITES))
-        bed = new_bed().start(writing=False)
+        bed = new_unhindered_bed().start(writing=False)
         leader = bed.leader()
         with saturated(bed, leader.address, bed.client(leader)) as take:
             ours.append(take(WRITES))
@@ -81,6 +81,7 @@ def lose_and_recover(bed):
     return ended - min((write.acknowledged for write in lost), default=ended), pace
 
 
-def test_loss(new_bed, report):
-    ages, paces = zip(*(lose_and_recover(new_bed().start(writing=False)) for _ in range(RUNS)), strict=True)
+def test_loss(new_unhindered_bed, report):
+    beds = (new_unhindered_bed().start(writing=False) for _ in range(RUNS))
+    ages, paces = zip(*map(lose_and_recover, beds), strict=True)
     report("rpo_s", statistics.median(ages), 2, worst_s=max(ages), replayed_per_s=statistics.median(paces))

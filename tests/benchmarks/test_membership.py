@@ -58,8 +58,10 @@ def form_by_agents(bed):
     return seconds
 
 
-def test_forming(new_bed, tmp_path, report):
-    pairs = [(form_by_agents(new_bed()), form_by_script(tmp_path / str(run))) for run in range(RUNS)]
+def test_forming(new_unhindered_bed, tmp_path, report):
+    pairs = [
+        (form_by_agents(new_unhindered_bed()), form_by_script(tmp_path / str(run))) for run in range(RUNS)
+    ]
     ours, bare = map(statistics.median, zip(*pairs, strict=True))
     report("form_ratio", ours / bare, 1.5, ours_s=ours, bare_s=bare)
 

@@ -77,9 +77,9 @@ def measure(new_bed, folder, megabytes, runs):
     return statistics.median(bare), statistics.median(ours), max(peaks)
 
 
-def test_recovery(new_bed, tmp_path, report):
-    bare, small, _ = measure(new_bed, tmp_path, 100, runs=9)
+def test_recovery(new_unhindered_bed, tmp_path, report):
+    bare, small, _ = measure(new_unhindered_bed, tmp_path, 100, runs=9)
     report("restore_ratio", small / bare, 2, ours_s=small, bare_s=bare)
-    bare, large, peak = measure(new_bed, tmp_path, 1000, runs=3)
+    bare, large, peak = measure(new_unhindered_bed, tmp_path, 1000, runs=3)
     report("restore_growth", large / small, 11, ours_s=large, bare_s=bare)
     report("agent_rss_mib", peak, 150)
