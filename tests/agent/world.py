@@ -46,6 +46,10 @@ class Task:
     def working(self):
         return self.running and not self.hung
 
+    def has_quorum(self, connected):
+        voters = {member.address for member in self.view if not member.learner}
+        return 2 * sum(task.address in voters for task in connected) > len(voters)
+
     def stop(self):
         self.running = self.hung = False
 
@@ -140,10 +144,14 @@ class World:
             able = [task.address for task in connected if task.address in voters]
             if len(voters) == 1 and self.tasks[voters[0]].working and self.tasks[voters[0]].raft is raft:
                 able = voters
-            if 2 * len(able) <= len(voters):
+            if 2 * len(able) > len(voters):
+                raft.leader = raft.leader if raft.leader in able else self.random.choice(able)
+            else:
                 raft.leader = None
-                continue
-            raft.leader = raft.leader if raft.leader in able else self.random.choice(able)
+                # A member votes by the membership that it has applied. Those that are a quorum by theirs
+                # elect a leader, who lasts until they apply the removal that cost them the quorum.
+                if not any(task.has_quorum(connected) for task in connected):
+                    continue
             for task in connected:
                 task.view = raft.members()
                 task.running = task.address in raft.learners
