@@ -1,11 +1,14 @@
 """Partitions and DNS, which need root."""
 
+import os
+import signal
 import socket
 import ssl
 import subprocess
 
 import pytest
 
+from etcd_agent.runtime.names import PEER_PORT
 from tests.support.synth import resources
 from tests.support.tools import tool
 from tests.support.waiting import listening
@@ -57,6 +60,23 @@ def test_a_new_task_that_reaches_no_peer_waits(bed):
     bed.until(task.probe, "it to join")
     task.terminate()
     bed.verify()
+
+
+def test_a_learner_that_never_got_any_data_does_not_hold_up_a_recovery(new_bed):
+    bed = new_bed(members=1)
+    bed.need_vpc()
+    (leader,) = bed.start().tasks
+    bed.scheduler.launching = False
+    # The leader has to connect to a learner to send it its first snapshot.
+    with bed.network.blocking(bed.scheduler.free_address(), PEER_PORT):
+        learner = bed.scheduler.launch()
+        bed.until(lambda: any(learner.volume.glob("members/*/data/member/wal/*.wal")), "its first start")
+        os.kill(bed.until(learner.etcd_pid, "its etcd"), signal.SIGKILL)
+        bed.until(lambda: learner.said("etcd is not running"), "its restart")
+        shipped = bed.shipped()
+        bed.kill(leader, replace=False)
+        bed.until(lambda: learner.said("quorum is lost for good"), "it to retire", timeout=60)
+    bed.verify(may_lose=lambda write: write.acknowledged > shipped, generations=2)
 
 
 def test_clients_find_and_verify_the_members_by_the_synthesized_dns_names(bed):

@@ -105,7 +105,7 @@ class Etcd:
     def members(self, timeout: float = STATUS_TIMEOUT_SECONDS) -> tuple[Member, ...]:
         """From the peer port, which also answers on a learner, without quorum, and during defragmentation.
 
-        Empty while a new member has applied nothing.
+        Empty if the member restarted before it had applied anything.
         """
         return tuple(
             Member(item["id"], str(urlsplit(item["peerURLs"][0]).hostname), item.get("isLearner", False))

@@ -4,11 +4,12 @@ import shutil
 import time
 from pathlib import Path
 from typing import Literal
+from urllib.parse import urlsplit
 
 from etcd_agent.runtime.config import AgentConfig
 from etcd_agent.runtime.errors import AgentError
 from etcd_agent.runtime.etcd import flags, versions
-from etcd_agent.runtime.etcd.client import Etcd
+from etcd_agent.runtime.etcd.client import Etcd, Member
 from etcd_agent.runtime.etcd.process import Process
 from etcd_agent.runtime.files import replace
 from etcd_agent.runtime.roster.interface import Identity
@@ -71,6 +72,14 @@ class LocalMember:
     def entry(self) -> Entry:
         me = self.me
         return Entry(name=me.name, ref=me.ref, zone=me.zone, version=self.version, entered_at=time.time())
+
+    def joined(self) -> tuple[Member, ...]:
+        """The cluster that it joined as a learner. If etcd restarts before it has any data, it lists none."""
+        disk = self.disk
+        if disk is None or disk.voted:
+            return ()
+        urls = [each.rpartition("=")[2] for each in disk.initial_cluster.split(",")]
+        return tuple(Member(0, str(urlsplit(url).hostname), learner=url == self.peer_url) for url in urls)
 
     def connect(self, address: str | None = None) -> Etcd:
         return Etcd(self.files, address or self.me.address, self.config.client_port, self.config.peer_port)

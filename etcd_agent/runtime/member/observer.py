@@ -53,7 +53,7 @@ class Observer:
         leaders = [(status.raftTerm, address) for address, status in statuses.items() if leads(status)]
         leader = max(leaders)[1] if leaders else None
         self._led_since = (self._led_since or time.monotonic()) if leader == me else None
-        members = view.members if (view := answers.get(leader or me)) else ()
+        members = (view.members or local.joined()) if (view := answers.get(leader or me)) else ()
         now, absent = time.monotonic(), [each for each in members if each.address not in answers]
         self._silent_since = since = {each.id: self._silent_since.get(each.id, now) for each in absent}
 

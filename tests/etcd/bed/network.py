@@ -114,6 +114,16 @@ class Vpc:
             self._cut_off.remove(address)
             ip(*self._partition("delete", address))
 
+    @contextlib.contextmanager
+    def blocking(self, address, port):
+        """No task can connect to that port, though the task there can connect to them."""
+        rule = f"from {self.prefix}.0/24 to {address} ipproto tcp dport {port} priority 1 blackhole"
+        ip(f"rule add {rule}")
+        try:
+            yield
+        finally:
+            ip(f"rule delete {rule}")
+
     def close(self):
         for address in list(self._cut_off):
             self.heal(address)
