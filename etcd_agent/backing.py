@@ -16,6 +16,10 @@ from etcd_agent.nag import acknowledge, wildcard
 from etcd_agent.replica import SNAPSHOTS, VaultReplica
 from etcd_agent.vault import Vault
 
+# Old versions show whether the record is the newest, and bring back what was deleted.
+LIST_OBJECTS = ("s3:ListBucket", "s3:ListBucketVersions")
+READ_OBJECTS = ("s3:GetObject", "s3:GetObjectVersion")
+WRITE_OBJECTS = ("s3:PutObject", "s3:AbortMultipartUpload")
 # A secret's earlier versions tell which certificates there are to revoke.
 LIST_VERSIONS = "secretsmanager:ListSecretVersionIds"
 
@@ -55,10 +59,9 @@ class Backing(Construct):
         objects = self.bucket.arn_for_objects("*")
         statements = [
             iam.PolicyStatement(
-                actions=["s3:GetObject", "s3:PutObject", "s3:DeleteObject", "s3:AbortMultipartUpload"],
-                resources=[objects],
+                actions=[*READ_OBJECTS, *WRITE_OBJECTS, "s3:DeleteObject"], resources=[objects]
             ),
-            iam.PolicyStatement(actions=["s3:ListBucket"], resources=[self.bucket.bucket_arn]),
+            iam.PolicyStatement(actions=list(LIST_OBJECTS), resources=[self.bucket.bucket_arn]),
             iam.PolicyStatement(actions=["kms:Sign", "kms:GetPublicKey"], resources=[self.ca_key.key_arn]),
         ]
         policy = iam.ManagedPolicy(self, "AgentPolicy", statements=statements)
@@ -100,15 +103,15 @@ class Backing(Construct):
         objects = self.bucket.arn_for_objects("*")
         grant = (
             allow("cloudformation:DescribeStacks", on=_stack_arn(self))
-            .combine(allow("s3:ListBucket", on=self.bucket.bucket_arn))
-            .combine(allow("s3:GetObject", "s3:PutObject", "s3:AbortMultipartUpload", on=objects))
+            .combine(allow(*LIST_OBJECTS, on=self.bucket.bucket_arn))
+            .combine(allow(*READ_OBJECTS, *WRITE_OBJECTS, on=objects))
             .combine(grant_key(grantee, self.encryption_key, *READ_AND_WRITE, through=["s3"]))
         )
         if self.replica:
             grant = (
                 grant.combine(allow("cloudformation:DescribeStacks", on=_stack_arn(self.replica)))
-                .combine(allow("s3:ListBucket", on=self.replica.bucket_arn))
-                .combine(allow("s3:GetObject", on=f"{self.replica.bucket_arn}/*"))
+                .combine(allow(*LIST_OBJECTS, on=self.replica.bucket_arn))
+                .combine(allow(*READ_OBJECTS, on=f"{self.replica.bucket_arn}/*"))
                 .combine(self.replica.grant_key(grantee, "kms:Decrypt"))
             )
         if secrets := self.secrets.values():

@@ -56,8 +56,7 @@ def run(config: AgentConfig) -> int:
     issuer = functools.cache(lambda: Authority.load(key, vault, config.cluster))
 
     def renew() -> None:
-        if config.http_clients:
-            files.fetch_token_key(vault)
+        files.fetch_token_key(vault)
         files.renew(issuer(), me.address, config.dns_names, config.member_certificate_seconds)
         log("member certificate issued")
 

@@ -51,6 +51,8 @@ class Metric(StrEnum):
     ZONE_HOLDS_QUORUM = "ZoneHoldsQuorum"  # 1 if several voters would lose quorum with one zone
     BACKUP_AGE = "BackupAgeSeconds"  # since the vault last held every write
     BACKUP_UNPROVEN = "BackupUnproven"  # 1 if the last verification failed, or the next is overdue
+    CLIENT_PROBLEMS = "ClientProblems"  # how many reasons keep declared clients from their rights
+    REPLICA_BEHIND = "ReplicaBehind"  # 1 while S3 has failed, or is late, to copy a backup to the replica
     # From every agent for its own certificates, and from the leader for the clients' too.
     CERTIFICATE_LIFE_LEFT = "CertificateLifeLeftPercent"  # renewal begins at 67
 

@@ -71,6 +71,7 @@ class Findings:
             yield "the backup is stale"
         if report.backup_problem:
             yield report.backup_problem
+        yield from report.client_problems
         if report.database_bytes > NEAR_QUOTA * report.quota_bytes:
             yield "the database is near its quota"
         for alarm in report.alarms:

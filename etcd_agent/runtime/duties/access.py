@@ -6,7 +6,7 @@ other's work, and a deployment that is rolled back has changed nothing.
 
 import functools
 
-from etcd_agent.runtime.attempts import attempt
+from etcd_agent.runtime.attempts import attempt, standing_failures
 from etcd_agent.runtime.etcd import users
 from etcd_agent.runtime.log import log
 from etcd_agent.runtime.member.health import Health
@@ -29,6 +29,11 @@ class Access:
         self._kept: object = None
         self._users: dict[int, set[str]] = {}
         """As last seen, by generation."""
+
+    def problems(self) -> tuple[str, ...]:
+        """Why declared clients cannot do what they were given. Any thread may ask."""
+        failures = standing_failures().items()
+        return tuple(f"{task} fails: {error}" for task, error in failures if "the secret of" in task)
 
     def keep_secrets(self) -> None:
         if not (record := self._record_if_leading()):

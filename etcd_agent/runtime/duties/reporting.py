@@ -3,6 +3,7 @@
 import time
 from collections.abc import Mapping
 
+from etcd_agent.runtime.duties.access import Access
 from etcd_agent.runtime.duties.backups import Backups
 from etcd_agent.runtime.duties.metrics import Durations, emit
 from etcd_agent.runtime.duties.verifying import OVERDUE_SECONDS, due_at
@@ -28,7 +29,9 @@ class Reporter:
         health: Health,
         secrets: ClientSecrets,
         backups: Backups,
+        access: Access,
     ) -> None:
+        self._access = access
         self._local, self._vault, self._observer = local, vault, observer
         self._health, self._secrets, self._backups = health, secrets, backups
         self._durations = Durations()  # Owned by `report_member`'s thread.
@@ -59,9 +62,10 @@ class Reporter:
         self._count_leader_change(answers)
         if not (self._health.leading and record and record.history):
             return
-        # At once when members come or go or a verification ends, and otherwise once in each period.
+        # At once when members come or go or a finding changes, and otherwise once in each period.
+        findings = (self._backups.verification, self._access.problems())
         learners = {address: answer.status and answer.status.isLearner for address, answer in answers.items()}
-        state = (record.generation, learners, self._backups.verification, time.time() // REPORT_SECONDS)
+        state = (record.generation, learners, findings, time.time() // REPORT_SECONDS)
         if state == self._reported:
             return
         self._reported = state
@@ -72,6 +76,7 @@ class Reporter:
             Metric.BACKUP_AGE: time.time() - status.backed_up_at,
             Metric.BACKUP_UNPROVEN: status.backup_problem is not None,
             Metric.CORRUPT: "CORRUPT" in status.alarms,
+            Metric.CLIENT_PROBLEMS: len(status.client_problems),
             Metric.LEADER_CHANGES: 0,
         }
         emit(self._local.config.cluster, values)
@@ -109,6 +114,7 @@ class Reporter:
                 verification=verification,
                 verification_overdue=time.time() > due + OVERDUE_SECONDS,
                 v2_index=self._backups.v2_index,
+                client_problems=self._access.problems(),
             )
 
     def _member(self, member: Member, record: Record, answer: Answer | None, committed: int) -> MemberStatus:

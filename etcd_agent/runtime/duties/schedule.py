@@ -24,7 +24,7 @@ class Duties:
         self.backups = Backups(local, vault, observer, health)
         self.upkeep = Upkeep(local, observer, health, self.backups)
         self.notes = Notes(local, vault, observer)
-        self._reporter = Reporter(local, vault, observer, health, secrets, self.backups)
+        self._reporter = Reporter(local, vault, observer, health, secrets, self.backups, self._access)
         self._corruption = Corruption(local, observer, self.backups)
         self._verifier = Verifier(local, vault, observer)
 

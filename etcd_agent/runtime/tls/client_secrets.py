@@ -88,6 +88,10 @@ class ClientSecrets:
                 passwords[name] = token_hex() if revoked else secret.password
         return passwords
 
+    def any_filled(self) -> bool:
+        """Only a leader fills a secret, so a filled one shows that the cluster has run."""
+        return any(read_secret(self._secrets, arn) for arn in self._config.clients.values())
+
     def forget(self) -> None:
         """Another leader may change them."""
         self._known, self._read_at = {}, {}

@@ -58,6 +58,8 @@ class Status(StoredModel):
     verification_overdue: bool = False
     v2_index: int = 0
     """Of the v2 keys that were last uploaded."""
+    client_problems: tuple[str, ...] = ()
+    """Each says which declared client cannot do what it was given, why, and the cure."""
 
     @property
     def backup_problem(self) -> str | None:
