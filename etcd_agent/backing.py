@@ -43,7 +43,7 @@ class Backing(Construct):
             removal_policy=RemovalPolicy.RETAIN_ON_UPDATE_OR_DELETE,
         )
         vault = Vault(self, "Vault", key=self.encryption_key, replica=replica)
-        self.bucket, self._replication = vault.bucket, vault.replication
+        self.bucket, self.replication = vault.bucket, vault.replication
         self.ca_key = kms.Key(
             self,
             "CaKey",
@@ -78,12 +78,12 @@ class Backing(Construct):
                 )
             )
         wildcards = [wildcard(self, objects)]
-        if self._replication:
+        if self.replication:
             snapshots = self.bucket.arn_for_objects(f"{SNAPSHOTS}*")
             policy.add_statements(iam.PolicyStatement(actions=["s3:PutObjectTagging"], resources=[snapshots]))
             wildcards.append(wildcard(self, snapshots))
             # S3 never retries an object that it had no right to replicate.
-            policy.node.add_dependency(self._replication.policy)
+            policy.node.add_dependency(self.replication.policy)
         role.add_managed_policy(policy)
         acknowledge(policy, *wildcards, reason="The agent names the vault's objects as it writes them.")
 

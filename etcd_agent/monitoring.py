@@ -13,6 +13,7 @@ from aws_cdk import aws_sns as sns
 from aws_cdk import aws_sns_subscriptions as subscriptions
 from constructs import Construct
 
+from etcd_agent.replication import Replication
 from etcd_agent.runtime.names import METRIC_DIMENSION, METRIC_NAMESPACE, STALE_BACKUP_SECONDS, Metric
 
 BELOW = cloudwatch.ComparisonOperator.LESS_THAN_THRESHOLD
@@ -24,7 +25,8 @@ class Symptom:
     title: str
     """The heading of its section in the runbook."""
     statistic: str
-    metric: Metric
+    metric: Metric | cloudwatch.Metric
+    """One of the agents' metrics, or one of AWS's."""
     comparison: cloudwatch.ComparisonOperator
     threshold: int
     minutes: int
@@ -48,10 +50,20 @@ def symptoms(members: int) -> list[Symptom]:
         Symptom("Slow disk", "Maximum", Metric.FSYNC, ABOVE, 25, minutes=10),
         Symptom("Certificate near expiry", "Minimum", Metric.CERTIFICATE_LIFE_LEFT, BELOW, 50, minutes=10),
         Symptom("Recovery may have lost writes", "Maximum", Metric.LOSSY_RECOVERY, ABOVE, 0, minutes=1),
+        Symptom("Client shut out", "Minimum", Metric.CLIENT_PROBLEMS, ABOVE, 0, minutes=5),
         # The only alarm on missing data, so that one outage pages once.
         Symptom(
             "Silence", "SampleCount", Metric.HAS_LEADER, BELOW, 1, 5, cloudwatch.TreatMissingData.BREACHING
         ),
+    ]
+
+
+def replica_symptoms(replication: Replication) -> list[Symptom]:
+    # S3 reports nothing while it has nothing to copy, and a failed object stays missing meanwhile.
+    unchanged = cloudwatch.TreatMissingData.IGNORE
+    return [
+        Symptom("Replica behind", "Maximum", Metric.REPLICA_BEHIND, ABOVE, 0, minutes=3),
+        Symptom("Replication failed", "Sum", replication.failures, ABOVE, 0, 1, unchanged),
     ]
 
 
@@ -83,6 +95,7 @@ class Monitoring(Construct):
         members: int,
         emails: Sequence[str],
         runbook_url: str | None,
+        replication: Replication | None = None,
     ) -> None:
         super().__init__(scope, id)
         self.topic = sns.Topic(self, "Topic", master_key=key, enforce_ssl=True)
@@ -101,7 +114,7 @@ class Monitoring(Construct):
             self.topic.add_subscription(subscriptions.EmailSubscription(address))
 
         runbook = runbook_url or "docs/runbook.md"
-        watched = symptoms(members)
+        watched = symptoms(members) + (replica_symptoms(replication) if replication else [])
         self.alarms = {symptom.anchor: self._alarm(name, symptom, runbook) for symptom in watched}
         decisions = cloudwatch.LogQueryWidget(
             title="Log",
@@ -132,13 +145,15 @@ class Monitoring(Construct):
         )
 
     def _alarm(self, name: str, symptom: Symptom, runbook: str) -> cloudwatch.Alarm:
-        anchor = symptom.anchor
+        anchor, metric = symptom.anchor, symptom.metric
+        if isinstance(metric, Metric):
+            metric = cluster_metric(name, metric)
         alarm = cloudwatch.Alarm(
             self,
             anchor,
             alarm_name=f"{name}-{anchor}",
             alarm_description=f"{name}: {symptom.title}. What to do: {runbook}#{anchor}",
-            metric=cluster_metric(name, symptom.metric).with_(statistic=symptom.statistic),
+            metric=metric.with_(statistic=symptom.statistic),
             comparison_operator=symptom.comparison,
             threshold=symptom.threshold,
             evaluation_periods=symptom.minutes,

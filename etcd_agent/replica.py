@@ -22,7 +22,7 @@ class VaultReplica(Construct):
 
     No deletion reaches it from the vault, so lifecycle rules prune it. They spare the snapshots that the
     agent has not pruned, which keeps the last ones of a stopped cluster.
-    `bucket_arn` and `key_arn` are for stacks in other regions, which must be deployed after this one.
+    `bucket_name`, `bucket_arn` and `key_arn` are for stacks in other regions, which are deployed later.
     """
 
     def __init__(self, scope: Construct, id: str, *, cluster: str, retention_days: int) -> None:
@@ -48,8 +48,8 @@ class VaultReplica(Construct):
         )
         acknowledge(self.bucket, "S3BucketReplicationEnabled", reason="This bucket is the replica.")
 
-        name = self._publish(outputs.VAULT, cluster, self.bucket.bucket_name)
-        self.bucket_arn = f"arn:{Stack.of(self).partition}:s3:::{name}"
+        self.bucket_name = self._publish(outputs.VAULT, cluster, self.bucket.bucket_name)
+        self.bucket_arn = f"arn:{Stack.of(self).partition}:s3:::{self.bucket_name}"
         self.key_arn = self._publish("Encryption key", cluster, self.key.key_arn)
 
     def grant_key(self, grantee: iam.IGrantable, *actions: str) -> iam.Grant:

@@ -1,6 +1,7 @@
 """Has S3 copy a vault to its replica."""
 
-from aws_cdk import Stack
+from aws_cdk import Duration, Stack
+from aws_cdk import aws_cloudwatch as cloudwatch
 from aws_cdk import aws_iam as iam
 from aws_cdk import aws_kms as kms
 from aws_cdk import aws_s3 as s3
@@ -9,6 +10,8 @@ from constructs import Construct
 from etcd_agent.grants import grant_bucket_key
 from etcd_agent.nag import acknowledge, wildcard
 from etcd_agent.replica import VaultReplica
+
+RULE_ID = "replica"
 
 
 class Replication(Construct):
@@ -25,6 +28,17 @@ class Replication(Construct):
         assert isinstance(resource, s3.CfnBucket)
         resource.replication_configuration = s3.CfnBucket.ReplicationConfigurationProperty(
             role=role.role_arn, rules=[_rule(replica)]
+        )
+        # S3 publishes this metric in the vault's region, and its other replication metrics in the replica's.
+        self.failures = cloudwatch.Metric(
+            namespace="AWS/S3",
+            metric_name="OperationsFailedReplication",
+            dimensions_map={
+                "SourceBucket": bucket.bucket_name,
+                "DestinationBucket": replica.bucket_name,
+                "RuleId": RULE_ID,
+            },
+            period=Duration.minutes(1),
         )
 
         originals, copies = bucket.arn_for_objects("*"), f"{replica.bucket_arn}/*"
@@ -59,6 +73,7 @@ class Replication(Construct):
 
 def _rule(replica: VaultReplica) -> s3.CfnBucket.ReplicationRuleProperty:
     return s3.CfnBucket.ReplicationRuleProperty(
+        id=RULE_ID,
         status="Enabled",
         priority=0,
         # A rule with no filter is of S3's first schema, which always replicates delete markers.
@@ -69,6 +84,7 @@ def _rule(replica: VaultReplica) -> s3.CfnBucket.ReplicationRuleProperty:
         ),
         destination=s3.CfnBucket.ReplicationDestinationProperty(
             bucket=replica.bucket_arn,
+            metrics=s3.CfnBucket.MetricsProperty(status="Enabled"),
             encryption_configuration=s3.CfnBucket.EncryptionConfigurationProperty(
                 replica_kms_key_id=replica.key_arn
             ),

@@ -164,6 +164,7 @@ class EtcdService(ClientAccess):
             members=settings.members,
             emails=settings.alarm_emails,
             runbook_url=settings.runbook_url,
+            replication=self.backing.replication,
         )
         # Otherwise creating and deleting the stack would each raise the silence alarm.
         monitoring.node.add_dependency(self.service)

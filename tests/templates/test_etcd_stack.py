@@ -125,10 +125,12 @@ def test_the_agent_may_do_only_what_it_calls():
     assert allowed(stack(), "TaskRoleArn") == {
         "ecs:DescribeTasks": "arn:aws:ecs:us-east-1:000000000000:task/EtcdCluster/*",
         "s3:GetObject": objects,
+        "s3:GetObjectVersion": objects,
         "s3:PutObject": objects,
         "s3:DeleteObject": objects,
         "s3:AbortMultipartUpload": objects,
         "s3:ListBucket": "EtcdBackingVaultBucket",
+        "s3:ListBucketVersions": "EtcdBackingVaultBucket",
         "kms:Sign": "EtcdBackingCaKey",
         "kms:GetPublicKey": "EtcdBackingCaKey",
         "kms:Decrypt": "EtcdBackingEncryptionKey",
@@ -226,7 +228,7 @@ def test_every_alarm_links_to_its_own_section_of_the_runbook():
     links = {alarm["AlarmDescription"].rpartition(" ")[2] for alarm in alarms}
     headings = re.findall(r"^#+ (.*)", (ROOT / "docs/runbook.md").read_text(), re.MULTILINE)
     sections = {f"https://wiki.example.com/platform/runbook#{h.lower().replace(' ', '-')}" for h in headings}
-    assert len(links) == len(alarms) == 11
+    assert len(links) == len(alarms) == 14
     assert links <= sections
 
 

@@ -111,6 +111,7 @@ def test_every_object_is_replicated_and_no_deletion():
     configuration = bucket(production().templates["etcd"])["ReplicationConfiguration"]
     assert followed(configuration["Rules"]) == [
         {
+            "Id": "replica",
             "Status": "Enabled",
             "Priority": 0,
             "Filter": {"Prefix": ""},
@@ -118,10 +119,27 @@ def test_every_object_is_replicated_and_no_deletion():
             "SourceSelectionCriteria": {"SseKmsEncryptedObjects": {"Status": "Enabled"}},
             "Destination": {
                 "Bucket": REPLICA_ARN,
+                "Metrics": {"Status": "Enabled"},
                 "EncryptionConfiguration": {"ReplicaKmsKeyID": REPLICA_KEY},
             },
         }
     ]
+
+
+def test_only_a_cluster_with_a_replica_has_alarms_on_it():
+    alarms, plain = (
+        {each["MetricName"]: each for each in resources(template, "AWS::CloudWatch::Alarm").values()}
+        for template in (production().templates["etcd"], stack())
+    )
+    assert alarms.keys() - plain.keys() == {"ReplicaBehind", "OperationsFailedReplication"}
+    failed = followed(alarms["OperationsFailedReplication"])
+    (rule,) = bucket(production().templates["etcd"])["ReplicationConfiguration"]["Rules"]
+    assert {each["Name"]: each["Value"] for each in failed["Dimensions"]} == {
+        "SourceBucket": VAULT_ARN,
+        "DestinationBucket": "Ofeuwest1Bucket",
+        "RuleId": rule["Id"],
+    }
+    assert (failed["Threshold"], failed["EvaluationPeriods"], failed["TreatMissingData"]) == (0, 1, "ignore")
 
 
 def test_s3_may_copy_objects_and_tags_and_do_nothing_else():
@@ -156,7 +174,11 @@ def test_with_a_replica_members_tag_snapshots_and_get_nothing_on_the_replica():
     assert environment(template)["AGENT_REPLICATED"] == "true"
     assert "AGENT_REPLICATED" not in environment(stack())
     readers = {name[:-8] for name, each in template["Resources"].items() if "GetStackOutput" in str(each)}
-    assert readers == {"EtcdBackingVaultBucket", "EtcdBackingVaultReplicationPolicy"}
+    assert readers == {
+        "EtcdBackingVaultBucket",
+        "EtcdBackingVaultReplicationPolicy",
+        "EtcdMonitoringreplicationfailed",
+    }
 
 
 def test_the_agents_policy_fits_with_the_most_clients_and_a_replica():
@@ -249,7 +271,9 @@ def test_an_operator_may_read_the_replica_but_not_write_it(their_app):
     assert granted == {
         ("cloudformation:DescribeStacks", stack_arn): None,
         ("s3:ListBucket", REPLICA_ARN): None,
+        ("s3:ListBucketVersions", REPLICA_ARN): None,
         ("s3:GetObject", f"{REPLICA_ARN}/*"): None,
+        ("s3:GetObjectVersion", f"{REPLICA_ARN}/*"): None,
         ("kms:Decrypt", REPLICA_KEY): through_s3("eu-central-1", REPLICA_ARN),
     }
 

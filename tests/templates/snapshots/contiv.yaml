@@ -71,10 +71,12 @@ Resources:
       Path: /
       PolicyDocument:
         Statement:
-        - Action: ['s3:AbortMultipartUpload', 's3:DeleteObject', 's3:GetObject', 's3:PutObject']
+        - Action: ['s3:AbortMultipartUpload', 's3:DeleteObject', 's3:GetObject', 's3:GetObjectVersion', 's3:PutObject']
           Effect: Allow
           Resource: ${ContivBackingVaultBucketB70A8797.Arn}/*
-        - {Action: 's3:ListBucket', Effect: Allow, Resource: '${ContivBackingVaultBucketB70A8797.Arn}'}
+        - Action: ['s3:ListBucket', 's3:ListBucketVersions']
+          Effect: Allow
+          Resource: ${ContivBackingVaultBucketB70A8797.Arn}
         - Action: ['kms:GetPublicKey', 'kms:Sign']
           Effect: Allow
           Resource: ${ContivBackingCaKeyBAFFB955.Arn}
@@ -447,7 +449,7 @@ Resources:
             properties:
               alarms: ['${ContivMonitoringnoleader69120303.Arn}', '${ContivMonitoringtoofewvoters1E2823A8.Arn}', '${ContivMonitoringvoterscrowdedinonezoneBD1F8C81.Arn}', '${ContivMonitoringstalebackupD9BDF0A6.Arn}',
                 '${ContivMonitoringbackupunproven10CE2FE3.Arn}', '${ContivMonitoringcorruptdata0875B642.Arn}', '${ContivMonitoringdatabasenearquota50361412.Arn}', '${ContivMonitoringslowdiskE88E9EFB.Arn}',
-                '${ContivMonitoringcertificatenearexpiry9514F7AC.Arn}', '${ContivMonitoringrecoverymayhavelostwrites0D4D6A72.Arn}', '${ContivMonitoringsilence36A7A03A.Arn}']
+                '${ContivMonitoringcertificatenearexpiry9514F7AC.Arn}', '${ContivMonitoringrecoverymayhavelostwrites0D4D6A72.Arn}', '${ContivMonitoringclientshutout5447AE7D.Arn}', '${ContivMonitoringsilence36A7A03A.Arn}']
               title: platform-contiv
             type: alarm
             width: 24
@@ -613,6 +615,18 @@ Resources:
           - height: 6
             properties:
               annotations:
+                alarms: ['${ContivMonitoringclientshutout5447AE7D.Arn}']
+              region: ${AWS::Region}
+              title: Client shut out
+              view: timeSeries
+              yAxis: {}
+            type: metric
+            width: 8
+            x: 8
+            y: 27
+          - height: 6
+            properties:
+              annotations:
                 alarms: ['${ContivMonitoringsilence36A7A03A.Arn}']
               region: ${AWS::Region}
               title: Silence
@@ -620,7 +634,7 @@ Resources:
               yAxis: {}
             type: metric
             width: 8
-            x: 8
+            x: 16
             y: 27
           - height: 6
             properties: {query: 'SOURCE ''${ContivLogs8968BC94}'' | fields @timestamp, @logStream, @message
@@ -695,6 +709,24 @@ Resources:
       Period: 60
       Statistic: Minimum
       Threshold: 50
+      TreatMissingData: notBreaching
+    Type: AWS::CloudWatch::Alarm
+  ContivMonitoringclientshutout5447AE7D:
+    DependsOn: [ContivMembersD8D21651]
+    Properties:
+      AlarmActions: ['${ContivMonitoringTopic803A7C35}']
+      AlarmDescription: 'platform-contiv: Client shut out. What to do: docs/runbook.md#client-shut-out'
+      AlarmName: platform-contiv-client-shut-out
+      ComparisonOperator: GreaterThanThreshold
+      Dimensions:
+      - {Name: Cluster, Value: platform-contiv}
+      EvaluationPeriods: 5
+      MetricName: ClientProblems
+      Namespace: EtcdEksPlatform
+      OKActions: ['${ContivMonitoringTopic803A7C35}']
+      Period: 60
+      Statistic: Minimum
+      Threshold: 0
       TreatMissingData: notBreaching
     Type: AWS::CloudWatch::Alarm
   ContivMonitoringcorruptdata0875B642:

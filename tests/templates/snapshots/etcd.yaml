@@ -27,10 +27,12 @@ Resources:
       Path: /
       PolicyDocument:
         Statement:
-        - Action: ['s3:AbortMultipartUpload', 's3:DeleteObject', 's3:GetObject', 's3:PutObject']
+        - Action: ['s3:AbortMultipartUpload', 's3:DeleteObject', 's3:GetObject', 's3:GetObjectVersion', 's3:PutObject']
           Effect: Allow
           Resource: ${EtcdBackingVaultBucketD7D92E83.Arn}/*
-        - {Action: 's3:ListBucket', Effect: Allow, Resource: '${EtcdBackingVaultBucketD7D92E83.Arn}'}
+        - Action: ['s3:ListBucket', 's3:ListBucketVersions']
+          Effect: Allow
+          Resource: ${EtcdBackingVaultBucketD7D92E83.Arn}
         - Action: ['kms:GetPublicKey', 'kms:Sign']
           Effect: Allow
           Resource: ${EtcdBackingCaKey704BD592.Arn}
@@ -243,7 +245,7 @@ Resources:
             properties:
               alarms: ['${EtcdMonitoringnoleader6BD3300C.Arn}', '${EtcdMonitoringtoofewvotersB6CFBEBE.Arn}', '${EtcdMonitoringvoterscrowdedinonezoneE882698A.Arn}', '${EtcdMonitoringstalebackup7E235026.Arn}',
                 '${EtcdMonitoringbackupunproven8018A1A3.Arn}', '${EtcdMonitoringcorruptdata9D96E438.Arn}', '${EtcdMonitoringdatabasenearquota12F7C4F2.Arn}', '${EtcdMonitoringslowdiskB4C74D25.Arn}', '${EtcdMonitoringcertificatenearexpiry1C41A95A.Arn}',
-                '${EtcdMonitoringrecoverymayhavelostwritesB80453F7.Arn}', '${EtcdMonitoringsilenceD5C52B4A.Arn}']
+                '${EtcdMonitoringrecoverymayhavelostwritesB80453F7.Arn}', '${EtcdMonitoringclientshutout03E91D21.Arn}', '${EtcdMonitoringsilenceD5C52B4A.Arn}']
               title: platform-etcd
             type: alarm
             width: 24
@@ -409,6 +411,18 @@ Resources:
           - height: 6
             properties:
               annotations:
+                alarms: ['${EtcdMonitoringclientshutout03E91D21.Arn}']
+              region: ${AWS::Region}
+              title: Client shut out
+              view: timeSeries
+              yAxis: {}
+            type: metric
+            width: 8
+            x: 8
+            y: 27
+          - height: 6
+            properties:
+              annotations:
                 alarms: ['${EtcdMonitoringsilenceD5C52B4A.Arn}']
               region: ${AWS::Region}
               title: Silence
@@ -416,7 +430,7 @@ Resources:
               yAxis: {}
             type: metric
             width: 8
-            x: 8
+            x: 16
             y: 27
           - height: 6
             properties: {query: 'SOURCE ''${EtcdLogsE78D4D01}'' | fields @timestamp, @logStream, @message
@@ -491,6 +505,24 @@ Resources:
       Period: 60
       Statistic: Minimum
       Threshold: 50
+      TreatMissingData: notBreaching
+    Type: AWS::CloudWatch::Alarm
+  EtcdMonitoringclientshutout03E91D21:
+    DependsOn: [EtcdServiceAAF10FAF]
+    Properties:
+      AlarmActions: ['${EtcdMonitoringTopicCDCA34FD}']
+      AlarmDescription: 'platform-etcd: Client shut out. What to do: docs/runbook.md#client-shut-out'
+      AlarmName: platform-etcd-client-shut-out
+      ComparisonOperator: GreaterThanThreshold
+      Dimensions:
+      - {Name: Cluster, Value: platform-etcd}
+      EvaluationPeriods: 5
+      MetricName: ClientProblems
+      Namespace: EtcdEksPlatform
+      OKActions: ['${EtcdMonitoringTopicCDCA34FD}']
+      Period: 60
+      Statistic: Minimum
+      Threshold: 0
       TreatMissingData: notBreaching
     Type: AWS::CloudWatch::Alarm
   EtcdMonitoringcorruptdata9D96E438:
