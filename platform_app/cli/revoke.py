@@ -3,12 +3,12 @@
 import time
 from argparse import Namespace
 
-from etcd_agent.runtime.tls.client_secrets import published, read_secret
+from etcd_agent.runtime.tls.client_secrets import read_secret
 from platform_app.cli.cluster import POLL_SECONDS, Cluster, CommandError
 from platform_app.cli.confirm import confirm
 
 PATIENCE_SECONDS = 90
-STANDS = "The revocation is recorded, and holds on every member of this release that starts or reads it"
+STANDS = "The revocation is recorded, and holds on every member that starts or reads it"
 
 
 def revoke(cluster: Cluster, arguments: Namespace) -> int:
@@ -17,34 +17,28 @@ def revoke(cluster: Cluster, arguments: Namespace) -> int:
         raise CommandError("no clients are known: give --stack a stack that declares some")
     if name not in cluster.secrets:
         raise CommandError(f"--client must be one of: {', '.join(sorted(cluster.secrets))}")
-    if any(
-        each.crl_number is None and not each.stopped for each in cluster.record_to_change().members.values()
-    ):
-        print("Warning: some members run a release that cannot revoke. Deploy this one at once.")
+    cluster.record_to_change()  # Fails before the question if this record must not be changed.
     print(
         f"This shuts out every certificate and password that {name} has had, until it reads its secret again."
     )
     confirm(arguments, "Each member's etcd restarts in turn, so all clients reconnect.")
 
     secrets, arn = cluster.session.client("secretsmanager"), cluster.secrets[name]
-    known = published(secrets, name, arn)
+    # The record may not list the secret's certificate yet, if someone put that secret or the record back.
+    known = [secret.certificate(name)] if (secret := read_secret(secrets, arn)) else []
     number = cluster.vault.update(lambda now: now.with_certificates(known).with_revoked({name})).crl_number
     print("Revoked. The members carry on with it even if this command is interrupted.", flush=True)
     deadline = time.monotonic() + PATIENCE_SECONDS
     while True:
         record, secret = cluster.record(), read_secret(secrets, arn)
         running = [entry for entry in record.members.values() if not entry.stopped]
-        if old := [entry.name for entry in running if entry.crl_number is None]:
-            raise CommandError(f"{old[0]} runs a release that cannot revoke: deploy this one. {STANDS}")
         behind = [entry.name for entry in running if (entry.crl_number or 0) < number]
         if not behind and secret and secret.certificate(name).serial not in record.revoked:
             print(f"Every member has cut its connections, and the secret of {name} is new.")
             return 0
         if time.monotonic() > deadline:
             lacking = (
-                f"{', '.join(behind)} may still admit it, or runs an earlier release"
-                if behind
-                else "no leader has renewed the secret"
+                f"{', '.join(behind)} may still admit it" if behind else "no leader has renewed the secret"
             )
             raise CommandError(f"{lacking}: see `status`. {STANDS}")
         time.sleep(POLL_SECONDS)

@@ -8,8 +8,8 @@ import grpc
 import pytest
 from cryptography import x509
 
+from etcd_agent.runtime.vault.status import load_status
 from tests.etcd.bed.clients import Client
-from tests.etcd.bed.image import RELEASES
 from tests.etcd.clients import gateway
 
 ACCESS = {
@@ -41,6 +41,10 @@ def enabled(bed):
 
 def users(bed):
     return set(bed.etcdctl("user", "list").stdout.split())
+
+
+def reports(bed, task):
+    return any(each.role == "leader" and each.name == task.id for each in load_status(bed.vault).members)
 
 
 def token(bed, client="web"):
@@ -96,18 +100,18 @@ def test_what_is_changed_by_hand_is_put_back_and_other_users_are_left_alone(new_
 
 
 @pytest.mark.drill
-def test_access_comes_on_after_a_deployment_from_a_released_agent_and_fails_no_request(new_bed):
-    bed = new_bed(members=1, clients=CLIENTS, release=RELEASES / "ced75cf.tar.gz").start()
+def test_access_comes_on_as_its_deployment_ends_and_fails_no_request(new_bed):
+    bed = new_bed(members=1, clients=CLIENTS).start()
     bed.until(lambda: bed.stack.secret("web"), "the secrets")
     bed.etcdctl("user", "add", "orders:made-by-hand")
     (old,) = bed.tasks
     with bed.scheduler.lock:  # Holds the deployment halfway.
         bed.scheduler.launching = False
-        bed.begin_deployment(release=None, access=ACCESS)
+        bed.begin_deployment(access=ACCESS)
         new = bed.scheduler.launch()
     bed.until(lambda: new.healthy, "the new member")
     bed.etcdctl("move-leader", f"{bed.status(new).header.member_id:x}", task=old)
-    bed.until(lambda: len(bed.record.certificates) == len(CLIENTS), "the new leader to list the certificates")
+    bed.until(lambda: reports(bed, new), "the new leader's report")
     assert not enabled(bed)
     assert "password" not in bed.stack.secret("web")
 

@@ -1,6 +1,5 @@
 """A revoked or removed client is shut out, its open connections too, and stays so."""
 
-import json
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -9,7 +8,6 @@ import pytest
 
 from etcd_agent.runtime.etcd.api import pb
 from tests.etcd.bed.clients import Client
-from tests.etcd.bed.image import RELEASES
 from tests.etcd.clients import gateway
 from tests.etcd.clients.gateway import admitted
 
@@ -84,30 +82,18 @@ def test_revoke_changes_the_password_and_a_restore_does_not_change_it_back(new_b
         assert gateway.log_in(bed, new)
 
 
-def test_every_certificate_from_a_released_agent_is_revoked_and_so_is_a_removed_clients(new_bed):
+def test_a_certificate_that_the_record_lacks_is_revoked_and_so_is_a_removed_clients(new_bed):
     clients = ["ops", "app", "gone"]
-    bed = new_bed(members=1, clients=clients, release=RELEASES / "ced75cf.tar.gz").start()
-    secrets = bed.aws.client("secretsmanager")
-    earlier = {name: [bed.until(lambda n=name: bed.stack.secret(n), "the secret")] for name in clients[1:]}
-    # Each new leader replaces what it cannot read, so the first certificates sink two versions deep.
-    # AWS keeps such a version, but the emulator only if it has a label.
-    for name in earlier:
-        arn = json.loads(bed.stack.environment["AGENT_CLIENTS"])[name]
-        first = secrets.get_secret_value(SecretId=arn)["VersionId"]
-        secrets.update_secret_version_stage(SecretId=arn, VersionStage="kept", MoveToVersionId=first)
-        secrets.put_secret_value(SecretId=arn, SecretString="{}")
-    bed.deploy()
-    for name, each in earlier.items():
-        each.append(bed.until(lambda n=name: bed.stack.secret(n), "a second certificate"))
-
-    assert "runs a release that cannot revoke" in bed.command("revoke", "--client", "app", "--yes", status=2)
-    bed.deploy(release=None)
-    assert not [secret for secret in earlier["app"] if admitted(bed, secret)]
-    bed.until(lambda: admitted(bed, bed.stack.secret("app")), "a new certificate")
-    assert all(admitted(bed, secret) for secret in earlier["gone"])
+    bed = new_bed(members=1, clients=clients).start()
+    app, gone = (bed.until(lambda n=name: bed.stack.secret(n), "the secret") for name in clients[1:])
+    bed.vault.update(lambda record: record.replace(certificates=()))
+    bed.command("revoke", "--client", "app", "--yes")
+    assert not admitted(bed, app)
+    assert admitted(bed, bed.stack.secret("app"))
+    assert admitted(bed, gone)
 
     bed.deploy(clients=clients[:2])
     assert bed.until(lambda: bed.lines("certificates revoked"), "the revocation")[0]["clients"] == ["gone"]
     bed.until(lambda: connections_cut(bed.record), "the restart")
-    assert not [secret for secret in earlier["gone"] if admitted(bed, secret)]
+    assert not admitted(bed, gone)
     bed.verify()

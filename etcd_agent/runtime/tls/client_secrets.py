@@ -36,27 +36,15 @@ class ClientSecret(BaseModel, hide_input_in_errors=True):
         return Certificate(client=client, serial=f"{parsed.serial_number:x}", expires_at=expires_at)
 
 
-def read_secret(secrets: Any, arn: str, **version: str) -> ClientSecret | None:
+def read_secret(secrets: Any, arn: str) -> ClientSecret | None:
     try:
         secret = ClientSecret.model_validate_json(
-            secrets.get_secret_value(SecretId=arn, **version).get("SecretString", "")
+            secrets.get_secret_value(SecretId=arn).get("SecretString", "")
         )
         authority.life_left(secret.cert.encode())
     except (secrets.exceptions.ResourceNotFoundException, ValueError):
         return None  # It is new and empty, or someone has overwritten it.
     return secret
-
-
-def published(secrets: Any, client: str, arn: str) -> list[Certificate]:
-    """Those in all the secret's versions, of which AWS keeps 100. Earlier releases listed none."""
-    found, page = list[Certificate](), dict[str, str]()
-    while True:
-        reply = secrets.list_secret_version_ids(SecretId=arn, IncludeDeprecated=True, **page)
-        versions = (read_secret(secrets, arn, VersionId=each["VersionId"]) for each in reply["Versions"])
-        found += [secret.certificate(client) for secret in versions if secret]
-        if "NextToken" not in reply:
-            return found
-        page = {"NextToken": reply["NextToken"]}
 
 
 class ClientSecrets:
@@ -98,16 +86,16 @@ class ClientSecrets:
 
     def keep(self, name: str, record: Record) -> None:
         recent = time.time() - self._read_at.get(name, 0) < REREAD_SECONDS
-        if recent and self._current(name, self._known[name], record):
+        known = self._known.get(name)
+        if recent and known and record.lists(known.certificate(name)) and self._current(name, known, record):
             return
         arn = self._config.clients[name]
         secret = read_secret(self._secrets, arn)
         if secret:
             self._known = self._known | {name: secret}
-        if not (secret and record.lists(secret.certificate(name))):
-            earlier = published(self._secrets, name, arn)
-            if not all(each.expired or record.lists(each) for each in earlier):
-                record = self._vault.update(lambda now: now.with_certificates(earlier))
+            certificate = secret.certificate(name)
+            if not (certificate.expired or record.lists(certificate)):
+                record = self._vault.update(lambda now: now.with_certificates([certificate]))
         if not (secret and self._current(name, secret, record)):
             secret = self._issue(name, secret, record)
             self._secrets.put_secret_value(
