@@ -20,7 +20,7 @@ from etcd_agent.vault import Vault
 LIST_OBJECTS = ("s3:ListBucket", "s3:ListBucketVersions")
 READ_OBJECTS = ("s3:GetObject", "s3:GetObjectVersion")
 WRITE_OBJECTS = ("s3:PutObject", "s3:AbortMultipartUpload")
-# A secret's earlier versions tell which certificates there are to revoke.
+# Agents of the last release call this, and they run under the new policy during an upgrade.
 LIST_VERSIONS = "secretsmanager:ListSecretVersionIds"
 
 
@@ -115,10 +115,7 @@ class Backing(Construct):
                 .combine(self.replica.grant_key(grantee, "kms:Decrypt"))
             )
         if secrets := self.secrets.values():
-            arns = [secret.secret_arn for secret in secrets]
-            return grant.combine(grant_secrets(grantee, *secrets, key=self.encryption_key)).combine(
-                iam.Grant.add_to_principal(grantee=grantee, actions=[LIST_VERSIONS], resource_arns=arns)
-            )
+            return grant.combine(grant_secrets(grantee, *secrets, key=self.encryption_key))
         return grant
 
     def add_outputs(self, cluster: str, others: Mapping[str, str]) -> None:
