@@ -1,6 +1,8 @@
 """Each setting's change has the effects that the reference gives, and so has the way back."""
 
 import copy
+import json
+import zlib
 
 import pytest
 
@@ -10,6 +12,9 @@ from tests.templates.changes.stacks import stacks
 from tests.templates.changes.table import CHANGES
 
 pytestmark = pytest.mark.drill
+
+# For a section of the settings, a stack that is given none of its values and imports nothing from its stack.
+UNRELATED = {"etcd": "contiv", "eks": "etcd", "contiv": "etcd"}
 
 
 def nested(*layers):
@@ -23,12 +28,25 @@ def nested(*layers):
     return settings
 
 
-@pytest.mark.parametrize("key", CHANGES)
+def baseline(key):
+    """The settings before the change. To save time, they turn off a stack that the key cannot reach."""
+    section, _, name = key.partition(".")
+    unrelated = UNRELATED.get(section) if name != "enabled" else None
+    return ({f"{unrelated}.enabled": False} if unrelated else {}) | CHANGES[key].given
+
+
+def case(key):
+    """Cases with the same baseline share a worker, which synthesizes that baseline once."""
+    group = zlib.crc32(json.dumps(baseline(key), sort_keys=True).encode())
+    return pytest.param(key, marks=pytest.mark.xdist_group(f"changes-{group}"))
+
+
+@pytest.mark.parametrize("key", [case(key) for key in CHANGES])
 def test_a_change_has_the_effects_in_the_reference(key):
     change, account = CHANGES[key], CloudFormation()
     before, after = (
-        stacks(nested(change.given)),
-        stacks(nested(change.given, {key: change.to})),
+        stacks(nested(baseline(key))),
+        stacks(nested(baseline(key), {key: change.to})),
     )
     assert not refusals(account.deploy(before))
     there = account.deploy(after)
