@@ -89,7 +89,9 @@ def test_the_app_deploys_updates_and_is_destroyed_leaving_its_backups(tmp_path):
         secrets.put_secret_value(SecretId=secret, SecretString="a certificate")
         s3.put_object(Bucket=etcd["Vault"], Key="backup", Body=b"data")
 
-        updated = deploy("-c", "etcd.members=5", "-c", "etcd.clients=default,orders")["platform-etcd"]
+        updated = deploy(
+            "-c", "etcd.members=5", "-c", "etcd.clients=default,orders", "-c", "etcd.enforce_access=false"
+        )["platform-etcd"]
         assert members() == 5
         assert not protected()
         assert etcd.items() < updated.items()

@@ -30,6 +30,7 @@ UNUSUAL = {
         "architecture": "arm64",
         "namespace": ".".join(["n" * 52] * 4),
         "clients": [f"{'c' * 30}{number:02}" for number in range(25)],
+        "enforce_access": False,
         "access": {f"{'c' * 30}{number:02}": {"read": ["p" * 256], "http": True} for number in range(25)},
         "allowed_cidrs": [f"10.{number}.0.0/16" for number in range(20)],
         "metrics_cidrs": [f"10.{number}.0.0/16" for number in range(20)],

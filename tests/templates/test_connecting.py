@@ -28,7 +28,7 @@ from tests.support.synth import ETCD_ONLY, assemble, new_app, only, resources, s
 @pytest.fixture(scope="module")
 def templates():
     app = new_app()
-    platform = build(app, Settings(etcd=EtcdSettings(clients=("default", "other"))))
+    platform = build(app, Settings(etcd=EtcdSettings(clients=("default", "other"), enforce_access=False)))
     add_service(platform)
     add_pod(platform)
     return assemble(app).templates
@@ -83,7 +83,9 @@ def test_the_pods_manifest_holds_the_secrets_arn_and_never_its_value(templates):
 def test_a_client_is_renamed_in_three_deployments_none_of_which_drops_an_export_in_use():
     def deployment(clients, used):
         app = new_app()
-        platform = build(app, Settings.model_validate(ETCD_ONLY | {"etcd": {"clients": clients}}))
+        platform = build(
+            app, Settings.model_validate(ETCD_ONLY | {"etcd": {"clients": clients, "enforce_access": False}})
+        )
         stack = platform.stack("mine", "")
         group = ec2.SecurityGroup(stack, "Group", vpc=platform.vpc(stack))
         role = iam.Role(stack, "Role", assumed_by=iam.AccountRootPrincipal())

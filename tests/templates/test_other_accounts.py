@@ -20,7 +20,12 @@ POLICY = "AWS::SecretsManager::ResourcePolicy"
 
 
 def cluster(**settings):
-    etcd = {"clients": ["orders", "billing"], "load_balancer": True, "allowed_accounts": [ALLOWED]}
+    etcd = {
+        "clients": ["orders", "billing"],
+        "enforce_access": False,
+        "load_balancer": True,
+        "allowed_accounts": [ALLOWED],
+    }
     settings = ETCD_ONLY | {"account": OWN, "region": "eu-west-1", "etcd": etcd} | settings
     return build(new_app(), Settings.model_validate(settings)).etcd
 

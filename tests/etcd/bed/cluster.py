@@ -84,7 +84,8 @@ class Bed:
     @staticmethod
     def _assembly(release=None, etcd_bin=None, **etcd):
         region = {"region": REGION} if "replica_region" in etcd else {}
-        return synthesize(ETCD_ONLY | region | {"etcd": etcd})
+        shared = {} if etcd.get("access") else {"enforce_access": False}
+        return synthesize(ETCD_ONLY | region | {"etcd": shared | etcd})
 
     # What ECS does.
 

@@ -106,7 +106,7 @@ ETCD = {
         reversible=False,
     ),
     "spot": Change(True, ROLLS_ETCD),
-    "clients": Change(["default", "other"], ROLLS_ETCD),
+    "clients": Change(["default", "other"], ROLLS_ETCD, {"etcd.enforce_access": False}),
     "access": Change({"sample": {"admin": True}}, ROLLS_ETCD, CLIENT),
     "access.<name>.admin": Change(True, ROLLS_ETCD, CLIENT),
     "access.<name>.write": Change(["/b/"], ROLLS_ETCD, READER),
