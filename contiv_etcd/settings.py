@@ -36,7 +36,7 @@ Folder = Annotated[
 ]
 Version = Annotated[
     str,
-    matching(r"3\.5\.(0|[1-9]\d*)", "a 3.5 release, such as 3.5.33: later ones lack the v2 API"),
+    matching(r"3\.5\.(0|[1-9]\d*)", "a 3.5 release, such as 3.5.36: later ones lack the v2 API"),
     AfterValidator(recoverable),
 ]
 InstanceType = Annotated[
@@ -53,7 +53,7 @@ class ContivSettings(Section):
     """Deploy Contiv's etcd on the EKS cluster."""
     kubernetes_name: ShortName = "contiv-etcd"
     """Names the Kubernetes objects and the member nodes' label. Two stores on one cluster need two names."""
-    etcd_version: Version = "3.5.33"
+    etcd_version: Version = "3.5.36"
     """A 3.5 release: Contiv speaks only the v2 API, which 3.6 removed."""
     instance_type: InstanceType = "t3.medium"
     """The three member nodes' instance type, x86."""

@@ -12,8 +12,6 @@ from etcd_fargate.zones import one_per_zone
 
 # With fewer, one zone always holds a majority of the voters.
 ZONES = 3
-# The first release of each line in which a watch stays within its user's keys (GHSA-xg4h-6gfc-h4m8).
-CONFINES_WATCHES = {"3.5": "3.5.33", "3.6": "3.6.14", "3.7": "3.7.1"}
 
 
 def warn_of_version(scope: Construct, settings: EtcdSettings) -> None:
@@ -21,13 +19,13 @@ def warn_of_version(scope: Construct, settings: EtcdSettings) -> None:
         Annotations.of(scope).add_warning_v2(
             "etcd-fargate:versionNotSet",
             f"etcd.version is not set, so it is {settings.version}. Set it to that to stay there, or for a "
-            "new cluster to 3.7.1. A running cluster upgrades one minor version at a time.",
+            "new cluster to 3.7.2. A running cluster upgrades one minor version at a time.",
         )
     elif parse(settings.version) < (3, 5, 18):
         Annotations.of(scope).add_warning_v2(
             "etcd-fargate:oldVersion",
             f"In etcd {settings.version} a watch can miss a deletion after a compaction, and backups rely "
-            "on a watch. Set etcd.version to 3.5.33.",
+            "on a watch. Set etcd.version to 3.5.36.",
         )
 
 
@@ -42,17 +40,9 @@ def warn_of_few_zones(scope: Construct, settings: EtcdSettings, subnets: Sequenc
 
 
 def warn_of_open_access(scope: Construct, settings: EtcdSettings) -> None:
-    if len(settings.clients) > 1 and not (settings.access and settings.enforce_access):
-        cure = "Remove etcd.enforce_access." if settings.access else "Give each its keys in etcd.access."
+    if settings.access and not settings.enforce_access:
         Annotations.of(scope).add_warning_v2(
             "etcd-fargate:sharedWithoutAccess",
-            f"{len(settings.clients)} clients share this cluster, and each can read and change every key "
-            f"and member. {cure}",
-        )
-    fixed = CONFINES_WATCHES[settings.version.rpartition(".")[0]]
-    if settings.access and parse(settings.version) < parse(fixed):
-        Annotations.of(scope).add_warning_v2(
-            "etcd-fargate:accessOnOldVersion",
-            f"In etcd {settings.version} a client can watch keys that etcd.access does not give it "
-            f"(GHSA-xg4h-6gfc-h4m8). Set etcd.version to {fixed} or later.",
+            "etcd.access is not enforced, so each client can read and change every key and member. "
+            "Remove etcd.enforce_access once the clients have their new secrets.",
         )

@@ -1,5 +1,6 @@
 """The `etcd` section of the settings."""
 
+import itertools
 import re
 from ipaddress import IPv4Network
 from typing import Annotated, Literal, Self
@@ -7,6 +8,7 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, Field, ValidationInfo, field_validator, model_validator
 
 from etcd_agent.runtime.config import Tuning
+from etcd_agent.runtime.etcd.versions import parse
 from etcd_agent.settings import Section
 from etcd_agent.values import (
     DNS_LABEL,
@@ -55,6 +57,9 @@ Cidrs = Annotated[
 ]
 # A task definition holds 64 KiB, and this is in its environment.
 ACCESS_BYTES = 24 << 10
+# The first release of each line with no known way around a user's rights. Earlier ones let a watch leave
+# its user's keys (GHSA-xg4h-6gfc-h4m8), or skip permission checks while an alarm is raised (etcd#22386).
+ENFORCES_ACCESS = {"3.5": "3.5.36", "3.6": "3.6.14", "3.7": "3.7.1"}
 
 
 class ClientRights(Section):
@@ -77,6 +82,12 @@ class ClientRights(Section):
 ROOT = ClientRights(admin=True)
 
 
+def _covers_by_accident(prefix: str, other: str) -> bool:
+    """Whether `prefix` ends inside a name of `other`, as /orders does in /orders-archive/."""
+    continues_the_name = other.startswith(prefix) and other[len(prefix) :][:1] not in ("", "/", ":")
+    return prefix[-1].isalnum() and continues_the_name
+
+
 class EtcdSettings(Section):
     enabled: bool = True
     """Deploy etcd on Fargate."""
@@ -92,9 +103,9 @@ class EtcdSettings(Section):
     """The private DNS namespace. Two clusters in one VPC need different ones."""
     version: Annotated[
         str,
-        matching(r"3\.[567]\.(0|[1-9]\d*)", "a 3.5, 3.6 or 3.7 release, such as 3.5.33"),
+        matching(r"3\.[567]\.(0|[1-9]\d*)", "a 3.5, 3.6 or 3.7 release, such as 3.5.36"),
         AfterValidator(recoverable),
-    ] = "3.5.33"
+    ] = "3.5.36"
     """The etcd release: 3.5 (from 3.5.16), 3.6 or 3.7. Synth warns if it is unset or below 3.5.18."""
     spot: bool = False
     """Run every member on Fargate Spot. The cluster is down while AWS has no Spot capacity."""
@@ -102,9 +113,9 @@ class EtcdSettings(Section):
     clients: Annotated[tuple[Client, ...], Field(max_length=25), AfterValidator(unique)] = ("default",)
     """Up to 25 names. Each gets a secret holding a certificate with that common name."""
     access: dict[Client, ClientRights] = Field(default={})
-    """What each client may do. It turns authentication on. Without it, every client may do anything."""
+    """What each client may do. It turns authentication on, and needs etcd 3.5.36, 3.6.14, 3.7.1 or later."""
     enforce_access: bool = True
-    """With `false`, `access` only shapes the secrets, so that running `http` clients can move over first."""
+    """With `false`, every client may do anything. Several clients need either that or `access`."""
     allowed_cidrs: Cidrs = ()
     """Ranges that may reach the client port, such as a VPN's or a peered VPC's."""
     metrics_cidrs: Cidrs = ()
@@ -169,6 +180,19 @@ class EtcdSettings(Section):
             raise ValueError(f"is larger than {ACCESS_BYTES >> 10} KiB: use fewer and shorter prefixes")
         return access
 
+    @field_validator("access")
+    @classmethod
+    def _shares_only_on_purpose(cls, access: dict[str, ClientRights]) -> dict[str, ClientRights]:
+        for (name, rights), (owner, theirs) in itertools.permutations(access.items(), 2):
+            for prefix, other in itertools.product(rights.write + rights.read, theirs.write + theirs.read):
+                listed = rights.write if prefix in rights.write else rights.write + rights.read
+                if _covers_by_accident(prefix, other) and other not in listed:
+                    raise ValueError(
+                        f"{name}'s prefix {prefix} also covers {owner}'s {other}: end it with a separator, "
+                        f"as in {prefix}/, or list {other} beside it to share those keys"
+                    )
+        return access
+
     @field_validator("allowed_accounts")
     @classmethod
     def _have_a_load_balancer(cls, accounts: tuple[str, ...], info: ValidationInfo) -> tuple[str, ...]:
@@ -182,6 +206,22 @@ class EtcdSettings(Section):
         if timeout < (least := 5 * info.data.get("heartbeat_ms", 0)):
             raise ValueError(f"must be at least {least}, which is five times heartbeat_ms")
         return timeout
+
+    @model_validator(mode="after")
+    def _keeps_clients_apart(self) -> Self:
+        if not self.enforce_access:
+            return self
+        if len(self.clients) > 1 and not self.access:
+            raise ValueError(
+                f"each of the {len(self.clients)} clients could read and change every key: give each its "
+                "keys in `access`, or set `enforce_access: false` to allow that"
+            )
+        first = ENFORCES_ACCESS[self.version.rpartition(".")[0]]
+        if self.access and parse(self.version) < parse(first):
+            raise ValueError(
+                f"in etcd {self.version} a client can get around `access`: set `version` to {first} or later"
+            )
+        return self
 
 
 def replica_conflict(region: str, replica_region: str) -> str | None:

@@ -4,8 +4,7 @@
 name: dev
 
 etcd:
-  # Deployed this file when it named no version? Deploy 3.6.14 first, or stay on 3.5.33.
-  version: 3.7.1
+  version: 3.7.2
   members: 1
   spot: true
   cpu: 256

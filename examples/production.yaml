@@ -17,14 +17,12 @@ network:
   flow_log_retention_days: 365
 
 etcd:
-  # Deployed this file when it named no version? Deploy 3.6.14 first, or stay on 3.5.33.
-  version: 3.7.1
+  version: 3.7.2
   members: 5
   cpu: 2048
   memory_mib: 8192
   clients: [root, orders, billing]
-  # Deployed this file when it had no `access`? It turns authentication on, and shuts each client out of
-  # all other keys. First list the prefixes that yours use, and give `http: true` to any that speaks JSON.
+  # Each client reaches only these key prefixes. Give `http: true` to any that speaks JSON over HTTP.
   access:
     root: {admin: true}
     orders: {write: [/orders/], read: [/config/]}

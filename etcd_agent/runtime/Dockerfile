@@ -1,4 +1,4 @@
-ARG ETCD_VERSION=3.5.33
+ARG ETCD_VERSION=3.5.36
 FROM gcr.io/etcd-development/etcd:v${ETCD_VERSION} AS etcd
 
 FROM public.ecr.aws/docker/library/python:3.11-slim-bookworm

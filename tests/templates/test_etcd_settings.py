@@ -46,6 +46,45 @@ def test_a_mistake_is_reported_once_by_key(etcd, problem):
     assert found.startswith(f"etcd.{problem}")
 
 
+def test_several_clients_need_access_or_a_decision_against_it():
+    (found,) = problems({"etcd.clients": "a,b"})
+    assert "give each its keys in `access`, or set `enforce_access: false`" in found
+    assert load({"etcd.clients": "a,b", "etcd.enforce_access": "false"}).etcd.clients == ("a", "b")
+
+
+@pytest.mark.parametrize(
+    ("open_to", "first"), [("3.5.35", "3.5.36"), ("3.6.13", "3.6.14"), ("3.7.0", "3.7.1")]
+)
+def test_access_is_refused_on_a_release_with_a_known_way_around_it(open_to, first):
+    (found,) = problems({"etcd": one(ADMIN) | {"version": open_to}})
+    assert found.endswith(f"set `version` to {first} or later")
+    load({"etcd": one(ADMIN) | {"version": first}})
+    load({"etcd": one(ADMIN) | {"version": open_to, "enforce_access": False}})
+    load({"etcd.version": open_to})
+
+
+def beside_the_archive(rights):
+    access = {"a": rights, "b": {"write": ["/orders-archive/", "/orders/eu/", "jobs:eu:"]}}
+    return {"etcd": {"clients": list(access), "access": access}}
+
+
+@pytest.mark.parametrize(
+    "rights",
+    [{"read": ["/orders"]}, {"write": ["/ord"]}, {"write": ["/orders"], "read": ["/orders-archive/"]}],
+)
+def test_a_prefix_that_ends_inside_another_clients_name_is_refused(rights):
+    (found,) = problems(beside_the_archive(rights))
+    assert "also covers b's /orders-archive/: end it with a separator" in found
+
+
+@pytest.mark.parametrize(
+    "prefixes",
+    [["/"], ["/orders/"], ["/orders-"], ["/orders-archive"], ["jobs"], ["/orders", "/orders-archive/"]],
+)
+def test_keys_can_be_shared_on_purpose(prefixes):
+    assert load(beside_the_archive({"read": prefixes})).etcd.access["a"].read == tuple(prefixes)
+
+
 def test_the_settings_can_be_given_on_the_command_line():
     etcd = load(
         {

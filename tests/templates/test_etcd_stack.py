@@ -164,7 +164,7 @@ def test_ecs_may_only_pull_the_image_and_write_the_log():
         ({}, {"etcd-fargate:versionNotSet"}),
         ({"version": "3.5.17"}, {"etcd-fargate:oldVersion"}),
         ({"version": "3.5.18"}, set()),
-        ({"version": "3.5.33"}, set()),
+        ({"version": "3.5.36"}, set()),
     ],
 )
 def test_synth_warns_of_an_unset_or_old_version(etcd, expected):
@@ -175,20 +175,11 @@ ACCESS = {"clients": ["a", "b"], "access": {"a": {"admin": True}, "b": {"read": 
 
 
 @pytest.mark.parametrize(
-    ("etcd", "expected"),
-    [
-        ({"clients": ["a", "b"]}, {"sharedWithoutAccess"}),
-        (ACCESS | {"enforce_access": False}, {"sharedWithoutAccess"}),
-        (ACCESS, set()),
-        (ACCESS | {"version": "3.5.32"}, {"accessOnOldVersion"}),
-        (ACCESS | {"version": "3.6.13"}, {"accessOnOldVersion"}),
-        (ACCESS | {"version": "3.7.0"}, {"accessOnOldVersion"}),
-        ({"version": "3.7.0"}, set()),
-    ],
+    ("enforced", "expected"), [(False, {"etcd-fargate:sharedWithoutAccess"}), (True, set())]
 )
-def test_synth_warns_when_clients_can_see_each_others_keys(etcd, expected):
-    found = warnings(synthesize(ETCD_ONLY | {"etcd": {"version": "3.5.33"} | etcd}))
-    assert {each.removeprefix("etcd-fargate:") for each in found} == expected
+def test_synth_warns_while_declared_access_is_not_enforced(enforced, expected):
+    etcd = ACCESS | {"version": "3.5.36", "enforce_access": enforced}
+    assert warnings(synthesize(ETCD_ONLY | {"etcd": etcd})) == expected
 
 
 def test_access_reaches_the_agent_only_while_it_is_enforced():
@@ -212,7 +203,7 @@ def test_no_lifecycle_rule_expires_a_current_backup():
 
 
 def test_each_client_has_its_own_secret_and_output_even_with_similar_names():
-    template = stack(clients=["a-b", "ab"])
+    template = stack(clients=["a-b", "ab"], enforce_access=False)
     outputs = {
         output["Description"]: named(output["Value"])
         for name, output in template["Outputs"].items()

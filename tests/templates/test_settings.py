@@ -42,14 +42,17 @@ def test_cdks_own_context_changes_nothing():
 def test_a_single_key_beats_a_section_which_beats_the_file(file):
     context = {"etcd.members": "5", "etcd": {"members": 1, "spot": True}}
     etcd = load(context | file("etcd: {members: 3, spot: false, namespace: a.internal}")).etcd
-    assert (etcd.members, etcd.spot, etcd.namespace, etcd.version) == (5, True, "a.internal", "3.5.33")
+    assert (etcd.members, etcd.spot, etcd.namespace, etcd.version) == (5, True, "a.internal", "3.5.36")
 
 
 @pytest.mark.parametrize(
     ("text", "clients"), [("a", ("a",)), ("a, b", ("a", "b")), ('["a", "no"]', ("a", "no")), ("", ())]
 )
 def test_a_list_on_the_command_line_replaces_the_files(file, text, clients):
-    assert load(file("etcd: {clients: [old]}") | {"etcd.clients": text}).etcd.clients == clients
+    assert (
+        load(file("etcd: {clients: [old], enforce_access: false}") | {"etcd.clients": text}).etcd.clients
+        == clients
+    )
 
 
 def test_single_keys_reach_into_pools_tags_and_helm_values():
