@@ -15,16 +15,26 @@ from pathlib import Path
 
 def file_names(client: str | None = None) -> dict[str, str]:
     """By the secret's field. Clients that are named can share a folder."""
-    stem, prefix = (client, f"{client}-") if client else ("client", "")
+    stem, prefix = _stem(client), f"{client}-" if client else ""
     names = {"ca": "ca.pem", "cert": f"{stem}.pem", "key": f"{stem}-key.pem"}
     names |= {"username": f"{prefix}username", "password": f"{prefix}password"}
     return names if client else names | {"endpoint": "endpoint"}
 
 
+def _stem(client: str | None) -> str:
+    """Some names would give a client the CA's file, an unnamed client's files, or another client's key.
+
+    Those names get a suffix with an underscore, which no client's name can contain.
+    """
+    if not client:
+        return "client"
+    return f"{client}_client" if client in ("ca", "client") or client.endswith("-key") else client
+
+
 class Folder:
     def __init__(self, path: Path, client: str | None = None, *, world_readable: bool = False) -> None:
         self.path, self.names = path, file_names(client)
-        self._current = path / f".{client or 'client'}"
+        self._current = path / f".{_stem(client)}"
         self._folder_mode, self._file_mode = (0o755, 0o644) if world_readable else (0o700, 0o600)
 
     def write(self, secret: dict[str, str]) -> bool:

@@ -72,6 +72,34 @@ def test_clients_share_a_folder_that_has_plain_files(tmp_path):
     }
 
 
+def test_no_clients_name_makes_it_overwrite_the_cas_or_another_clients_files(tmp_path):
+    names = [
+        None,
+        "ca",
+        "ca-key",
+        "client",
+        "client-key",
+        "a",
+        "a-key",
+        "a-key-key",
+        "a-password",
+        "endpoint",
+    ]
+    folders = {str(name): Folder(tmp_path, name) for name in names}
+
+    def fields(name, version):
+        own = {field: f"{name} {field} {version}" for field in ("cert", "key", "username", "password")}
+        return own | {"ca": "the CA", "endpoint": "the endpoint"}
+
+    for version in range(3):
+        for name, folder in folders.items():
+            folder.write(fields(name, version))
+    for name, folder in folders.items():
+        found = {field: (tmp_path / file).read_text() for field, file in folder.names.items()}
+        assert found.items() <= fields(name, 2).items()
+    assert (folders["a"].names["cert"], folders["ca"].names["cert"]) == ("a.pem", "ca_client.pem")
+
+
 def test_plain_files_that_are_current_become_links_before_they_have_to_change(tmp_path):
     for name in ("ca.pem", "a.pem", "a-key.pem"):
         (tmp_path / name).write_text("same")
