@@ -29,14 +29,12 @@ def base_flags(files: TlsFiles, name: str, data: Path, peer_url: str, *, v2: boo
     return flags | ({"enable-v2": True} if v2 else {})
 
 
-def client_flags(files: TlsFiles, config: AgentConfig, generation: int, crl_number: int) -> Flags:
-    flags: Flags = {"client-crl-file": files.crl}
-    if config.http_clients:
-        # etcd's simple tokens are unknown to a member that joins later. After a recovery they are worse: a
-        # request waits for the Raft index in its token, so the client never learns that it needs another.
-        key = files.token_key(generation, crl_number)
-        flags["auth-token"] = f"jwt,sign-method=HS256,ttl=1h,priv-key={key}"
-    return flags
+def client_flags(files: TlsFiles, generation: int, crl_number: int) -> Flags:
+    # Tokens are always JWTs, because users with passwords can be made by hand or arrive in a snapshot.
+    # etcd's simple tokens are unknown to a member that joins later. After a recovery they are worse: a
+    # request waits for the Raft index in its token, so the client never learns that it needs another.
+    key = files.token_key(generation, crl_number)
+    return {"client-crl-file": files.crl, "auth-token": f"jwt,sign-method=HS256,ttl=1h,priv-key={key}"}
 
 
 def serving_flags(config: AgentConfig, address: str, version: str) -> Flags:

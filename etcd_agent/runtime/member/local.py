@@ -152,7 +152,7 @@ class LocalMember:
             self.process.kill()
         given = flags.base_flags(self.files, me.name, self.data, self.peer_url, v2=config.v2)
         given |= flags.serving_flags(config, me.address, self.version)
-        given |= flags.client_flags(self.files, config, self.disk.generation, self.crl_number)
+        given |= flags.client_flags(self.files, self.disk.generation, self.crl_number)
         # Never "new": etcd ignores both flags when it has data, and must not start empty when it has none.
         given |= {"initial-cluster": self.disk.initial_cluster, "initial-cluster-state": "existing"}
         if self.client_port_closed:

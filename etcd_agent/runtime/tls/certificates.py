@@ -34,15 +34,21 @@ class TlsFiles:
         self._shared_token_key = folder / TOKEN_KEY
         if not self.crl.exists():
             revocation.write(self.crl, 0, ())
+        # A key of its own lets etcd start while the vault is out of reach. Other members refuse the
+        # tokens that it signs, and their holders log in again.
+        if not self._shared_token_key.exists():
+            replace(self._shared_token_key, secrets.token_bytes())
 
     def fetch_token_key(self, vault: Vault) -> None:
-        replace(self._shared_token_key, authority.shared(vault, TOKEN_KEY, secrets.token_bytes))
+        """Takes the vault's key. If the vault has none, this member's key becomes the shared one."""
+        replace(self._shared_token_key, authority.shared(vault, TOKEN_KEY, self._shared_token_key.read_bytes))
 
     def token_key(self, generation: int, crl_number: int) -> Path:
         """Signs the tokens that passwords are exchanged for. A new generation or a revocation ends them."""
         path = self._shared_token_key.with_name(f"token-{generation}-{crl_number}.key")
-        if not path.exists():
-            replace(path, hmac.digest(self._shared_token_key.read_bytes(), path.name.encode(), "sha256"))
+        key = hmac.digest(self._shared_token_key.read_bytes(), path.name.encode(), "sha256")
+        if not path.exists() or path.read_bytes() != key:  # etcd must also be able to restart on a full disk.
+            replace(path, key)
         return path
 
     def life_left(self) -> float:
