@@ -29,7 +29,7 @@ def _prepare(cluster: Cluster, arguments: Namespace, folder: Path) -> Restore:
     if silent and is_current(report, record):
         raise CommandError(f"a restore waits for every member, and {silent[0]} is silent: replace it first")
     if arguments.file:
-        source = sources.from_file(cluster.vault, arguments.file, arguments.v2_keys, report, folder)
+        source = sources.from_file(cluster, record, report, arguments, folder)
     else:
         print("Checking the backups.")
         source = sources.from_backups(cluster.vault, record, arguments, folder)

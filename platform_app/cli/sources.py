@@ -9,12 +9,14 @@ from typing import NamedTuple
 from pydantic import BaseModel, ValidationError
 
 from etcd_agent.runtime.backup import v2
+from etcd_agent.runtime.etcd import users, versions
+from etcd_agent.runtime.etcd.storage.database import Database
 from etcd_agent.runtime.vault.bucket import Vault
 from etcd_agent.runtime.vault.catalog import UPLOADS, Snapshot, V2Dump, now_ms
 from etcd_agent.runtime.vault.record import Record, Restore
 from etcd_agent.runtime.vault.status import Status
 from platform_app.cli import past
-from platform_app.cli.cluster import CommandError
+from platform_app.cli.cluster import Cluster, CommandError
 from platform_app.cli.snapshot_file import as_snapshot
 from platform_app.cli.text import mebibytes, moment
 
@@ -65,8 +67,15 @@ def from_backups(vault: Vault, record: Record, arguments: Namespace, folder: Pat
     return Source(description, lambda: request)
 
 
-def from_file(vault: Vault, path: Path, v2_path: Path | None, report: Status | None, folder: Path) -> Source:
+def from_file(
+    cluster: Cluster, record: Record, report: Status | None, arguments: Namespace, folder: Path
+) -> Source:
+    vault, path, v2_path = cluster.vault, arguments.file, arguments.v2_keys
     checked = as_snapshot(path, folder)
+    # A cluster that is down recovers with the release that its members last had, or with the next.
+    members = [each for each in record.members.values() if not each.stopped] or [*record.members.values()]
+    if members:
+        versions.check_snapshot(checked, min((each.version for each in members), key=versions.parse))
     if report and checked.stat().st_size > report.quota_bytes:
         raise CommandError(
             f"--file {path} is over the quota of {mebibytes(report.quota_bytes)}: "
@@ -79,6 +88,10 @@ def from_file(vault: Vault, path: Path, v2_path: Path | None, report: Status | N
             else "a snapshot holds no v2 keys, so this would delete them all: add --v2-keys"
         )
     keys = _read_v2(v2_path) if v2_path else None
+    if not any(each.enforces_access for each in members):
+        # With --vault, only the record tells who the clients are.
+        clients = {*cluster.secrets} or {each.client for each in record.certificates if not each.revoked}
+        _warn_of_lockout(checked, clients)
 
     def request() -> Restore:
         name = uuid.uuid4().hex
@@ -90,6 +103,22 @@ def from_file(vault: Vault, path: Path, v2_path: Path | None, report: Status | N
         return Restore(id=name, upload=f"{stem}.db", v2=f"{stem}.json.gz" if keys else None)
 
     return Source(f"the snapshot {path}" + (f" and the v2 keys in {v2_path}" if v2_path else ""), request)
+
+
+def _warn_of_lockout(snapshot: Path, clients: set[str]) -> None:
+    """Without declared access, the snapshot's own users decide which clients etcd lets in."""
+    with Database(snapshot) as database:
+        # The agents turn authentication off again if it was they who turned it on.
+        if not database.auth_enabled or database.has_role(users.ENABLED_ROLE):
+            return
+        locked_out = clients - database.users_with_roles()
+    if locked_out:
+        print(
+            "Warning: the snapshot has authentication on, and no user with a role for these clients: "
+            f"{', '.join(sorted(locked_out))}.\n"
+            "They will be locked out unless etcd.access declares their rights. Deploy that first, "
+            "or give them users and roles in the old etcd and take another snapshot."
+        )
 
 
 def _read_v2(path: Path) -> v2.Keys:

@@ -1,17 +1,23 @@
 """`restore`, against running agents."""
 
+import contextlib
 import gzip
 import json
 import re
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 
+import grpc
 import pytest
 
 from etcd_agent.runtime.backup.snapshot import append_checksum
 from etcd_agent.runtime.control.build import REVISION_GAP
+from etcd_agent.runtime.errors import AgentError
+from etcd_agent.runtime.etcd.api import pb, stubs
 from etcd_agent.runtime.etcd.storage.bolt import Bolt
+from etcd_agent.runtime.etcd.versions import check_snapshot
 from etcd_agent.runtime.vault.catalog import V2Dump
+from etcd_agent.runtime.vault.record import Restore
 from tests.etcd.bed.bare import Bare
 
 
@@ -81,6 +87,9 @@ def test_what_cannot_be_restored_is_refused_before_anything_stops(new_bed):
         (bed.folder / name).write_bytes(content)
     (bed.folder / "large").write_bytes(good[:-32].ljust(1 << 20, b"\0"))
     append_checksum(bed.folder / "large")
+    marked(bed.folder / "good", bed.folder / "later", "3.99.0", "3.99.0")
+    (version,) = {each.version for each in bed.record.members.values()}
+    both_versions = f"from etcd 3.99, and this cluster runs {version}"
     before = bed.record
     for arguments, cause in (
         (f"--yes --revision {revision + 1}", f"the backups reach revision {revision}"),
@@ -96,6 +105,7 @@ def test_what_cannot_be_restored_is_refused_before_anything_stops(new_bed):
         ("--yes --file flipped", "checksum does not match"),
         ("--yes --file good --v2-keys text", "no v2 keys"),
         ("--yes --file large", "over the quota"),
+        ("--yes --file later", both_versions),
         ("--cancel", "no restore is under way"),
         ("--file good", "nothing was changed"),
     ):
@@ -103,6 +113,15 @@ def test_what_cannot_be_restored_is_refused_before_anything_stops(new_bed):
     assert bed.record == before
     assert not list(bed.vault.keys("uploads/"))
     assert keys(bed) == [b"a"]
+
+    # The record tells the version of a cluster that is down. The agent checks too, for older commands.
+    bed.stop_all()
+    bed.vault.delete(["status.json"])
+    assert both_versions in bed.command("restore", "--yes", "--file", "later", status=2)
+    bed.vault.upload(bed.folder / "later", "uploads/later.db")
+    bed.vault.update(lambda record: record.replace(restore=Restore(id="1", upload="uploads/later.db")))
+    assert keys(bed) == [b"a"]
+    assert both_versions in bed.record.outcome.error
 
 
 @pytest.fixture
@@ -123,8 +142,77 @@ def test_another_etcds_snapshot_moves_in_and_out_again(new_bed, foreign):
     assert keys(bed) == [b"ours"]
 
 
+def marked(source, target, cluster, storage=None):
+    """A copy of a snapshot, with the versions that another release of etcd would have stored in it."""
+    target.write_bytes(source.read_bytes())
+    with contextlib.closing(Bolt(target, writable=True)) as bolt:
+        meta = {key: value for key, value in bolt.items(b"meta") if key != b"storageVersion"}
+        bolt.replace(b"meta", meta if storage is None else meta | {b"storageVersion": storage.encode()})
+        bolt.replace(b"cluster", {b"clusterVersion": cluster.encode()} if cluster else {})
+        bolt.commit()
+    append_checksum(target)
+    return target
+
+
+def test_only_a_snapshot_from_a_later_minor_release_is_refused(foreign, tmp_path):
+    with pytest.raises(AgentError, match=r"from etcd 3\.\d+, and this cluster runs 3\.4\.0"):
+        check_snapshot(foreign, "3.4.0")
+    for cluster, storage, runs, refused in (
+        ("3.7.0", "3.7.0", "3.5.36", "3.7"),
+        ("3.7.0", "3.7.0", "3.6.16", "3.7"),
+        ("3.6.0", "", "3.5.36", "3.6"),  # etcd has yet to migrate its storage.
+        ("3.5.0", "3.7.0", "3.6.16", "3.7"),  # etcd 3.5 has since run on it.
+        ("3.10.0", "3.10.0", "3.7.2", "3.10"),
+        ("3.7.0", "3.7.0", "3.7.2", None),
+        ("3.4.0", None, "3.7.2", None),
+        (None, None, "3.5.36", None),
+    ):
+        expected = pytest.raises(AgentError, match=f"from etcd {refused}, and this cluster runs {runs}")
+        with expected if refused else contextlib.nullcontext():
+            check_snapshot(marked(foreign, tmp_path / "marked.db", cluster, storage), runs)
+
+
 @pytest.mark.drill
-def test_so_does_a_compressed_copy_of_a_members_database(new_bed, foreign):
+def test_moved_in_users_are_checked_first_and_log_in_again_after_a_recovery(new_bed, tmp_path):
+    with Bare(tmp_path) as bare:
+        bare.start_all()
+        for line in (
+            *("user add root --no-password", "user add idle --no-password", "user add ops --no-password"),
+            *("user add app:password", *(f"user grant-role {name} root" for name in ("root", "ops", "app"))),
+            *("auth enable", f"snapshot save {tmp_path / 'users.db'}"),
+        ):
+            bare.etcdctl(*line.split())
+    bed = new_bed(members=1, clients=["ops", "idle", "orders"]).start(writing=False)
+    said = bed.command("restore", "--file", tmp_path / "users.db", answer="yes\n")
+    assert said.index("for these clients: idle, orders.") < said.index("etcd.access") < said.index("Type yes")
+
+    def log_in():
+        with bed.settle().client() as client:
+            request = pb.UserRequest(name="app", password="password")
+            return stubs.AuthStub(client.channel).Authenticate(request, timeout=20).token
+
+    def read(token):
+        with bed.settle().client() as client:
+            client.kv.Range(pb.RangeRequest(key=b"a"), metadata=[("token", token)], timeout=20)
+
+    for _ in range(30):  # A simple token would name a Raft index that the next generation does not reach.
+        put(bed, b"a")
+    read(token := log_in())
+    bed.lose_all()
+    with pytest.raises(grpc.RpcError) as refusal:
+        read(token)
+    assert refusal.value.code() == grpc.StatusCode.UNAUTHENTICATED
+    read(log_in())
+
+    # Declared access gives every client a user, so then there is nothing to warn of.
+    bed.deploy(access={name: {"admin": True} for name in ("ops", "idle", "orders")})
+    said = bed.command("restore", "--file", tmp_path / "users.db", answer="no\n", status=2)
+    assert "Type yes" in said
+    assert "locked out" not in said
+
+
+@pytest.mark.drill
+def test_a_compressed_copy_of_a_members_database_moves_in(new_bed, foreign):
     (database,) = foreign.parent.glob("*/member/snap/db")
     foreign.write_bytes(gzip.compress(database.read_bytes()))
     bed = new_bed(members=1).start(writing=False)

@@ -9,7 +9,7 @@ from etcd_agent.runtime.backup import plan, snapshot, v2
 from etcd_agent.runtime.backup.plan import NoBackup
 from etcd_agent.runtime.backup.rebuild import Damage, Rebuild
 from etcd_agent.runtime.backup.staging import Staging
-from etcd_agent.runtime.etcd import users
+from etcd_agent.runtime.etcd import users, versions
 from etcd_agent.runtime.etcd.client import Etcd
 from etcd_agent.runtime.etcd.storage import v2_store
 from etcd_agent.runtime.etcd.storage.database import Database
@@ -99,6 +99,7 @@ class Build:
     def _uploaded(self, key: str) -> Path:
         self._vault.download(key, path := self._folder / "upload.db")
         snapshot.verify(path)
+        versions.check_snapshot(path, versions.installed())
         return path
 
     def _declare(self, path: Path) -> None:

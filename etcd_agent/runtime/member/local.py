@@ -91,6 +91,7 @@ class LocalMember:
             version=self.version,
             entered_at=time.time(),
             declaration=self.config.declaration,
+            enforces_access=bool(self.config.access),
             crl_number=self.crl_number,
         )
 

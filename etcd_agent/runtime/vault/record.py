@@ -32,6 +32,8 @@ class Entry(StoredModel):
     """Its etcd has stopped for good, and whatever it had to save is in the vault."""
     declaration: str | None = None
     """The digest of its clients and their rights."""
+    enforces_access: bool = False
+    """It gives each client a user with its declared rights, also in data that is restored."""
     crl_number: int | None = None
     """Of the revocation list that its etcd started with. None if its release cannot revoke."""
 

@@ -4,12 +4,15 @@ The `key` bucket maps each change's revision to the very `KeyValue` that a watch
 log's events there gives every key its own version and revisions, with no etcd running to expire a lease.
 """
 
+import re
 import struct
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Self
 
+from google.protobuf.empty_pb2 import Empty
 from google.protobuf.message import DecodeError
+from google.protobuf.unknown_fields import UnknownFieldSet
 
 from etcd_agent.runtime.errors import Corrupt
 from etcd_agent.runtime.etcd.api import pb
@@ -18,7 +21,9 @@ from etcd_agent.runtime.etcd.storage.bolt import Bolt, Item
 # Where it is in a member's data folder.
 DATABASE = "member/snap/db"
 KEYS, LEASES, META, AUTH, ALARMS = b"key", b"lease", b"meta", b"auth", b"alarm"
-USERS, ROLES = b"authUsers", b"authRoles"
+USERS, ROLES, CLUSTER = b"authUsers", b"authRoles", b"cluster"
+# The number of the field `roles` in etcd's authpb.User.
+USER_ROLES_FIELD = 3
 SCHEDULED_COMPACTION, FINISHED_COMPACTION = b"scheduledCompactRev", b"finishedCompactRev"
 # The revision, an underscore, and the change's place in that revision. A deletion's key ends in the mark.
 REVISION, TOMBSTONE = struct.Struct(">qcq"), b"t"
@@ -50,7 +55,37 @@ class Database:
     def auth_version(self) -> int:
         """As `Etcd.auth_version` counts it."""
         auth = dict(self._bolt.items(AUTH))
-        return 2 * int.from_bytes(auth.get(b"authRevision", b"")) + (auth.get(b"authEnabled") == b"\1")
+        return 2 * int.from_bytes(auth.get(b"authRevision", b"")) + self.auth_enabled
+
+    @property
+    def auth_enabled(self) -> bool:
+        return dict(self._bolt.items(AUTH)).get(b"authEnabled") == b"\1"
+
+    @property
+    def minor_release(self) -> tuple[int, int] | None:
+        """The latest minor release of etcd that has left its mark on the data, such as (3, 6).
+
+        Every release stores the cluster's version, and from 3.6 on also the storage's. etcd 3.5 overwrites
+        the first and keeps the second, so they can differ.
+        """
+        marks = (
+            dict(self._bolt.items(CLUSTER)).get(b"clusterVersion", b""),
+            dict(self._bolt.items(META)).get(b"storageVersion", b""),
+        )
+        matches = (re.match(rb"(\d+)\.(\d+)\.", mark) for mark in marks)
+        return max(((int(match[1]), int(match[2])) for match in matches if match), default=None)
+
+    def users_with_roles(self) -> set[str]:
+        try:
+            return {
+                name.decode(errors="replace")
+                for name, user in self._bolt.items(USERS)
+                if any(
+                    each.field_number == USER_ROLES_FIELD for each in UnknownFieldSet(Empty.FromString(user))
+                )
+            }
+        except DecodeError as error:
+            raise Corrupt("one of its users is damaged") from error
 
     def has_role(self, name: str) -> bool:
         return any(key == name.encode() for key, _ in self._bolt.items(ROLES))
