@@ -1,9 +1,12 @@
 """The v2 keys, which no etcd snapshot holds: dumped whole, with their folders and TTLs."""
 
 import gzip
+import posixpath
 import zlib
 from collections.abc import Iterable, Iterator
+from http import HTTPStatus
 from typing import Any, Literal
+from urllib.parse import quote
 
 import urllib3
 
@@ -11,6 +14,7 @@ from etcd_agent.runtime.backup.plan import NoBackup
 from etcd_agent.runtime.backup.rebuild import Damage, Damaged, blaming
 from etcd_agent.runtime.errors import Corrupt
 from etcd_agent.runtime.etcd.client import Etcd
+from etcd_agent.runtime.etcd.storage.v2_hidden import HiddenKeys, is_hidden
 from etcd_agent.runtime.vault.bucket import Vault
 from etcd_agent.runtime.vault.catalog import V2Dump
 from etcd_agent.runtime.vault.parsing import parse
@@ -36,6 +40,7 @@ def _values(nodes: Iterable[dict[str, Any]]) -> dict[str, object]:
     return {
         each["key"]: _values(each.get("nodes", ())) if each.get("dir") else each.get("value", "")
         for each in nodes
+        if not is_hidden(each["key"])  # Hidden keys are read after the listing, so they may be newer.
     }
 
 
@@ -75,14 +80,28 @@ def index(etcd: Etcd) -> int:
     return int(_request(etcd, "HEAD").headers["X-Etcd-Index"])
 
 
-def read(etcd: Etcd) -> Keys:
-    """This member's own copy, so it needs no quorum."""
+def read(etcd: Etcd, hidden: HiddenKeys | None = None) -> Keys:
+    """This member's own copy, so it needs no quorum. The keys that no listing shows need `hidden`."""
     reply = _request(etcd, "GET", recursive="true")
-    return Keys(index=int(reply.headers["X-Etcd-Index"]), nodes=reply.json()["node"].get("nodes", []))
+    root = reply.json()["node"] | {"key": "/"}
+    folders = _folders(root)
+    for key in sorted(hidden.candidates() if hidden else ()):  # A folder sorts before its contents.
+        parent = folders.get(posixpath.dirname(key))
+        if parent and (found := _request(etcd, "GET", key, recursive="true")).status == HTTPStatus.OK:
+            parent.setdefault("nodes", []).append(node := found.json()["node"])
+            folders |= _folders(node)
+    return Keys(index=int(reply.headers["X-Etcd-Index"]), nodes=root.get("nodes", []))
 
 
-def _request(etcd: Etcd, method: str, **fields: str) -> urllib3.BaseHTTPResponse:
-    reply = etcd.http.request(method, "/v2/keys/", fields=fields)
-    if reply.status >= 300:
+def _folders(node: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    folders = {node["key"]: node} if node.get("dir") else {}
+    for child in node.get("nodes", ()):
+        folders |= _folders(child)
+    return folders
+
+
+def _request(etcd: Etcd, method: str, key: str = "/", **fields: str) -> urllib3.BaseHTTPResponse:
+    reply = etcd.http.request(method, f"/v2/keys{quote(key)}", fields=fields)
+    if reply.status >= 300 and not (is_hidden(key) and reply.status == HTTPStatus.NOT_FOUND):
         raise OSError(f"the v2 API answered {method} with {reply.status}")
     return reply

@@ -11,6 +11,7 @@ from etcd_agent.runtime.control.decision import Action, Decision
 from etcd_agent.runtime.duties.backups import Backups
 from etcd_agent.runtime.errors import AgentError, Corrupt
 from etcd_agent.runtime.etcd.storage.database import Database
+from etcd_agent.runtime.etcd.storage.v2_hidden import HiddenKeys
 from etcd_agent.runtime.files import replace
 from etcd_agent.runtime.log import log
 from etcd_agent.runtime.member.local import DiskState, LocalMember
@@ -105,7 +106,8 @@ class Actions:
             self._backups.finish()
         if local.config.v2 and seen.me in seen.voters:
             with local.connect() as etcd:
-                attempt("reading the v2 keys", lambda: replace(local.v2_keys, v2.read(etcd).encode()))
+                hidden = HiddenKeys(local.data)
+                attempt("reading the v2 keys", lambda: replace(local.v2_keys, v2.read(etcd, hidden).encode()))
         closed = local.stop()
         if seen.leader == seen.me and not closed and not seen.hung:
             raise AgentError("etcd ended without closing its database, so it must first apply its log")

@@ -9,6 +9,7 @@ from etcd_agent.runtime.backup import changelog, plan, v2
 from etcd_agent.runtime.backup.watch import Reader
 from etcd_agent.runtime.etcd.api import pb
 from etcd_agent.runtime.etcd.client import REQUEST_TIMEOUT_SECONDS, Etcd
+from etcd_agent.runtime.etcd.storage.v2_hidden import HiddenKeys
 from etcd_agent.runtime.log import log
 from etcd_agent.runtime.member.local import LocalMember
 from etcd_agent.runtime.vault.bucket import Vault
@@ -44,6 +45,7 @@ class Shipper:
     ) -> None:
         self._local, self._vault, self._generation = local, vault, generation.number
         self.reader = Reader(local.connect, local.scratch)
+        self._hidden = HiddenKeys(local.data)
 
         def log_after(revision: int) -> list[plan.Step]:
             return list(plan.follow(vault, Point(generation=generation.number, revision=revision)))
@@ -87,7 +89,7 @@ class Shipper:
         self.progress = replace(self.progress, as_of=began, advanced_at=time.monotonic())
 
     def _ship_v2(self, etcd: Etcd) -> None:
-        keys = v2.read(etcd)
+        keys = v2.read(etcd, self._hidden)
         self._local.require_generation(self._generation)
         self._vault.put(V2Dump(self._generation, keys.index, now_ms()).key, keys.encode())
         self.progress = replace(self.progress, v2_index=keys.index)

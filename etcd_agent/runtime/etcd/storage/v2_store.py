@@ -14,7 +14,8 @@ from typing import Any
 import google_crc32c
 from google.protobuf import descriptor_pb2, message_factory, text_format
 
-# As much of snappb.Snapshot and raftpb.Snapshot as this needs. Their other fields pass through.
+# As much of etcd's messages as the agent needs. Their other fields pass through. In order, they are
+# snappb.Snapshot, raftpb.Snapshot, walpb.Record, raftpb.Entry and etcdserverpb.Request.
 SCHEMA = """
 name: "snap.proto"
 message_type {
@@ -26,7 +27,23 @@ message_type {
   name: "Raft"
   field { name: "store" number: 1 type: TYPE_BYTES }
 }
+message_type {
+  name: "Record"
+  field { name: "entry" number: 3 type_name: "Entry" }
+}
+message_type {
+  name: "Entry"
+  field { name: "index" number: 3 type: TYPE_UINT64 }
+  field { name: "request" number: 4 type_name: "Request" }
+}
+message_type {
+  name: "Request"
+  field { name: "path" number: 3 type: TYPE_BYTES }
+}
 """
+MESSAGES: dict[str, Any] = message_factory.GetMessages(
+    [text_format.Parse(SCHEMA, descriptor_pb2.FileDescriptorProto())]
+)
 # The store's folder for clients' keys.
 KEYS = "1"
 
@@ -34,8 +51,7 @@ KEYS = "1"
 def write(data: Path, nodes: Iterable[dict[str, Any]], after: int) -> int:
     """Takes nodes as the v2 API lists them, and numbers them from after an index. Returns the new index."""
     (path,) = data.glob("member/snap/*.snap")
-    schema = text_format.Parse(SCHEMA, descriptor_pb2.FileDescriptorProto())
-    file: Any = message_factory.GetMessages([schema])["File"].FromString(path.read_bytes())
+    file = MESSAGES["File"].FromString(path.read_bytes())
     store, indexes = json.loads(file.raft.store), itertools.count(after + 1)
     store["Root"]["Children"][KEYS]["Children"] = _children(nodes, indexes)
     store["CurrentIndex"] = index = next(indexes) - 1
