@@ -43,7 +43,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        etcd: [3.5.33, 3.6.14, 3.7.1]
+        etcd: [3.5.36, 3.6.16, 3.7.2]
     container:
       image: node:22-bookworm
       options: --privileged --init
@@ -62,7 +62,7 @@ jobs:
     steps:
       - uses: actions/checkout@v4
       - uses: ./.github/actions/prepare
-      - run: .github/download_etcd.sh 3.5.33 3.6.14 3.7.1
+      - run: .github/download_etcd.sh 3.5.36 3.6.16 3.7.2
       - run: |
           etcd=$PWD/build/etcd
-          ETCD_UPGRADE_BINS=$etcd/3.5.33:$etcd/3.6.14:$etcd/3.7.1 .ci/run upgrade
+          ETCD_UPGRADE_BINS=$etcd/3.5.36:$etcd/3.6.16:$etcd/3.7.2 .ci/run upgrade
