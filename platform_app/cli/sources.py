@@ -116,8 +116,8 @@ def _warn_of_lockout(snapshot: Path, clients: set[str]) -> None:
         print(
             "Warning: the snapshot has authentication on, and no user with a role for these clients: "
             f"{', '.join(sorted(locked_out))}.\n"
-            "They will be locked out unless etcd.access declares their rights. Deploy that first, "
-            "or give them users and roles in the old etcd and take another snapshot."
+            "They will be locked out, unless they log in with a password. First declare their rights in "
+            "etcd.access and deploy, or give them users and roles in the old etcd and take another snapshot."
         )
 
 

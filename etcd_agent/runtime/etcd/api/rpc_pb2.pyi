@@ -1092,6 +1092,28 @@ class UserRequest(_message.Message):
 Global___UserRequest: _TypeAlias = UserRequest  # noqa: Y015
 
 @_typing.final
+class StoredUser(_message.Message):
+    """As the database holds it, without its name and password."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ROLES_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def roles(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    def __init__(
+        self,
+        *,
+        roles: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["roles", b"roles"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___StoredUser: _TypeAlias = StoredUser  # noqa: Y015
+
+@_typing.final
 class AuthenticateResponse(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 

@@ -10,9 +10,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Self
 
-from google.protobuf.empty_pb2 import Empty
 from google.protobuf.message import DecodeError
-from google.protobuf.unknown_fields import UnknownFieldSet
 
 from etcd_agent.runtime.errors import Corrupt
 from etcd_agent.runtime.etcd.api import pb
@@ -22,8 +20,6 @@ from etcd_agent.runtime.etcd.storage.bolt import Bolt, Item
 DATABASE = "member/snap/db"
 KEYS, LEASES, META, AUTH, ALARMS = b"key", b"lease", b"meta", b"auth", b"alarm"
 USERS, ROLES, CLUSTER = b"authUsers", b"authRoles", b"cluster"
-# The number of the field `roles` in etcd's authpb.User.
-USER_ROLES_FIELD = 3
 SCHEDULED_COMPACTION, FINISHED_COMPACTION = b"scheduledCompactRev", b"finishedCompactRev"
 # The revision, an underscore, and the change's place in that revision. A deletion's key ends in the mark.
 REVISION, TOMBSTONE = struct.Struct(">qcq"), b"t"
@@ -80,9 +76,7 @@ class Database:
             return {
                 name.decode(errors="replace")
                 for name, user in self._bolt.items(USERS)
-                if any(
-                    each.field_number == USER_ROLES_FIELD for each in UnknownFieldSet(Empty.FromString(user))
-                )
+                if pb.StoredUser.FromString(user).roles
             }
         except DecodeError as error:
             raise Corrupt("one of its users is damaged") from error
