@@ -68,7 +68,7 @@ class ContivEtcd(Construct):
             removal_policy=RemovalPolicy.RETAIN_ON_UPDATE_OR_DELETE,
         )
         self.backing.add_outputs(
-            name, {"Endpoint": self.endpoint, "Log group": self.log_group.log_group_name}
+            unique_name, {"Endpoint": self.endpoint, "Log group": self.log_group.log_group_name}
         )
         nodes = MemberNodes(
             self, "Nodes", cluster=cluster, vpc=vpc, settings=settings, kubernetes_version=kubernetes_version

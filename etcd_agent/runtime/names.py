@@ -23,6 +23,10 @@ PREFIX = "AGENT_"
 # A vault that is further behind than this raises the alarm, and is a problem in `status`.
 STALE_BACKUP_SECONDS = 120
 
+RECORD_KEY = "cluster.json"
+# The cure for whatever was deleted or overwritten in the vault.
+RUN_REPAIR = "run `etcd-eks-platform repair`"
+
 # The folder of the agents' notes in the vault.
 NOTES = "agents/"
 

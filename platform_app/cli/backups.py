@@ -5,7 +5,6 @@ from argparse import Namespace
 
 from etcd_agent.runtime.backup import plan
 from etcd_agent.runtime.vault.catalog import Snapshot, V2Dump
-from etcd_agent.runtime.vault.record import Point
 from platform_app.cli.cluster import Cluster
 from platform_app.cli.text import moment, table
 
@@ -15,12 +14,12 @@ def backups(cluster: Cluster, arguments: Namespace) -> int:
     rows: list[tuple[int, str, int | None, str]] = []
     for generation in record.history:
         number = generation.number
-        snapshots = list(Snapshot.listed(vault, number))
+        snapshots = list(Snapshot.of(vault, generation))
         rows += [(number, "snapshot", each.revision, moment(each.time_ms)) for each in snapshots]
-        start = Point(generation=number, revision=snapshots[-1].revision if snapshots else generation.start)
-        if steps := list(plan.follow(vault, start)):
+        start = snapshots[-1].revision if snapshots else generation.start
+        if steps := list(plan.follow(vault, generation, start)):
             rows.append((number, "end of log", steps[-1].revisions[-1], moment(steps[-1].segment.time_ms)))
-        if dumps := list(V2Dump.listed(vault, number)):
+        if dumps := list(V2Dump.of(vault, generation)):
             rows.append((number, "first v2 keys", None, moment(dumps[0].time_ms)))
             rows.append((number, "last v2 keys", None, moment(dumps[-1].time_ms)))
     header = ("generation", "kind", "revision", "time")

@@ -3,17 +3,21 @@
 import shlex
 import sys
 import time
+from collections import defaultdict
 from dataclasses import dataclass
 from typing import Self
 
 import boto3
 
 from etcd_agent.outputs import SECRET, VAULT, by_cluster
+from etcd_agent.runtime.backup import traces
+from etcd_agent.runtime.names import RECORD_KEY, RUN_REPAIR
 from etcd_agent.runtime.vault.bucket import Vault
 from etcd_agent.runtime.vault.catalog import Snapshot
 from etcd_agent.runtime.vault.parsing import Unreadable
-from etcd_agent.runtime.vault.record import Generation, Record
+from etcd_agent.runtime.vault.record import Record
 from etcd_agent.runtime.vault.status import STALE_SECONDS, Status, load_status
+from platform_app.cli.lineage import with_snapshots
 
 POLL_SECONDS = 0.5
 
@@ -35,50 +39,44 @@ class Cluster:
     def of_stack(cls, session: boto3.Session, name: str, cluster: str | None = None) -> Self:
         (stack,) = session.client("cloudformation").describe_stacks(StackName=name)["Stacks"]
         outputs = stack.get("Outputs", [])
-        clusters = by_cluster({each.get("Description", ""): each["OutputValue"] for each in outputs})
-        # The platform's stacks, and apps that were deployed before the constructs had outputs, have these.
-        bucket = next((each["OutputValue"] for each in outputs if each["OutputKey"] == "Vault"), None)
-        secrets = {
-            each["Description"]: each["OutputValue"]
-            for each in outputs
-            if each["OutputKey"].startswith("ClientSecret") and "Description" in each
-        }
-        if chosen := _choose(clusters, cluster, bucket):
-            bucket = chosen[VAULT]
-            secrets = {
-                what.removeprefix(SECRET): arn for what, arn in chosen.items() if what.startswith(SECRET)
-            }
-        if not bucket:
+        described = [(each.get("Description", ""), each["OutputValue"]) for each in outputs]
+        _require_distinct_names(described)
+        # The platform's own stacks have this output, also when an extension adds a cluster to them.
+        default = next((each["OutputValue"] for each in outputs if each["OutputKey"] == "Vault"), None)
+        chosen = _choose(by_cluster(dict(described)), cluster, default)
+        if not chosen:
             raise CommandError(f"the stack {name} has no Vault output: give --stack an etcd or contiv stack")
-        options = shlex.join(["--stack", name, *(["--cluster", cluster] if cluster else [])])
-        return cls(session, Vault(session, bucket), secrets, options)
+        secrets = {what.removeprefix(SECRET): arn for what, arn in chosen.items() if what.startswith(SECRET)}
+        options = ["--stack", name, *(["--cluster", cluster] if cluster else [])]
+        return cls(session, Vault(session, chosen[VAULT]), secrets, _with_session(options, session))
 
     @classmethod
     def of_vault(cls, session: boto3.Session, bucket: str) -> Self:
-        return cls(session, Vault(session, bucket), {}, f"--vault {bucket}")
+        return cls(session, Vault(session, bucket), {}, _with_session(["--vault", bucket], session))
 
     def record(self) -> Record:
         record = self.vault.read().record
-        if not record.history:
-            raise CommandError(
-                f"no cluster has run on the vault {self.vault.bucket} yet: see the members' log"
-            )
-        return record
+        if record.history:
+            return record
+        if traces.has_run(self.vault, record):
+            raise CommandError(f"{RECORD_KEY} is gone from the vault {self.vault.bucket}: {RUN_REPAIR}")
+        raise CommandError(
+            f"no cluster has run on the vault {self.vault.bucket} yet: see the members' log. "
+            f"If one has, {RUN_REPAIR}"
+        )
 
     def history(self) -> Record:
         """The record, for reading backups. A replica can have the snapshots before it has the record."""
-        if self.vault.read().etag or not (snapshots := list(Snapshot.listed(self.vault))):
+        record = self.vault.read().record
+        snapshots = list(Snapshot.listed(self.vault))
+        whole = with_snapshots(record, snapshots, lambda key: self.vault.head(key).metadata)
+        if whole == record:
             return self.record()
         print(
-            "Warning: the vault has no record, so its generations are taken from its snapshots.",
+            f"Warning: {RECORD_KEY} lacks generation {whole.generation}, so its snapshots stand in for it.",
             file=sys.stderr,
         )
-        firsts = {each.generation: each for each in reversed(snapshots)}
-        history = tuple(
-            Generation(number=number, began_at=first.time_ms / 1000, start=first.revision, reason="unknown")
-            for number, first in sorted(firsts.items())
-        )
-        return Record(generation=history[-1].number, history=history)
+        return whole
 
     def record_to_change(self) -> Record:
         record = self.record()
@@ -98,16 +96,38 @@ class Cluster:
             return None
 
 
+def _with_session(options: list[str], session: boto3.Session) -> str:
+    """Names the region and the profile even if they came from variables, which another shell may lack."""
+    region = ["--region", session.region_name] if session.region_name else []
+    profile = ["--profile", session.profile_name] if session.profile_name != "default" else []
+    return shlex.join([*options, *region, *profile])
+
+
+def _require_distinct_names(described: list[tuple[str, str]]) -> None:
+    vaults: dict[str, set[str]] = defaultdict(set)
+    for text, value in described:
+        for name in by_cluster({text: value}):
+            vaults[name].add(value)
+    for name, buckets in vaults.items():
+        if len(buckets) > 1:
+            raise CommandError(
+                f"the stack has several clusters called {name}, so --cluster cannot tell them apart: "
+                f"give --vault one of {', '.join(sorted(buckets))}"
+            )
+
+
 def _choose(
     clusters: dict[str, dict[str, str]], wanted: str | None, default_vault: str | None
 ) -> dict[str, str] | None:
-    """The outputs of the cluster that is meant, or None if no construct added any for it."""
-    if wanted in clusters:
-        return clusters[wanted]
+    """The outputs of the cluster that is meant, or None if the stack has none."""
     if not wanted and default_vault:
-        return next((outputs for outputs in clusters.values() if outputs[VAULT] == default_vault), None)
+        known = (outputs for outputs in clusters.values() if outputs[VAULT] == default_vault)
+        return next(known, {VAULT: default_vault})
     if not wanted and len(clusters) <= 1:
         return next(iter(clusters.values()), None)
+    # ContivEtcd adds the suffix to its `name`, because an EtcdService can have the same one.
+    if wanted and (chosen := clusters.get(wanted) or clusters.get(f"{wanted}-contiv")):
+        return chosen
     if not clusters:
         raise CommandError("the stack's outputs name no cluster: leave --cluster out")
     raise CommandError(f"--cluster must be one of: {', '.join(sorted(clusters))}")

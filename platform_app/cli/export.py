@@ -9,6 +9,7 @@ from pathlib import Path
 from etcd_agent.runtime.backup import plan, snapshot, v2
 from etcd_agent.runtime.backup.rebuild import Damage, Rebuild
 from etcd_agent.runtime.files import replace
+from etcd_agent.runtime.names import RUN_REPAIR
 from etcd_agent.runtime.vault.bucket import Vault
 from etcd_agent.runtime.vault.catalog import Segment, V2Dump
 from etcd_agent.runtime.vault.record import Point, Record
@@ -48,12 +49,13 @@ def _newest(vault: Vault, record: Record, folder: Path) -> tuple[Path, plan.Plan
     rebuild = Rebuild(vault, record, folder, damage)
     chosen = _latest_generation(rebuild, record)
     end = chosen.reaches
-    keys = v2.newest(vault, end.generation, damage) if any(V2Dump.listed(vault, end.generation)) else None
+    generation = record.find(end.generation)
+    keys = v2.newest(vault, generation, damage) if any(V2Dump.of(vault, generation)) else None
     for key in sorted(damage):
-        print(f"Warning: {key} is damaged, and was not used.")
+        print(f"Warning: {key} was not used: {damage[key]}.")
     for later in (each.number for each in record.history if each.number > end.generation):
         print(f"Warning: generation {later} has no usable snapshot, and is left out.")
-    if any(Segment.listed(vault, end.generation, since=end.revision + 1)):
+    if any(Segment.of(vault, generation, since=end.revision + 1)):
         print(f"Warning: the log lacks revision {end.revision + 1}, so the later ones are left out.")
     return rebuild.path, chosen, keys
 
@@ -63,4 +65,4 @@ def _latest_generation(rebuild: Rebuild, record: Record) -> plan.Plan:
     for generation in reversed(record.history):
         with contextlib.suppress(plan.NoBackup):
             return rebuild.build(Point(generation=generation.number, revision=plan.END), check_pages=True)
-    raise CommandError("the vault has no usable snapshot: `verify --all` names what is damaged")
+    raise CommandError(f"the vault has no usable snapshot: {RUN_REPAIR}, and then `verify --all`")

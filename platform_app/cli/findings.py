@@ -5,7 +5,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Self
 
-from etcd_agent.runtime.names import STALE_BACKUP_SECONDS
+from etcd_agent.runtime.names import RUN_REPAIR, STALE_BACKUP_SECONDS
+from etcd_agent.runtime.vault.bucket import Vault
+from etcd_agent.runtime.vault.catalog import Snapshot
 from etcd_agent.runtime.vault.notes import Note, read_notes
 from etcd_agent.runtime.vault.parsing import Unreadable
 from etcd_agent.runtime.vault.record import Generation, Record
@@ -22,16 +24,19 @@ class Findings:
     record: Record
     last_report: Status | None
     notes: list[Note]
+    slip: str | None
+    """What was deleted or overwritten in the vault, and is not back yet."""
     damage: str | None = None
     """Why there is no report."""
 
     @classmethod
     def of(cls, cluster: Cluster) -> Self:
         record, notes = cluster.record(), read_notes(cluster.vault)
+        slip = cluster.vault.read().slip or _unrecoverable(cluster.vault, record)
         try:
-            return cls(record, load_status(cluster.vault), notes)
+            return cls(record, load_status(cluster.vault), notes, slip)
         except Unreadable as error:
-            return cls(record, None, notes, str(error))
+            return cls(record, None, notes, slip, str(error))
 
     @property
     def leaderless(self) -> bool:
@@ -53,6 +58,8 @@ class Findings:
         record, report = self.record, self.report
         if report is None:
             yield "no leader is reporting"
+        if self.slip:
+            yield f"{self.slip}: {RUN_REPAIR}"
         if self.damage:
             yield self.damage
         if record.paused:
@@ -71,8 +78,20 @@ class Findings:
             yield "the backup is stale"
         if report.backup_problem:
             yield report.backup_problem
+        if report.replica_problem:
+            yield report.replica_problem
         yield from report.client_problems
         if report.database_bytes > NEAR_QUOTA * report.quota_bytes:
             yield "the database is near its quota"
         for alarm in report.alarms:
             yield f"etcd has raised the {alarm} alarm"
+
+
+def _unrecoverable(vault: Vault, record: Record) -> str | None:
+    """Until a recovered generation has a snapshot of its own, the one that it continues stands in."""
+    generation = record.history[-1]
+    while not any(Snapshot.of(vault, generation)):
+        if generation.continues is None:
+            return "the vault has no snapshot to recover from"
+        generation = record.find(generation.continues.generation)
+    return None

@@ -14,7 +14,7 @@ from botocore.exceptions import BotoCoreError, ClientError
 from etcd_agent.credentials.secret import secret_arn
 from etcd_agent.runtime.errors import AgentError
 from etcd_agent.runtime.vault.bucket import Missing
-from platform_app.cli import backups, credentials, export, restore, revoke, status, verify
+from platform_app.cli import backups, credentials, export, repair, restore, revoke, status, verify
 from platform_app.cli.cluster import Cluster, CommandError
 
 FAILED = 2
@@ -75,6 +75,9 @@ def _parser() -> ArgumentParser:
     source.add_argument("--cancel", action="store_true", help="withdraw a restore that is under way")
     restoring.add_argument("--v2-keys", type=Path, metavar="FILE", help="with --file, for Contiv's etcd")
     restoring.add_argument("--yes", action="store_true", help="do not ask first")
+
+    repairing = command("repair", repair.repair, "bring back what was deleted or overwritten in the vault")
+    repairing.add_argument("--yes", action="store_true", help="do not ask first")
 
     writing = command(
         "credentials", credentials.credentials, "write a client's files, print ETCDCTL_* variables"

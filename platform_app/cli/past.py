@@ -12,7 +12,7 @@ from etcd_agent.runtime.backup.rebuild import Damage, Rebuild
 from etcd_agent.runtime.errors import Corrupt
 from etcd_agent.runtime.vault.bucket import Vault
 from etcd_agent.runtime.vault.catalog import Snapshot, V2Dump
-from etcd_agent.runtime.vault.record import Point, Record
+from etcd_agent.runtime.vault.record import Generation, Point, Record
 from platform_app.cli.cluster import CommandError
 from platform_app.cli.text import moment
 
@@ -34,7 +34,8 @@ def asked_for(vault: Vault, record: Record, arguments: Namespace, folder: Path) 
     asked = f"--time {when.isoformat()}" if when else f"--revision {point.revision}"
     limit = when.timestamp() * 1000 if when else plan.END
     # A later snapshot of the same revision has later users and roles.
-    snapshots = Snapshot.listed(vault, point.generation)
+    generation = record.find(point.generation)
+    snapshots = Snapshot.of(vault, generation)
     unusable: Damage = {
         each.key: "" for each in snapshots if each.time_ms > limit and each.revision <= point.revision
     }
@@ -52,16 +53,16 @@ def asked_for(vault: Vault, record: Record, arguments: Namespace, folder: Path) 
     if any(V2Dump.listed(vault)):
         if not when and plan.choose(vault, record, point.replace(revision=plan.END)).reaches != point:
             limit = chosen.time_ms
-        dump = _dump(vault, point.generation, limit, asked)
+        dump = _dump(vault, generation, limit, asked)
     return Past(rebuild.path, chosen, dump, tuple(unusable))
 
 
-def _dump(vault: Vault, generation: int, limit_ms: float, asked: str) -> V2Dump:
-    dump = max((each for each in V2Dump.listed(vault, generation) if each.time_ms <= limit_ms), default=None)
+def _dump(vault: Vault, generation: Generation, limit_ms: float, asked: str) -> V2Dump:
+    dump = max((each for each in V2Dump.of(vault, generation) if each.time_ms <= limit_ms), default=None)
     if dump is None:
         raise CommandError(f"no backup of the v2 keys is as old as {asked}: {SEE_BACKUPS}")
     try:
-        v2.decode(vault.get(dump.key))
+        v2.load(vault, generation, dump)
     except Corrupt as error:
         raise CommandError(f"{dump.key} is damaged: choose a time before {moment(dump.time_ms)}") from error
     return dump
@@ -81,8 +82,11 @@ def _at_time(vault: Vault, record: Record, when: datetime) -> Point:
     begun = [each for each in record.history if each.began_at <= when.timestamp()]
     if not begun:
         raise CommandError(f"--time {when.isoformat()} is before the first backup: {SEE_BACKUPS}")
-    number, limit = begun[-1].number, when.timestamp() * 1000
-    revisions = [each.revision for each in Snapshot.listed(vault, number) if each.time_ms <= limit]
-    start = Point(generation=number, revision=max(revisions, default=begun[-1].start))
-    steps = itertools.takewhile(lambda step: step.segment.time_ms <= limit, plan.follow(vault, start))
-    return start.replace(revision=max((step.revisions[-1] for step in steps), default=start.revision))
+    generation, limit = begun[-1], when.timestamp() * 1000
+    revisions = [each.revision for each in Snapshot.of(vault, generation) if each.time_ms <= limit]
+    start = max(revisions, default=generation.start)
+    steps = itertools.takewhile(
+        lambda step: step.segment.time_ms <= limit, plan.follow(vault, generation, start)
+    )
+    revision = max((step.revisions[-1] for step in steps), default=start)
+    return Point(generation=generation.number, revision=revision)

@@ -43,7 +43,7 @@ class Check:
         try:
             chosen = self._rebuild.build(target, check_pages=True)
             if any(V2Dump.listed(self._vault)):
-                v2.newest(self._vault, chosen.reaches.generation, self.damage)
+                v2.newest(self._vault, self._record.find(chosen.reaches.generation), self.damage)
         except plan.NoBackup as error:
             yield str(error)
             return
@@ -51,7 +51,8 @@ class Check:
         print(f"Rebuilt revision {end.revision}, backed up {moment(chosen.time_ms)}.")
         if end.generation != target.generation:
             yield f"generation {target.generation} has no usable snapshot, and its parent is incomplete"
-        later = next(Segment.listed(self._vault, end.generation, since=end.revision + 1), None)
+        generation = self._record.find(end.generation)
+        later = next(Segment.of(self._vault, generation, since=end.revision + 1), None)
         if later and later.first > end.revision + 1:
             yield _lacks(end.generation, end.revision, later)
         elif report and report.generation == end.generation and end.revision < report.backed_up_revision:
@@ -63,8 +64,8 @@ class Check:
 
     def generation(self, generation: Generation) -> Iterator[str]:
         number, vault = generation.number, self._vault
-        snapshots, segments = list(Snapshot.listed(vault, number)), list(Segment.listed(vault, number))
-        dumps = list(V2Dump.listed(vault, number))
+        snapshots, segments = list(Snapshot.of(vault, generation)), list(Segment.of(vault, generation))
+        dumps = list(V2Dump.of(vault, generation))
         for each in (*snapshots, *dumps):
             self._read(each)
         for at in range(0, len(segments), SEGMENTS_AT_ONCE):
@@ -89,18 +90,25 @@ class Check:
                     yield _lacks(number, reached, segment)
             reached = max(reached, segment.last)
 
+    def sound(self, backup: Backup) -> bool:
+        if isinstance(backup, Segment):
+            self._rebuild.fetch_segments([backup.key])
+        self._read(backup)
+        self._rebuild.local(backup.key).unlink(missing_ok=True)
+        return backup.key not in self.damage
+
     def _read(self, backup: Backup) -> None:
         try:
             with blaming(backup.key):
                 if isinstance(backup, Snapshot):
                     self._rebuild.fetch_snapshot(backup, check_pages=True)
                 elif isinstance(backup, Segment):
-                    if self._rebuild.header(backup.key).after_gap is not False:
+                    if self._rebuild.header(backup).after_gap is not False:
                         self._after_gap.add(backup)
                     for _ in changelog.events(self._rebuild.local(backup.key), backup):
                         pass
-                else:
-                    v2.decode(self._vault.get(backup.key))
+                elif isinstance(backup, V2Dump):
+                    v2.load(self._vault, self._record.find(backup.generation), backup)
         except Damaged as error:
             # The leader may have pruned it since it was listed.
             if self._vault.etag(backup.key):

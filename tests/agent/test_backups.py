@@ -47,7 +47,7 @@ def segment(first, last, generation=1, time_ms=0):
 
 
 def prune(vault, retention_seconds):
-    return Pruner(vault, retention_seconds).prune(RECORD)
+    return Pruner(vault, retention_seconds).prune(RECORD, now_ms())
 
 
 def replayed(vault, revision=plan.END, generation=1, bad=()):
@@ -73,6 +73,23 @@ def test_a_generation_with_no_snapshot_builds_on_its_parent_only_while_that_is_w
     assert replayed(vault, generation=2, bad=[tail]) == (17, [18])
     with pytest.raises(plan.NoBackup):
         replayed(vault, generation=2, bad=[snapshot(17)])
+
+
+@pytest.mark.parametrize(("id", "base_ms"), [("new", 100_000), (None, 99_900)])
+def test_an_earlier_clusters_backups_are_neither_replayed_nor_counted_as_the_newest(id, base_ms):
+    record = Record(generation=1, history=(FIRST.replace(id=id, began_at=100),))
+    theirs = [
+        snapshot(1, time_ms=5),
+        segment(2, 6, time_ms=6),
+        snapshot(6, time_ms=7),
+        snapshot(7, time_ms=8),
+    ]
+    base, log = snapshot(1, time_ms=base_ms), segment(2, 4, time_ms=100_001)
+    vault = Names(*theirs, base, log)
+    chosen = plan.choose(vault, record, plan.newest(record))
+    assert (chosen.snapshot, chosen.steps) == (base, (plan.Step(log, range(2, 5)),))
+    Pruner(vault, 1).prune(record, now_ms())
+    assert (list(Snapshot.listed(vault)), log.key in vault.stored) == ([base], True)
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -136,9 +153,9 @@ def test_a_later_run_lists_neither_the_deleted_log_nor_what_was_settled():
     dumps = [V2Dump(1, index, now_ms()) for index in (8, 9)]
     vault = busy_hour(segment(11, 25), segment(29, 70), *dumps)
     pruner = Pruner(vault, 7 * 24 * 3600)
-    pruner.prune(RECORD)
+    pruner.prune(RECORD, now_ms())
     vault.listed_from.clear()
-    pruner.prune(RECORD)
+    pruner.prune(RECORD, now_ms())
     assert vault.listed_from == ["snapshots/", f"log/000001/{10:019}", "uploads/", f"v2/000001/{9:019}"]
 
 
@@ -146,14 +163,14 @@ def test_the_snapshot_of_a_withdrawn_restore_never_counts_as_one_to_keep():
     third = SECOND.replace(number=3, start=2000)
     kept = [snapshot(5), snapshot(2000, generation=3, time_ms=now_ms())]
     vault = Names(snapshot(1000, generation=2), *kept)
-    Pruner(vault, 3600).prune(Record(generation=3, history=(FIRST, third)))
+    Pruner(vault, 3600).prune(Record(generation=3, history=(FIRST, third)), now_ms())
     assert vault.stored == Names(*kept).stored
 
 
 def test_with_a_replica_each_pruned_snapshot_is_tagged_first():
     vault = busy_hour(segment(11, 70))
     before = set(vault.stored)
-    Pruner(vault, 7 * 24 * 3600, replicated=True).prune(RECORD)
+    Pruner(vault, 7 * 24 * 3600, replicated=True).prune(RECORD, now_ms())
     assert len(vault.tagged) == 3
     assert vault.tagged == before - vault.stored
 

@@ -73,6 +73,17 @@ RESTORE = Restore(id="r")
 
 # What is seen, then the action as it is logged, and its reason.
 CASES = {
+    "a member enters a record that was made anew": (
+        FOLLOWER,
+        {"record": record("bc")},
+        "update_entry: the record has lost this member",
+    ),
+    "a task whose quota is too small gives up": (NEW, {"outgrown": "too small"}, "refuse: too small"),
+    "unless a restore replaces the data": (
+        STRANDED,
+        {"outgrown": "too small", "record": record(stopped="abc", restore=RESTORE)},
+        "found: an operator asked for a restore",
+    ),
     "the first task claims an empty vault": (
         STRANDED,
         {"record": Record()},

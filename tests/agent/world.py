@@ -283,7 +283,7 @@ class World:
             return False
 
         match decision.action:
-            case Action.BOOTSTRAP if self._write(record, record.with_next_generation(me, entry)):
+            case Action.BOOTSTRAP if self._write(record, record.with_claim(record.generation + 1, me, entry)):
                 yield from self._bootstrap(task, self.records[-1])
             case Action.JOIN if self._write(record, record.with_member(me, entry)):
                 yield

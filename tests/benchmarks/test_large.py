@@ -37,7 +37,7 @@ def test_a_recovery_a_join_and_the_last_members_stop(new_prompt_bed, peaks):
     bed.lose_all()
     store_large_snapshot(bed, count := MEGABYTES * 1_000_000 // VALUE_BYTES)
     print(f"recovery_s {by_agents(bed):.0f}")
-    bed.vault.delete(each.key for each in Snapshot.listed(bed.vault, 1))  # The emulator keeps it in memory.
+    bed.purge("snapshots/000001/")  # The emulator keeps it in memory.
     (first,) = bed.tasks
     (proof,) = bed.until(lambda: first.lines("backup verified"), "a verification", timeout=900)
     assert proof["problem"] is None
@@ -53,7 +53,7 @@ def test_a_recovery_a_join_and_the_last_members_stop(new_prompt_bed, peaks):
             client.kv.Range(pb.RangeRequest(key=b"key/", range_end=b"key0", count_only=True)).count == count
         )
 
-    bed.vault.delete(each.key for each in bed.snapshots())
+    bed.purge("snapshots/")
     began = time.time()
     bed.stop_all()
     print(f"stop_s {moment(second.lines('disk saved')[0]) - began:.0f}")

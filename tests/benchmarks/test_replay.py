@@ -10,7 +10,7 @@ import pytest
 
 from etcd_agent.runtime.backup import changelog
 from etcd_agent.runtime.etcd.api import pb
-from etcd_agent.runtime.vault.catalog import Segment
+from etcd_agent.runtime.vault.catalog import Segment, now_ms
 from tests.benchmarks.gaps import writers
 from tests.etcd.bed.bare import TASK, Bare
 
@@ -46,7 +46,7 @@ def with_log(new_bed, drafts):
     bed = new_bed(members=1).start(writing=False)
     bed.lose_all()
     for draft in drafts:
-        key = Segment(1, draft.last, draft.first, 0).key
+        key = Segment(1, draft.last, draft.first, now_ms()).key
         bed.vault.put(key, body := draft.encode(changelog.Header(leases=dict.fromkeys(draft.leases, 5))))
         bed.gateway.distant[f"/{bed.stack.bucket}/{key}"] = body
     return bed

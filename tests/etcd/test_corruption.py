@@ -71,9 +71,7 @@ def test_a_corrupt_follower_and_then_a_corrupt_leader_are_replaced_and_no_write_
 
     victims.append(leader := bed.leader())
     corrupt(bed, leader)
-    bed.vault.update(lambda record: record.replace(snapshot_through=bed.status(leader).header.revision))
-    bed.until(lambda: bed.snapshots()[-1].revision >= bed.record.snapshot_through, "a corrupt snapshot")
-    tainted = bed.snapshots()[-1]
+    tainted = bed.take_snapshot()
     heal()
     assert leader.lines("corrupt leader handing over")
     assert bed.tasks == tasks
@@ -94,7 +92,7 @@ def test_when_several_differ_nothing_is_discarded_and_the_runbooks_restore_cures
     assert not bed.lines("corrupt member removed") + bed.lines("alarm cleared")
 
     bed.shipped()
-    bed.command("export", "last.db")
-    bed.command("restore", "--yes", "--file", "last.db")
+    bed.command("restore", "--yes", "--revision", bed.segments()[-1].last)
+    assert not bed.lines("disk saved")
     bed.verify(generations=2)
     assert [value_at(bed, task) for task in bed.tasks] == [VALUE] * 3

@@ -9,7 +9,7 @@ from etcd_agent.runtime.backup import v2
 from etcd_agent.runtime.backup.snapshot import append_checksum
 from etcd_agent.runtime.etcd.api import pb
 from etcd_agent.runtime.etcd.storage.bolt import Bolt
-from etcd_agent.runtime.vault.catalog import Snapshot, V2Dump, now_ms
+from etcd_agent.runtime.vault.catalog import V2Dump, now_ms
 
 
 def test_a_survivor_of_three_brings_back_all_it_had(bed):
@@ -118,8 +118,10 @@ def stopped(new_bed):
 
 
 def damage(bed, key):
+    """No old version is sound either."""
     body = bytearray(bed.vault.get(key))
     body[len(body) // 2] ^= 1
+    bed.purge(key)
     bed.vault.put(key, bytes(body))
 
 
@@ -143,6 +145,7 @@ def test_and_for_one_with_a_sound_checksum_that_etcd_refuses(stopped, what):
             file.seek(root * 4096)
             file.write(bytes(4096))
     append_checksum(path)
+    stopped.purge(newest)
     stopped.vault.upload(path, newest)
     # A damaged user shows only once etcd starts, which uses up a generation.
     stopped.verify(lambda write: write.acknowledged > stopped.safe_until, generations=2 + (what == "a user"))
@@ -150,11 +153,10 @@ def test_and_for_one_with_a_sound_checksum_that_etcd_refuses(stopped, what):
 
 
 @pytest.mark.drill
-@pytest.mark.parametrize(
-    "harm", [damage, lambda bed, key: bed.vault.delete([key])], ids=["corrupt", "missing"]
-)
+@pytest.mark.parametrize("harm", [damage, lambda bed, key: bed.purge(key)], ids=["corrupt", "missing"])
 def test_recovery_stops_at_a_hole_in_the_log_and_says_so(stopped, harm):
-    stopped.vault.delete(each.key for each in stopped.snapshots()[1:])
+    for each in stopped.snapshots()[1:]:
+        stopped.purge(each.key)
     hole = stopped.segments()[2]
     harm(stopped, hole.key)
     lost = stopped.verify(may_lose=lambda write: hole.first <= write.revision, generations=2)
@@ -180,21 +182,13 @@ def test_with_no_usable_backup_the_cluster_stays_down_until_one_is_put_back(stop
 
 
 @pytest.mark.drill
-def test_a_vault_with_backups_but_no_record_never_starts_empty(stopped):
-    stopped.vault.delete(["cluster.json"])
-    task = stopped.scheduler.launch()
-    stopped.until(lambda: task.said("backups but no record"), "the reason")
-    assert stopped.record.generation == 0
-
-
-@pytest.mark.drill
 def test_a_generation_lost_before_its_first_snapshot_is_rebuilt_from_its_parent(new_bed):
     bed = new_bed(members=1).start()
     bed.stop_all()
     bed.settle()
     shipped = bed.shipped()
     bed.lose_all()
-    bed.vault.delete(each.key for each in Snapshot.listed(bed.vault, 2))
+    bed.purge("snapshots/000002/")
     bed.verify(may_lose=lambda write: write.acknowledged > shipped, generations=3)
 
 

@@ -1,16 +1,18 @@
-"""What `status` makes of the objects in a vault, and what every command makes of damaged ones."""
+"""What `status` makes of the objects in a vault, and what the commands make of damaged ones."""
 
 import gzip
 import json
 import time
 import uuid
+from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
 
 import pytest
 
+from etcd_agent.runtime.backup.pruning import Pruner
 from etcd_agent.runtime.vault.bucket import Vault
-from etcd_agent.runtime.vault.catalog import Segment, V2Dump
+from etcd_agent.runtime.vault.catalog import Segment, Snapshot, V2Dump
 from etcd_agent.runtime.vault.notes import Note, delete_stale_notes, note_key
 from etcd_agent.runtime.vault.record import Generation, Point
 from etcd_agent.runtime.vault.status import STALE_SECONDS, STATUS_KEY, read_status
@@ -30,6 +32,9 @@ DAMAGE = {
     "a list": lambda body: b"[]",
     "no fields": lambda body: b"{}",
     "a wrong field": lambda body: changed(body, members=3),
+    "a generation that continues an unlisted one": lambda body: changed(
+        body, history=[json.loads(body)["history"][0] | {"continues": {"generation": 7, "revision": 3}}]
+    ),
     "a format that never was": lambda body: changed(body, format=0),
 }
 
@@ -148,7 +153,7 @@ def test_every_command_names_a_damaged_record_and_its_cure(vault, run, damage):
     for line in ("status", "backups", "verify", "export out.db", "restore --revision 3", "pause", "resume"):
         said = run(*line.split(), status=2)
         assert "cluster.json is damaged" in said
-        assert "last sound version" in said
+        assert "etcd-eks-platform repair" in said
         assert "upgrade" not in said
 
 
@@ -191,3 +196,77 @@ def test_a_backup_with_wrong_json_is_damaged_and_one_of_a_later_format_is_not(va
 
 def test_version_needs_no_command(enforcing_aws):
     assert command.run(enforcing_aws, "--version") == f"etcd-eks-platform {version('etcd-eks-platform')}\n"
+
+
+@pytest.fixture
+def versioned(enforcing_aws, vault):
+    """The same vault, keeping old versions from now on."""
+    enabled = {"Status": "Enabled"}
+    enforcing_aws.client("s3").put_bucket_versioning(Bucket=vault.bucket, VersioningConfiguration=enabled)
+    for key, body in contents(vault).items():
+        vault.put(key, body)
+    return vault
+
+
+def contents(vault):
+    return {key: vault.get(key) for key in vault.keys("")}
+
+
+def test_repair_asks_and_brings_back_what_was_deleted_or_overwritten(versioned, run, monkeypatch):
+    vault = versioned
+    for key in ("ca.pem", "token.key"):
+        vault.put(key, b"the first")
+    report(vault)
+    before, (old, new), dumps = contents(vault), Snapshot.listed(vault), list(V2Dump.listed(vault))
+    assert "Nothing needs repair" in run("repair", status=0)
+    vault.delete([old.key, "ca.pem", *(each.key for each in (*Segment.listed(vault), *dumps))])
+    for key in (new.key, "token.key", "cluster.json"):
+        vault.put(key, b"junk")
+    harmed = contents(vault)
+    assert "cluster.json was overwritten: run `etcd-eks-platform repair`" in run("status", status=1)
+
+    monkeypatch.setattr("sys.stdin.readline", lambda: "no")
+    said = run("repair", status=2)
+    assert "Snapshots that were overwritten and come back: 1." in said
+    assert "Segments of the change log that were deleted and come back: 2." in said
+    assert "ca.pem was deleted" in said
+    assert contents(vault) == harmed
+
+    assert f"--vault {vault.bucket} --region us-east-1" in run("repair", "--yes", status=0)
+    after = contents(vault)
+    assert (
+        json.loads(after.pop("cluster.json"))["history"] == json.loads(before.pop("cluster.json"))["history"]
+    )
+    assert after == before
+    run("verify", "--all", status=0)
+    assert "Nothing needs repair" in run("repair", status=0)
+
+
+def test_repair_leaves_what_was_pruned(versioned, run):
+    vault = versioned
+    (address,) = vault.read().record.members
+    record = vault.update(lambda now: now.with_changed(address, retention_seconds=1))
+    _, newest = Snapshot.listed(vault)
+    vault.put((later := replace(newest, time_ms=newest.time_ms + 10_000)).key, vault.get(newest.key))
+    assert Pruner(vault, 1).prune(record, later.time_ms) >= 3
+    assert "Nothing needs repair" in run("repair", status=0)
+
+
+def test_another_clusters_record_is_not_believed(versioned, run):
+    ours = versioned.update(lambda now: now)
+    stranger = ours.history[0].replace(number=9, began_at=time.time())
+    theirs = ours.replace(vault="another", generation=9, serial=99, history=(stranger,))
+    versioned.put("cluster.json", theirs.model_dump_json().encode())
+    summary = json.loads(run("status", "--json", status=1))
+    assert summary["generation"] == 1
+    assert any("was overwritten" in each for each in summary["problems"])
+
+
+def test_a_suggested_command_names_the_profile_and_the_region(versioned, run, monkeypatch, tmp_path):
+    (config := tmp_path / "config").write_text(
+        "[profile on-call]\naws_access_key_id=test\naws_secret_access_key=test\n"
+    )
+    monkeypatch.setenv("AWS_CONFIG_FILE", str(config))
+    versioned.delete(["cluster.json"])
+    said = run("repair", "--yes", "--profile", "on-call", "--region", "us-east-1", status=0)
+    assert said.endswith("--region us-east-1 --profile on-call\n")

@@ -131,7 +131,11 @@ def test_every_metric_that_an_alarm_or_the_dashboard_reads_is_emitted(new_bed):
     with bed.client() as client:
         client.read()
     bed.until(
-        lambda: read <= (now := emitted()) and {name for _, name, *_ in now} == set(Metric), "every metric"
+        lambda: (
+            read <= (now := emitted())
+            and {name for _, name, *_ in now} == set(Metric) - {Metric.REPLICA_BEHIND}
+        ),
+        "every metric",
     )
 
 

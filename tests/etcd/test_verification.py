@@ -75,8 +75,7 @@ def test_a_backup_that_is_wrong_is_reported_and_replaced(new_bed, harm, problem)
 def test_verify_names_what_is_damaged(new_bed):
     bed = new_bed(members=1).start(writing=False)
     old, lost, _ = (write(bed, key) for key in (b"a", b"b", b"c"))
-    bed.vault.update(lambda record: record.replace(snapshot_through=4))
-    first, newest = bed.until(lambda: (taken := bed.snapshots())[1:] and taken, "a snapshot")
+    first, newest = bed.snapshots()[0], bed.take_snapshot()
     recent, last = write(bed, b"d"), write(bed, b"e")
     bed.until(lambda: (report := read_status(bed.vault)) and report.backed_up_revision == 6, "a report")
     bed.lose_all()
@@ -96,7 +95,7 @@ def test_verify_names_what_is_damaged(new_bed):
 
     bed.vault.delete([recent.key])
     assert "lacks revisions 5 to 5" in bed.command("verify", status=1)
-    bed.vault.put(renamed := Segment(1, 6, 5, 0).key, bed.vault.get(last.key))
+    bed.vault.put(renamed := Segment(1, 6, 5, last.time_ms).key, bed.vault.get(last.key))
     assert f"{renamed} is damaged: it lacks revision 5" in bed.command("verify", status=1)
     bed.vault.put(newest.key, b"junk")
     assert f"{newest.key} is damaged" in bed.command("verify", status=1)

@@ -34,6 +34,7 @@ class Header(StoredModel):
     format: Literal[1] = 1
     leases: dict[int, int]
     """The granted TTL of every lease that the segment's events use."""
+    generation_id: str | None = None
     after_gap: bool | None = None
     """Whether the revisions just before this segment may never have been in the log. None if unknown."""
 

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from etcd_agent.runtime.errors import AgentError
+from etcd_agent.runtime.names import RUN_REPAIR
 from etcd_agent.runtime.vault.bucket import Vault
 from etcd_agent.runtime.vault.catalog import Segment, Snapshot
-from etcd_agent.runtime.vault.record import Point, Record
+from etcd_agent.runtime.vault.record import Generation, Point, Record
 
 END = sys.maxsize
 
@@ -35,12 +36,13 @@ class Plan:
         return max([self.snapshot.time_ms, *(step.segment.time_ms for step in self.steps)])
 
 
-def follow(vault: Vault, start: Point, until: int = END, bad: Set[str] = frozenset()) -> Iterator[Step]:
-    """The log from a point on, up to its first gap. Segments overlap after a change of leader."""
-    reached = start.revision
+def follow(
+    vault: Vault, generation: Generation, reached: int, until: int = END, bad: Set[str] = frozenset()
+) -> Iterator[Step]:
+    """The log after revision `reached`, up to its first gap. Segments overlap after a change of leader."""
     if reached >= until:
         return
-    for segment in Segment.listed(vault, start.generation, since=reached + 1):
+    for segment in Segment.of(vault, generation, since=reached + 1):
         if segment.first <= reached + 1 <= segment.last and segment.key not in bad:
             step = Step(segment, range(reached + 1, min(segment.last, until) + 1))
             yield step
@@ -53,7 +55,7 @@ def choose(vault: Vault, record: Record, target: Point, bad: Set[str] = frozense
     generation = record.find(target.generation)
     snapshots = [
         each
-        for each in Snapshot.listed(vault, target.generation)
+        for each in Snapshot.of(vault, generation)
         if each.revision <= target.revision and each.key not in bad
     ]
     if snapshots:
@@ -65,8 +67,8 @@ def choose(vault: Vault, record: Record, target: Point, bad: Set[str] = frozense
             return base  # This generation's log would skip what its parent has lost since.
         start = target.replace(revision=generation.start)
     else:
-        raise NoBackup(f"the vault has no usable snapshot for generation {target.generation}")
-    steps = tuple(follow(vault, start, target.revision, bad))
+        raise NoBackup(f"the vault has no usable snapshot for generation {target.generation}: {RUN_REPAIR}")
+    steps = tuple(follow(vault, generation, start.revision, target.revision, bad))
     reaches = start.replace(revision=steps[-1].revisions[-1]) if steps else start
     return Plan(base.snapshot, base.steps + steps, reaches)
 

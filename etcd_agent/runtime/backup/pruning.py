@@ -1,61 +1,67 @@
 """Deletes the backups that no restore within the retention period needs."""
 
 import itertools
-from collections.abc import Iterator, Sequence
-from typing import TypeVar
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Protocol, TypeVar
 
 from etcd_agent.runtime.names import PRUNED_TAG
-from etcd_agent.runtime.vault.bucket import Vault
-from etcd_agent.runtime.vault.catalog import UPLOADS, Segment, Snapshot, V2Dump, now_ms
+from etcd_agent.runtime.vault.catalog import UPLOADS, Listed, Listing, Segment, Snapshot, V2Dump
 from etcd_agent.runtime.vault.record import Record
 
 HOUR_MS = 3_600_000
 Whole = TypeVar("Whole", Snapshot, V2Dump)
 
 
+class Prunable(Listing, Protocol):
+    def tag(self, key: str, tags: Mapping[str, str]) -> None: ...
+
+    def delete(self, keys: Iterable[str]) -> int: ...
+
+
 class Pruner:
     """For one term as leader. It remembers what it has settled, so that a run costs what it deletes."""
 
-    def __init__(self, vault: Vault, retention_seconds: int, *, replicated: bool = False) -> None:
+    def __init__(self, vault: Prunable, retention_seconds: int, *, replicated: bool = False) -> None:
         self._vault, self._retention_ms, self._replicated = vault, retention_seconds * 1000, replicated
         self._bridges: set[Snapshot] = set()
         self._dumps: list[V2Dump] = []
 
-    def prune(self, record: Record) -> int:
-        """Call it only after taking a snapshot. A cluster that is down loses nothing, however long it is."""
-        vault, now = self._vault, now_ms()
-        cutoff, begun = now - self._retention_ms, {each.number for each in record.history}
+    def prune(self, record: Record, now: int) -> int:
+        """`now` is the newest snapshot's time, so a cluster that is down loses nothing, however long."""
+        vault = self._vault
+        cutoff, last = now - self._retention_ms, record.history[-1].number
         # A restore that was withdrawn leaves a snapshot that nothing recovers from.
-        snapshots = [each for each in Snapshot.listed(vault) if each.generation <= max(begun)]
-        retained = _from([each for each in snapshots if each.generation in begun], cutoff)
+        snapshots = [each for each in Snapshot.listed(vault) if each.generation <= last]
+        listed = Listed(each.key for each in snapshots)
+        retained = _from([each for begun in record.history for each in Snapshot.of(listed, begun)], cutoff)
         # The log goes first, so the oldest snapshot always marks where the last run left it.
         oldest = (retained[0].generation, retained[0].revision)
         log = Segment.listed_from(vault, snapshots[0].generation, snapshots[0].revision)
         count = vault.delete(
             each.key for each in itertools.takewhile(lambda each: (each.generation, each.last) <= oldest, log)
         )
-        doomed = sorted(set(snapshots) - set(self._needed(retained, now)))
+        doomed = sorted(set(snapshots) - set(self._needed(record, retained, now)))
         for each in doomed if self._replicated else ():
             vault.tag(each.key, PRUNED_TAG)
         count += vault.delete(each.key for each in doomed)
         uploads = (key for key in vault.keys(UPLOADS) if key < f"{UPLOADS}{cutoff - 24 * HOUR_MS}")
         return count + vault.delete(uploads) + self._prune_dumps(cutoff, now)
 
-    def _needed(self, snapshots: Sequence[Snapshot], now: int) -> Iterator[Snapshot]:
+    def _needed(self, record: Record, snapshots: Sequence[Snapshot], now: int) -> Iterator[Snapshot]:
         """The thinned ones, and each that holds what the log does not: a gap, or other users and roles."""
         thinned = set(_thinned(snapshots, now))
         yield snapshots[0]
         for before, each in itertools.pairwise(snapshots):
             if each in thinned or each in self._bridges:
                 yield each
-            elif each.auth != before.auth or not self._log_joins(before, each):
+            elif each.auth != before.auth or not self._log_joins(record, before, each):
                 self._bridges.add(each)
                 yield each
 
-    def _log_joins(self, before: Snapshot, after: Snapshot) -> bool:
+    def _log_joins(self, record: Record, before: Snapshot, after: Snapshot) -> bool:
         """Whether the log runs unbroken from one snapshot to the other."""
         reached = before.revision
-        for segment in Segment.listed(self._vault, before.generation, since=reached + 1):
+        for segment in Segment.of(self._vault, record.find(before.generation), since=reached + 1):
             if reached >= after.revision or segment.first > reached + 1:
                 break
             reached = segment.last

@@ -10,7 +10,7 @@ from etcd_agent.runtime.errors import AgentError, Corrupt
 from etcd_agent.runtime.etcd.api import pb
 from etcd_agent.runtime.etcd.storage.database import Database
 from etcd_agent.runtime.vault.bucket import Missing, Vault
-from etcd_agent.runtime.vault.catalog import Snapshot
+from etcd_agent.runtime.vault.catalog import GENERATION_ID, Segment, Snapshot, require_id
 from etcd_agent.runtime.vault.record import Point, Record
 
 Damage = dict[str, str]
@@ -62,6 +62,8 @@ class Rebuild:
         self._holds = None
         self.path.unlink(missing_ok=True)
         with blaming(wanted.key):
+            found_id = self._vault.head(wanted.key).metadata.get(GENERATION_ID)
+            require_id(found_id, self._record.find(wanted.generation))
             self._vault.download(wanted.key, self.path)
             snapshot.verify(self.path)
             with Database(self.path) as database:
@@ -72,16 +74,18 @@ class Rebuild:
         self._holds = wanted
 
     def fetch_segments(self, keys: Iterable[str]) -> None:
-        """One that is missing is found so when it is read."""
+        """A missing segment raises later, in `header`."""
         self._vault.download_many({key: self.local(key) for key in keys if not self.local(key).exists()})
 
     def local(self, key: str) -> Path:
         return self._folder / key.replace("/", "_")
 
-    def header(self, key: str) -> changelog.Header:
-        if not self.local(key).exists():
-            raise Missing(key)
-        return changelog.header(self.local(key))
+    def header(self, segment: Segment) -> changelog.Header:
+        if not self.local(segment.key).exists():
+            raise Missing(segment.key)
+        header = changelog.header(self.local(segment.key))
+        require_id(header.generation_id, self._record.find(segment.generation))
+        return header
 
     def replay(self, chosen: Plan) -> None:
         """If it fails, the file still holds the snapshot."""
@@ -103,7 +107,7 @@ class Rebuild:
         """Keeps each key's lease and TTL in `leased`, so that only leases which hold keys are stored."""
         for segment, revisions in steps:
             with blaming(segment.key):
-                ttls = self.header(segment.key).leases
+                ttls = self.header(segment).leases
                 for event in changelog.events(self.local(segment.key), segment):
                     kv = event.kv
                     if kv.mod_revision not in revisions:

@@ -15,15 +15,17 @@ from etcd_agent.runtime.backup.rebuild import Damage, Damaged, blaming
 from etcd_agent.runtime.errors import Corrupt
 from etcd_agent.runtime.etcd.client import Etcd
 from etcd_agent.runtime.etcd.storage.v2_hidden import HiddenKeys, is_hidden
+from etcd_agent.runtime.names import RUN_REPAIR
 from etcd_agent.runtime.vault.bucket import Vault
-from etcd_agent.runtime.vault.catalog import V2Dump
+from etcd_agent.runtime.vault.catalog import V2Dump, require_id
 from etcd_agent.runtime.vault.parsing import parse
-from etcd_agent.runtime.vault.record import StoredModel
+from etcd_agent.runtime.vault.record import Generation, StoredModel
 from etcd_agent.runtime.vault.status import read_status
 
 
 class Keys(StoredModel):
     format: Literal[1] = 1
+    generation_id: str | None = None
     index: int = 0
     nodes: tuple[dict[str, Any], ...] = ()
     """As the v2 API lists them."""
@@ -54,26 +56,36 @@ def decode(body: bytes) -> Keys:
     return parse(Keys, text, "a backup of the v2 keys")
 
 
-def newest(vault: Vault, generation: int, damage: Damage) -> Keys:
+def store(vault: Vault, generation: Generation, keys: Keys) -> None:
+    dump = V2Dump(generation.number, keys.index, generation.now_ms())
+    vault.put(dump.key, keys.replace(generation_id=generation.id).encode())
+
+
+def load(vault: Vault, generation: Generation, dump: V2Dump) -> Keys:
+    keys = decode(vault.get(dump.key))
+    require_id(keys.generation_id, generation)
+    return keys
+
+
+def newest(vault: Vault, generation: Generation, damage: Damage) -> Keys:
     for dump in latest_first(vault, generation):
         if dump.key not in damage:
             try:
                 with blaming(dump.key):
-                    return decode(vault.get(dump.key))
+                    return load(vault, generation, dump)
             except Damaged as error:
                 damage[error.key] = error.cause
-    raise NoBackup(f"the vault has no usable v2 keys for generation {generation}")
+    raise NoBackup(f"the vault has no usable v2 keys for generation {generation.number}: {RUN_REPAIR}")
 
 
-def latest_first(vault: Vault, generation: int) -> Iterator[V2Dump]:
+def latest_first(vault: Vault, generation: Generation) -> Iterator[V2Dump]:
     """Lists those before the leader's last report only if it must: they lie among many that were deleted."""
     report = read_status(vault)
-    since = report.v2_index if report and report.generation == generation else 0
-    yield from sorted(V2Dump.listed(vault, generation, since), reverse=True)
+    since = report.v2_index if report and report.generation == generation.number else 0
+    recent = sorted(V2Dump.of(vault, generation, since), reverse=True)
+    yield from recent
     if since:
-        yield from sorted(
-            (each for each in V2Dump.listed(vault, generation) if each.index < since), reverse=True
-        )
+        yield from sorted({*V2Dump.of(vault, generation)} - {*recent}, reverse=True)
 
 
 def index(etcd: Etcd) -> int:

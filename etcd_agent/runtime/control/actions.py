@@ -4,7 +4,7 @@ import errno
 import time
 
 from etcd_agent.runtime.attempts import attempt
-from etcd_agent.runtime.backup import snapshot, v2
+from etcd_agent.runtime.backup import plan, snapshot, v2
 from etcd_agent.runtime.control import membership
 from etcd_agent.runtime.control.bootstrap import Bootstrapper
 from etcd_agent.runtime.control.decision import Action, Decision
@@ -17,9 +17,9 @@ from etcd_agent.runtime.log import log
 from etcd_agent.runtime.member.local import DiskState, LocalMember
 from etcd_agent.runtime.member.observation import Observation
 from etcd_agent.runtime.tls.client_secrets import ClientSecrets
-from etcd_agent.runtime.vault.bucket import RECORD_KEY, Missing, Vault, VersionedRecord
-from etcd_agent.runtime.vault.catalog import Snapshot, V2Dump, now_ms
-from etcd_agent.runtime.vault.record import Point
+from etcd_agent.runtime.vault.bucket import Vault, VersionedRecord
+from etcd_agent.runtime.vault.catalog import Snapshot, snapshot_metadata
+from etcd_agent.runtime.vault.record import Point, Record
 
 READ_ERROR_LIMIT = 10
 
@@ -59,8 +59,10 @@ class Actions:
                 time.sleep(membership.DRAIN_SECONDS)
                 self._restart()
             case Action.UPDATE_ENTRY if versioned and not local.outdated_at:
-                now = {"declaration": seen.declaration, "crl_number": seen.crl_number}
-                self._vault.write(versioned, versioned.record.with_changed(seen.me, **now))
+                entry = local.entry()
+                if before := versioned.record.members.get(seen.me):
+                    entry = entry.replace(entered_at=before.entered_at)
+                self._vault.write(versioned, versioned.record.with_member(seen.me, entry))
             case Action.HAND_OVER:
                 membership.hand_over(local, seen, decision.target)
             case Action.LEAVE:
@@ -119,14 +121,12 @@ class Actions:
         assert disk
         local.stop()
         local.free_reserve()
-        if local.v2_keys.exists():
-            body = local.v2_keys.read_bytes()
-            self._vault.put(V2Dump(disk.generation, v2.decode(body).index, now_ms()).key, body)
         record = self._vault.read().record
-        if not record.history:
-            raise Missing(RECORD_KEY)
+        generation = record.find(disk.generation)
+        if local.v2_keys.exists():
+            v2.store(self._vault, generation, v2.decode(local.v2_keys.read_bytes()))
         try:
-            revision = self._upload_database(disk, record.find(disk.generation).start)
+            revision = self._upload_database(disk, record)
         except (Corrupt, OSError) as error:
             if not self._hopeless(error):
                 raise
@@ -137,19 +137,28 @@ class Actions:
         self._vault.update(lambda record: record.with_stopped(local.me.address).replace(**sealed))
         local.discard()
 
-    def _upload_database(self, disk: DiskState, start: int) -> int | None:
-        local = self._local
+    def _upload_database(self, disk: DiskState, record: Record) -> int | None:
+        local, generation = self._local, record.find(disk.generation)
         with Database(local.database) as database:
             if local.crashes:
                 database.check()
-            saved = Snapshot(disk.generation, database.revision, database.auth_version, now_ms())
+            saved = Snapshot(disk.generation, database.revision, database.auth_version, generation.now_ms())
+            suspect = database.corruption_reported
         # A learner that never caught up has nothing new, and nor has an etcd that never served.
-        if saved.revision < start or (saved.revision == start and not disk.voted):
+        if saved.revision < generation.start or (saved.revision == generation.start and not disk.voted):
             return None
+        if suspect and self._backed_up(record, Point(generation=disk.generation, revision=saved.revision)):
+            raise Corrupt("etcd has found a corrupt member, and the backups hold every write of this one")
         snapshot.append_checksum(local.database)
-        self._vault.upload(local.database, saved.key)
+        self._vault.upload(local.database, saved.key, snapshot_metadata(generation))
         log("disk saved", generation=disk.generation, revision=saved.revision)
         return saved.revision
+
+    def _backed_up(self, record: Record, point: Point) -> bool:
+        try:
+            return plan.choose(self._vault, record, point).reaches == point
+        except plan.NoBackup:
+            return False
 
     def _hopeless(self, error: Corrupt | OSError) -> bool:
         """Only a database that is damaged, absent or unreadable is given up. All else is tried again."""

@@ -5,7 +5,7 @@ import time
 from pathlib import Path
 
 from etcd_agent.runtime.attempts import attempt
-from etcd_agent.runtime.backup import plan, v2
+from etcd_agent.runtime.backup import plan, traces, v2
 from etcd_agent.runtime.backup.plan import NoBackup
 from etcd_agent.runtime.backup.rebuild import Damage
 from etcd_agent.runtime.control.build import Build
@@ -13,12 +13,13 @@ from etcd_agent.runtime.errors import AgentError, describe
 from etcd_agent.runtime.files import sync_tree
 from etcd_agent.runtime.log import log
 from etcd_agent.runtime.member.local import DiskState, LocalMember
+from etcd_agent.runtime.names import RUN_REPAIR
 from etcd_agent.runtime.tls.client_secrets import ClientSecrets
 from etcd_agent.runtime.vault.bucket import Vault, VersionedRecord
 from etcd_agent.runtime.vault.catalog import Snapshot
 from etcd_agent.runtime.vault.record import Generation, Outcome, Record
 
-# Damaged objects are then read again, in case an operator has put an earlier version back.
+# Damaged objects are then read again, in case `repair` has brought them back.
 FORGET_DAMAGE_SECONDS = 60
 
 
@@ -34,8 +35,9 @@ class Bootstrapper:
         if time.monotonic() - self._tried_at > FORGET_DAMAGE_SECONDS:
             self._damage.clear()
         self._check(versioned.record)
+        number = traces.next_generation(self._vault, versioned.record)
         record = self._vault.write(
-            versioned, versioned.record.with_next_generation(local.me.address, local.entry())
+            versioned, versioned.record.with_claim(number, local.me.address, local.entry())
         )
         try:
             generation = self._build(record)
@@ -72,14 +74,17 @@ class Bootstrapper:
 
     def _check(self, record: Record) -> None:
         """Fails before the claim if there is no backup, or every pass would use up a generation."""
-        if record.generation == 0 and any(Snapshot.listed(self._vault)):
-            raise NoBackup("the vault has backups but no record: restore the record's last version")
-        if record.history and not record.restore:
-            number, damaged = record.history[-1].number, self._damage.keys()
-            if all(each.key in damaged for each in Snapshot.listed(self._vault, number)):
-                number = plan.choose(self._vault, record, plan.newest(record), damaged).reaches.generation
+        vault = self._vault
+        if not record.history:
+            if traces.has_run(vault, record) or self._secrets.any_filled():
+                raise NoBackup(f"a cluster has run here, but its record is gone: {RUN_REPAIR}")
+        elif not record.restore:
+            generation, damaged = record.history[-1], self._damage.keys()
+            if all(each.key in damaged for each in Snapshot.of(vault, generation)):
+                reaches = plan.choose(vault, record, plan.newest(record), damaged).reaches
+                generation = record.find(reaches.generation)
             if self._local.config.v2:
-                v2.newest(self._vault, number, self._damage)
+                v2.newest(vault, generation, self._damage)
 
 
 def committed(now: Record, claimed: Record, generation: Generation) -> Record:

@@ -2,11 +2,12 @@
 
 import itertools
 import time
+import uuid
 from pathlib import Path
 
 from etcd_agent.runtime.attempts import outcome
-from etcd_agent.runtime.backup import plan, snapshot, v2
-from etcd_agent.runtime.backup.plan import NoBackup
+from etcd_agent.runtime.backup import plan, snapshot, traces, v2
+from etcd_agent.runtime.backup.plan import NoBackup, Plan
 from etcd_agent.runtime.backup.rebuild import Damage, Rebuild
 from etcd_agent.runtime.backup.staging import Staging
 from etcd_agent.runtime.etcd import users, versions
@@ -18,7 +19,7 @@ from etcd_agent.runtime.log import log, timestamp
 from etcd_agent.runtime.member.local import RESERVE_BYTES, LocalMember
 from etcd_agent.runtime.tls.client_secrets import ClientSecrets
 from etcd_agent.runtime.vault.bucket import Vault
-from etcd_agent.runtime.vault.catalog import Segment, Snapshot, V2Dump, now_ms
+from etcd_agent.runtime.vault.catalog import Backup, Segment, Snapshot, V2Dump, snapshot_metadata
 from etcd_agent.runtime.vault.record import Generation, Point, Record, Restore
 
 # More than the lost writes can have used: a day at 10,000 a second, with the vault out of reach.
@@ -38,22 +39,24 @@ class Build:
         with self._staging.running() as etcd:
             self._keep_users(etcd, passwords={})
             path = snapshot.take(etcd, self._folder)
-        self._upload(path)
-        self._put_v2(v2.Keys())
-        return self._generation(1, "first start")
+        generation = self._generation(1, "first start")
+        self._upload(path, generation)
+        if self._v2:
+            v2.store(self._vault, generation, v2.Keys())
+        return generation
 
     def recover(self, damage: Damage, refused: set[str]) -> Generation:
         record, last = self._record, self._record.history[-1]
         # A damaged disk is saved with a valid checksum. It shows when an attempt fails, or never serves.
-        tried = record.generation > last.number + 1 or not any(Snapshot.listed(self._vault, last.number))
+        tried = record.generation > last.number + 1 or not any(Snapshot.of(self._vault, last))
         rebuild = Rebuild(self._vault, record, self._folder, damage)
-        chosen = rebuild.build(plan.newest(record), check_pages=tried)
+        chosen = self._furthest(rebuild, damage, check_pages=tried)
         if tried:
             self._try_out(rebuild.path, chosen.snapshot.key, damage, refused)
-        keys = v2.newest(self._vault, chosen.reaches.generation, damage) if self._v2 else v2.Keys()
+        keys = self._v2_keys(record.find(chosen.reaches.generation), damage) if self._v2 else v2.Keys()
         self._declare(rebuild.path)
-        start = self._bump(rebuild.path)
-        self._unpack(rebuild.path, keys)
+        generation = self._generation(self._bump(rebuild.path), "recovery", chosen.reaches)
+        self._unpack(rebuild.path, keys, generation)
         lossy = chosen.reaches != record.sealed
         log(
             "recovered",
@@ -63,9 +66,7 @@ class Build:
             v2_index=keys.index,
             unusable=sorted(damage),
         )
-        return self._generation(start, "recovery", chosen.reaches).replace(
-            lossy=lossy, as_of=chosen.time_ms / 1000
-        )
+        return generation.replace(lossy=lossy, as_of=chosen.time_ms / 1000)
 
     def restore(self, request: Restore) -> Generation:
         keys = v2.decode(self._vault.get(request.v2)) if request.v2 else v2.Keys()
@@ -74,9 +75,38 @@ class Build:
         self._declare(path)
         start = self._bump(path)
         snapshot.append_checksum(path)
-        self._upload(path)
-        self._unpack(path, keys)
-        return self._generation(start, "restore")
+        generation = self._generation(start, "restore")
+        self._upload(path, generation)
+        self._unpack(path, keys, generation)
+        return generation
+
+    def _furthest(self, rebuild: Rebuild, damage: Damage, *, check_pages: bool) -> Plan:
+        target = plan.newest(self._record)
+        chosen = rebuild.build(target, check_pages=check_pages)
+        end = chosen.reaches
+        if keys := self._bring_back([Snapshot, Segment], end.generation, end.revision, damage):
+            for key in keys:
+                rebuild.local(key).unlink(missing_ok=True)
+            return rebuild.build(target, check_pages=check_pages)
+        return chosen
+
+    def _v2_keys(self, generation: Generation, damage: Damage) -> v2.Keys:
+        keys = v2.newest(self._vault, generation, damage)
+        if self._bring_back([V2Dump], generation.number, keys.index, damage):
+            return v2.newest(self._vault, generation, damage)
+        return keys
+
+    def _bring_back(
+        self, kinds: list[type[Backup]], generation: int, reached: int, damage: Damage
+    ) -> list[str]:
+        """A recovery loses no write that an old version of a backup still holds."""
+        vault, record = self._vault, self._record
+        keys = [key for kind in kinds for key in traces.bring_back(vault, record, kind, generation, reached)]
+        for key in keys:
+            damage.pop(key, None)
+        if keys:
+            log("backups brought back", objects=len(keys))
+        return keys
 
     def _try_out(self, path: Path, key: str, damage: Damage, refused: set[str]) -> None:
         """The snapshot is blamed if etcd twice ends by itself on it, with disk to spare."""
@@ -137,26 +167,23 @@ class Build:
         )
         return max([known, *(each.last for each in Segment.listed(self._vault, last.number, since=known))])
 
-    def _upload(self, path: Path) -> None:
+    def _upload(self, path: Path, generation: Generation) -> None:
         with Database(path) as database:
-            first = Snapshot(self._record.generation, database.revision, database.auth_version, now_ms())
-        self._vault.upload(path, first.key)
+            first = Snapshot(generation.number, database.revision, database.auth_version, generation.began_ms)
+        self._vault.upload(path, first.key, snapshot_metadata(generation))
 
-    def _unpack(self, path: Path, keys: v2.Keys) -> None:
+    def _unpack(self, path: Path, keys: v2.Keys, generation: Generation) -> None:
         self._staging.unpack(path)
         if self._v2:
-            dumps = v2.latest_first(self._vault, self._record.history[-1].number)
+            dumps = v2.latest_first(self._vault, self._record.history[-1])
             highest = max([keys.index, *(each.index for each in itertools.islice(dumps, 1))])
             index = v2_store.write(self._staging.data, keys.nodes, after=highest + REVISION_GAP)
-            self._put_v2(keys.replace(index=index))
-
-    def _put_v2(self, keys: v2.Keys) -> None:
-        if self._v2:
-            self._vault.put(V2Dump(self._record.generation, keys.index, now_ms()).key, keys.encode())
+            v2.store(self._vault, generation, keys.replace(index=index))
 
     def _generation(self, start: int, reason: str, continues: Point | None = None) -> Generation:
         return Generation(
             number=self._record.generation,
+            id=uuid.uuid4().hex,
             began_at=time.time(),
             start=start,
             continues=continues,

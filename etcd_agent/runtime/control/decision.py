@@ -107,7 +107,7 @@ def _outdated(seen: Observation) -> set[str]:
     return {
         address
         for address, entry in seen.record.members.items()
-        if not entry.stopped and entry.crl_number is not None and entry.crl_number < (seen.crl_number or 0)
+        if not entry.stopped and (entry.crl_number or 0) < (seen.crl_number or 0)
     }
 
 
@@ -129,9 +129,12 @@ def _member(seen: Observation) -> Decision:
         return _step_aside(seen, "another node has taken this one's seat")
     if seen.leader == seen.me and seen.needs_defragmenting and _successor(seen):
         return _step_aside(seen, "the leader needs defragmenting")
-    entry = seen.record.members.get(seen.me) if seen.record and seen.outdated_for is None else None
-    if entry and (entry.declaration, entry.crl_number) != (seen.declaration, seen.crl_number):
-        return Decision(Action.UPDATE_ENTRY, "the record has an earlier state of this member")
+    if seen.record and seen.record.generation == seen.disk_generation and seen.outdated_for is None:
+        entry = seen.record.members.get(seen.me)
+        if entry is None:
+            return Decision(Action.UPDATE_ENTRY, "the record has lost this member")
+        if (entry.declaration, entry.crl_number) != (seen.declaration, seen.crl_number):
+            return Decision(Action.UPDATE_ENTRY, "the record has an earlier state of this member")
     return Decision(Action.SERVE, "leading" if seen.leader == seen.me else "following")
 
 
@@ -233,6 +236,8 @@ def _newcomer(seen: Observation, record: Record) -> Decision:
     theirs = (record.members[address].version for address in others or record.members)
     if refusal := versions.refusal(seen.version, theirs):
         return Decision(Action.REFUSE, refusal)
+    if seen.outgrown and not record.restore:
+        return Decision(Action.REFUSE, seen.outgrown)
     if seen.me in seen.surplus:
         return Decision(Action.STAND_BY, "every seat belongs to another node")
     if seen.leader and not record.restore:

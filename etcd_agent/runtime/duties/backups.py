@@ -5,6 +5,7 @@ import time
 from typing import NamedTuple
 
 from etcd_agent.runtime.attempts import attempt
+from etcd_agent.runtime.duties.replication import Replication
 from etcd_agent.runtime.duties.shipping import Shipper
 from etcd_agent.runtime.duties.snapshots import Snapshotter
 from etcd_agent.runtime.member.health import Health
@@ -30,6 +31,7 @@ class Term(NamedTuple):
     generation: int
     shipper: Shipper
     snapshotter: Snapshotter
+    replication: Replication | None
 
 
 class Backups:
@@ -62,6 +64,10 @@ class Backups:
     def v2_index(self) -> int:
         return (term.shipper.progress.v2_index if (term := self._term) else None) or 0
 
+    @property
+    def replication(self) -> Replication | None:
+        return term.replication if (term := self._term) else None
+
     def follow(self) -> None:
         """Learns the backup's state from the leader, in case of an election while S3 is out of reach."""
         if not self._health.leading and (report := read_status(self._vault)):
@@ -80,7 +86,7 @@ class Backups:
                 self._term.shipper.reader.close()
                 self._term = None
             if generation:
-                _, shipper, snapshotter = self._term = self._term or self._begin_term(generation)
+                _, shipper, snapshotter, _ = self._term = self._term or self._begin_term(generation)
                 shipper.ship()
                 if snapshotter.covers(shipper.progress):
                     self.complete_at, self.complete_through = (
@@ -104,6 +110,8 @@ class Backups:
             if time.monotonic() - self._inspected_at >= REPORT_SECONDS:
                 self._inspected_at = time.monotonic()
                 attempt("inspecting the newest snapshot", lambda: self._inspect(term))
+                if term.replication:
+                    attempt("checking the replica", term.replication.check)
             failed_at = self.verification.at if self.verification and self.verification.problem else 0
             with self._local.connection() as etcd:
                 term.snapshotter.take_if_due(
@@ -124,9 +132,8 @@ class Backups:
             self.verification = read_verification(self._vault)
 
     def _begin_term(self, generation: Generation) -> Term:
-        snapshots = list(Snapshot.listed(self._vault, generation.number))
-        return Term(
-            generation.number,
-            Shipper(self._local, self._vault, generation, snapshots),
-            Snapshotter(self._local, self._vault, generation.number, snapshots[-1] if snapshots else None),
-        )
+        local, vault = self._local, self._vault
+        snapshots = list(Snapshot.of(vault, generation))
+        snapshotter = Snapshotter(local, vault, generation, snapshots[-1] if snapshots else None)
+        replication = Replication(vault, generation, snapshotter) if local.config.replicated else None
+        return Term(generation.number, Shipper(local, vault, generation, snapshots), snapshotter, replication)

@@ -38,7 +38,6 @@ class Reporter:
         # Owned by `report_cluster`'s thread.
         self._reported: object = None
         self._leader_id = 0
-        self._started_at = time.time()
 
     def report_member(self) -> None:
         record, life = self._observer.last_record, self._local.files.life_left()
@@ -63,7 +62,8 @@ class Reporter:
         if not (self._health.leading and record and record.history):
             return
         # At once when members come or go or a finding changes, and otherwise once in each period.
-        findings = (self._backups.verification, self._access.problems())
+        replication = self._backups.replication
+        findings = (self._backups.verification, self._access.problems(), replication and replication.problem)
         learners = {address: answer.status and answer.status.isLearner for address, answer in answers.items()}
         state = (record.generation, learners, findings, time.time() // REPORT_SECONDS)
         if state == self._reported:
@@ -79,6 +79,8 @@ class Reporter:
             Metric.CLIENT_PROBLEMS: len(status.client_problems),
             Metric.LEADER_CHANGES: 0,
         }
+        if replication:
+            values[Metric.REPLICA_BEHIND] = status.replica_problem is not None
         emit(self._local.config.cluster, values)
         self._vault.put(STATUS_KEY, status.model_dump_json().encode())
 
@@ -91,9 +93,8 @@ class Reporter:
                 emit(self._local.config.cluster, {Metric.LEADER_CHANGES: 1})
 
     def _status(self, record: Record, answers: Mapping[str, Answer]) -> Status:
-        verification = self._backups.verification
-        # Agents of a release that did not verify may have run until this one started.
-        due = max(due_at(self._local.config, record.history[-1], verification), self._started_at)
+        verification, replication = self._backups.verification, self._backups.replication
+        due = due_at(self._local.config, record.history[-1], verification)
         # From the same round of answers as each member's own index, so that no write comes between them.
         statuses = [answer.status for answer in answers.values() if answer.status]
         committed = max((max(each.raftIndex, each.raftAppliedIndex) for each in statuses), default=0)
@@ -114,6 +115,8 @@ class Reporter:
                 verification=verification,
                 verification_overdue=time.time() > due + OVERDUE_SECONDS,
                 v2_index=self._backups.v2_index,
+                replica_problem=replication.problem if replication else None,
+                replicated_revision=replication.revision if replication else 0,
                 client_problems=self._access.problems(),
             )
 

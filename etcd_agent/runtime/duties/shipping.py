@@ -13,8 +13,8 @@ from etcd_agent.runtime.etcd.storage.v2_hidden import HiddenKeys
 from etcd_agent.runtime.log import log
 from etcd_agent.runtime.member.local import LocalMember
 from etcd_agent.runtime.vault.bucket import Vault
-from etcd_agent.runtime.vault.catalog import Segment, Snapshot, V2Dump, now_ms
-from etcd_agent.runtime.vault.record import Generation, Point
+from etcd_agent.runtime.vault.catalog import Segment, Snapshot
+from etcd_agent.runtime.vault.record import Generation
 
 # A watch further behind would cost etcd much memory.
 LONGEST_LAG_REVISIONS = 100_000
@@ -43,12 +43,12 @@ class Shipper:
     def __init__(
         self, local: LocalMember, vault: Vault, generation: Generation, snapshots: Sequence[Snapshot]
     ) -> None:
-        self._local, self._vault, self._generation = local, vault, generation.number
+        self._local, self._vault, self._generation = local, vault, generation
         self.reader = Reader(local.connect, local.scratch)
         self._hidden = HiddenKeys(local.data)
 
         def log_after(revision: int) -> list[plan.Step]:
-            return list(plan.follow(vault, Point(generation=generation.number, revision=revision)))
+            return list(plan.follow(vault, generation, revision))
 
         # If no log follows the newest snapshot, the log before it is completed, to stand in for it.
         starts = [generation.start, *(each.revision for each in snapshots)][-2:]
@@ -90,17 +90,19 @@ class Shipper:
 
     def _ship_v2(self, etcd: Etcd) -> None:
         keys = v2.read(etcd, self._hidden)
-        self._local.require_generation(self._generation)
-        self._vault.put(V2Dump(self._generation, keys.index, now_ms()).key, keys.encode())
+        self._local.require_generation(self._generation.number)
+        v2.store(self._vault, self._generation, keys)
         self.progress = replace(self.progress, v2_index=keys.index)
 
     def _ship_log(self, etcd: Etcd, status: pb.StatusResponse) -> None:
-        first = self.progress.revision + 1
+        first, generation = self.progress.revision + 1, self._generation
         for draft in changelog.drafts(self.reader.read(first, status), first):
             before = self.progress
-            header = changelog.Header(leases=_ttls(etcd, draft.leases), after_gap=self._after_gap)
-            self._local.require_generation(self._generation)
-            segment = Segment(self._generation, draft.last, draft.first, now_ms())
+            header = changelog.Header(
+                leases=_ttls(etcd, draft.leases), generation_id=generation.id, after_gap=self._after_gap
+            )
+            self._local.require_generation(generation.number)
+            segment = Segment(generation.number, draft.last, draft.first, generation.now_ms())
             self._vault.put(segment.key, draft.encode(header))
             self._after_gap = False
             self.progress = replace(

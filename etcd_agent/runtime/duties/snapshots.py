@@ -13,10 +13,11 @@ from etcd_agent.runtime.etcd.client import Etcd
 from etcd_agent.runtime.etcd.storage.database import Database
 from etcd_agent.runtime.log import log
 from etcd_agent.runtime.member.local import LocalMember
-from etcd_agent.runtime.vault.bucket import RECORD_KEY, Vault
-from etcd_agent.runtime.vault.catalog import Snapshot, now_ms
+from etcd_agent.runtime.names import RECORD_KEY, RUN_REPAIR
+from etcd_agent.runtime.vault.bucket import Vault
+from etcd_agent.runtime.vault.catalog import Snapshot, snapshot_metadata
 from etcd_agent.runtime.vault.notes import delete_stale_notes
-from etcd_agent.runtime.vault.record import Record
+from etcd_agent.runtime.vault.record import Generation, Record
 
 # This bounds the log that a recovery replays, unless half of the database is more.
 LOG_BYTES = 64 << 20
@@ -27,7 +28,9 @@ PAUSE_PER_SNAPSHOT_SECOND = 9
 class Snapshotter:
     """For one term as leader. The snapshot thread owns its state; any thread may call `covers`."""
 
-    def __init__(self, local: LocalMember, vault: Vault, generation: int, newest: Snapshot | None) -> None:
+    def __init__(
+        self, local: LocalMember, vault: Vault, generation: Generation, newest: Snapshot | None
+    ) -> None:
         self._local, self._vault, self._generation, self._newest = local, vault, generation, newest
         self._pruner = Pruner(vault, local.config.retention_seconds, replicated=local.config.replicated)
         self._etag = newest and vault.etag(newest.key)
@@ -44,30 +47,40 @@ class Snapshotter:
         """What has happened to the newest snapshot since it was stored."""
         if self._newest is None or (etag := self._vault.etag(self._newest.key)) == self._etag:
             return None
-        return f"{self._newest.key} was {'overwritten' if etag else 'deleted'}"
+        return f"{self._newest.key} was {'overwritten' if etag else 'deleted'}: {RUN_REPAIR}"
+
+    @property
+    def newest(self) -> Snapshot | None:
+        return self._newest
+
+    def stored_again(self, key: str) -> None:
+        """Under a KMS key, the copy has another ETag."""
+        if self._newest and self._newest.key == key:
+            self._etag = self._vault.etag(key)
 
     def take_if_due(
         self, etcd: Etcd, shipped: Progress, record: Record, failed_at: float, corrupt_until: float
     ) -> None:
         status, auth = etcd.status(), etcd.auth_version()
         self._auth_saved = self._newest is None or auth <= self._newest.auth
-        reason = self._due(status, shipped, record.snapshot_through, failed_at, corrupt_until)
+        reason = self._due(status, shipped, failed_at, corrupt_until)
         if not reason:
             return
         self._vault.etag(RECORD_KEY)  # While S3 is away, this fails before etcd is put to any work.
         if any(alarm.alarm == pb.CORRUPT for alarm in etcd.alarms()):
             raise AgentError("etcd reports corruption, so no snapshot is taken")
         began, self._log_bytes_before = time.monotonic(), shipped.total_bytes
+        generation = self._generation
         with tempfile.TemporaryDirectory(dir=self._local.scratch) as folder:
-            path, time_ms = snapshot.take(etcd, Path(folder)), now_ms()
+            path, time_ms = snapshot.take(etcd, Path(folder)), generation.now_ms()
             with Database(path) as database:
-                taken = Snapshot(self._generation, database.revision, database.auth_version, time_ms)
-            self._local.require_generation(self._generation)
-            self._vault.upload(path, taken.key)
+                taken = Snapshot(generation.number, database.revision, database.auth_version, time_ms)
+            self._local.require_generation(generation.number)
+            self._vault.upload(path, taken.key, snapshot_metadata(generation))
         self._newest, self._auth_saved, self._etag = taken, True, self._vault.etag(taken.key)
         self._paused_until = time.monotonic() + PAUSE_PER_SNAPSHOT_SECOND * (time.monotonic() - began)
-        log("snapshot taken", reason=reason, generation=self._generation, revision=taken.revision)
-        if count := self._pruner.prune(record):
+        log("snapshot taken", reason=reason, generation=generation.number, revision=taken.revision)
+        if count := self._pruner.prune(record, taken.time_ms):
             log("backups pruned", objects=count)
         delete_stale_notes(self._vault)
 
@@ -75,19 +88,16 @@ class Snapshotter:
         self,
         status: pb.StatusResponse,
         shipped: Progress,
-        asked_through: int,
         failed_at: float,
         corrupt_until: float,
     ) -> str | None:
-        newest, revision = self._newest, status.header.revision
+        newest = self._newest
         if newest is None:
             return "the generation has none"
         if newest.revision < shipped.skipped_through:
             return "the change log has a gap"
         if not self._auth_saved:
             return "users or roles changed"
-        if newest.revision < min(asked_through, revision):
-            return "an operator asked"
         if newest.time_ms < failed_at * 1000:
             return "a verification failed"
         if newest.time_ms < corrupt_until * 1000:

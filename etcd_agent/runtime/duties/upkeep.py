@@ -10,9 +10,8 @@ from etcd_agent.runtime.log import log
 from etcd_agent.runtime.member.health import Health
 from etcd_agent.runtime.member.local import LocalMember
 from etcd_agent.runtime.member.observer import Observer
+from etcd_agent.runtime.member.quota import WRITABLE_BELOW
 
-# The alarm is cleared once every database is below this share of the quota.
-WRITABLE_BELOW = 0.9
 DEFRAGMENT_SECONDS = 600
 
 

@@ -48,7 +48,7 @@ class Verifier:
             return
         if time.time() < due_at(local.config, record.history[-1], read_verification(self._vault)):
             return
-        if not any(Snapshot.listed(self._vault, disk.generation)):
+        if not any(Snapshot.of(self._vault, record.history[-1])):
             return
         self._paused_until = time.monotonic() + min(REPEAT_SECONDS, local.config.verify_seconds)
         with tempfile.TemporaryDirectory(dir=local.scratch) as folder:
@@ -83,7 +83,7 @@ class Verifier:
         path.unlink()
         require_space(folder, 2 * size)
         target = Point(generation=record.history[-1].number, revision=live.revision)
-        if all(each.revision > live.revision for each in Snapshot.listed(self._vault, target.generation)):
+        if all(each.revision > live.revision for each in Snapshot.of(self._vault, record.history[-1])):
             raise AgentError("this member is behind the generation's first snapshot")
         self._await_backup(record, target)
 
@@ -91,7 +91,7 @@ class Verifier:
         rebuild = Rebuild(self._vault, record, folder, damage)
         try:
             reaches = rebuild.build(target, check_pages=True).reaches
-            if live_v2 and v2.newest(self._vault, target.generation, damage).contradicts(live_v2):
+            if live_v2 and v2.newest(self._vault, record.history[-1], damage).contradicts(live_v2):
                 return live.revision, "its v2 keys differ from the member's"
         except plan.NoBackup as error:
             return live.revision, _first(damage) or str(error)

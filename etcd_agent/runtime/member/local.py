@@ -93,6 +93,7 @@ class LocalMember:
             declaration=self.config.declaration,
             enforces_access=bool(self.config.access),
             crl_number=self.crl_number,
+            retention_seconds=self.config.retention_seconds,
         )
 
     def revoke(self, record: Record) -> None:

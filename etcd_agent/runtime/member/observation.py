@@ -25,6 +25,8 @@ class Observation:
     """Listed for a TTL or more, so that every client can know them."""
     cannot_start: str | None = None
     """Why this task has failed for too long to become a voter."""
+    outgrown: str | None = None
+    """Why this task's quota, which is smaller than the cluster's, would stop the writes."""
 
     disk_generation: int | None = None
     """The generation whose data is on this disk."""

@@ -1,17 +1,22 @@
 """Asks the vault, the members and the roster, and puts their answers into one observation."""
 
+import contextlib
 import time
 from collections.abc import Callable
 
 from etcd_agent.runtime.errors import AgentError
+from etcd_agent.runtime.log import log
 from etcd_agent.runtime.member.dns import DnsListing
 from etcd_agent.runtime.member.inquiry import Inquiry
 from etcd_agent.runtime.member.local import LocalMember
 from etcd_agent.runtime.member.observation import Observation
+from etcd_agent.runtime.member.quota import outgrown
 from etcd_agent.runtime.member.survey import Answer, Survey, leads
+from etcd_agent.runtime.names import RECORD_KEY, RUN_REPAIR
 from etcd_agent.runtime.roster.interface import Roster, Verdicts
-from etcd_agent.runtime.vault.bucket import Vault, VersionedRecord
+from etcd_agent.runtime.vault.bucket import Conflict, Vault, VersionedRecord
 from etcd_agent.runtime.vault.record import Record
+from etcd_agent.runtime.vault.status import Status, read_status
 
 LONG_SILENCE_SECONDS = 30
 
@@ -22,7 +27,7 @@ class Observer:
     def __init__(self, local: LocalMember, vault: Vault, roster: Roster, dns: DnsListing) -> None:
         self._local, self._vault, self._roster, self._dns = local, vault, roster, dns
         self._survey = Survey(local)
-        self._record = Inquiry[VersionedRecord]("reading the record")
+        self._record = Inquiry[tuple[VersionedRecord, Status | None]]("reading the record")
         self._verdicts = Inquiry[Verdicts]("asking the roster")
         self._silent_since: dict[int, float] = {}
         self._led_since: float | None = None
@@ -42,7 +47,7 @@ class Observer:
     def observe(self, urgent: Callable[[], bool]) -> Observation:
         """While something is `urgent`, what AWS is slow to answer counts as unknown."""
         local, me = self._local, self._local.me.address
-        versioned = self._record.ask(self._read, urgent)
+        versioned, report = self._record.ask(self._read, urgent) or (None, None)
         self.versioned = versioned or self.versioned
         entries = self.versioned.record.members if self.versioned else {}
 
@@ -64,6 +69,7 @@ class Observer:
             version=local.version,
             wanted=local.config.members,
             keeps_disk=self._roster.keeps_disk,
+            outgrown=outgrown(local.config.quota_bytes, report, answers.values()),
             in_dns=self._dns.listed,
             settled_in_dns=self._dns.settled,
             disk_generation=local.disk.generation if local.disk else None,
@@ -87,8 +93,14 @@ class Observer:
             verdicts=self._verdicts.ask(lambda: self._roster.judge(active, silent), urgent),
         )
 
-    def _read(self) -> VersionedRecord:
-        versioned = self._vault.read()
-        if self.versioned and self.versioned.etag and versioned.etag is None:
-            raise AgentError("the record has been deleted: restore its last version")
-        return versioned
+    def _read(self) -> tuple[VersionedRecord, Status | None]:
+        """Repairs the record. Only a task with no data needs the leader's report, for the cluster's quota."""
+        versioned, disk = self._vault.read(), self._local.disk
+        if slip := versioned.slip:
+            with contextlib.suppress(Conflict):
+                self._vault.write_back(versioned)
+                log("record repaired", cause=slip)
+            versioned = self._vault.read()
+        if disk and versioned.record.generation < disk.generation:
+            raise AgentError(f"{RECORD_KEY} is older than this member's data: {RUN_REPAIR}")
+        return versioned, None if disk else read_status(self._vault)

@@ -15,6 +15,7 @@ from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
 from etcd_agent.runtime.aws import FAIL_FAST
 from etcd_agent.runtime.errors import AgentError
+from etcd_agent.runtime.names import RUN_REPAIR
 from etcd_agent.runtime.vault.bucket import Conflict, Missing, Vault
 
 CA_KEY = "ca.pem"
@@ -65,12 +66,11 @@ class Authority:
     def load(cls, kms_key: KmsKey, vault: Vault, cluster: str) -> Self:
         key = cast(ec.EllipticCurvePrivateKey, kms_key)
         stored = shared(vault, CA_KEY, lambda: pem(cls.create(key, cluster).certificate))
-        certificate = x509.load_pem_x509_certificate(stored)
-        if certificate.public_key() != key.public_key():
-            raise AgentError(
-                f"{CA_KEY} in the vault does not belong to the CA key: restore its earlier version"
-            )
-        return cls(key, certificate)
+        public = key.public_key()
+        with contextlib.suppress(ValueError):
+            if (certificate := x509.load_pem_x509_certificate(stored)).public_key() == public:
+                return cls(key, certificate)
+        raise AgentError(f"{CA_KEY} in the vault is not the CA key's certificate: {RUN_REPAIR}")
 
     def issue(
         self,
@@ -104,12 +104,13 @@ class Authority:
 
 
 def shared(vault: Vault, key: str, make: Callable[[], bytes]) -> bytes:
-    """An object that the first agent to ask for it makes."""
+    """An object that the first agent to ask for it makes. If it was deleted, its last version comes back."""
     try:
         return vault.get(key)
     except Missing:
+        old = [version for each in vault.versions(key) if each.key == key for version in each.stored]
         with contextlib.suppress(Conflict):
-            vault.create(key, make())
+            vault.create(key, vault.get(key, old[0]) if old else make())
         return vault.get(key)
 
 

@@ -4,7 +4,10 @@ import time
 from collections.abc import Collection, Iterable
 from typing import Literal, Self
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, field_validator
+
+from etcd_agent.runtime.errors import AgentError
+from etcd_agent.runtime.names import RECORD_KEY
 
 LOSS_REPORTED_SECONDS = 3600
 # A certificate is listed this long after it expires, in case clocks differ.
@@ -35,7 +38,9 @@ class Entry(StoredModel):
     enforces_access: bool = False
     """It gives each client a user with its declared rights, also in data that is restored."""
     crl_number: int | None = None
-    """Of the revocation list that its etcd started with. None if its release cannot revoke."""
+    """Of the revocation list that its etcd started with."""
+    retention_seconds: int | None = None
+    """Tells `repair` which of the deleted backups were pruned."""
 
 
 class Certificate(StoredModel):
@@ -63,6 +68,8 @@ class Generation(StoredModel):
     """One Raft cluster. It is listed from the moment it can be recovered, which is before it serves."""
 
     number: int
+    id: str | None = None
+    """Random. Its backups carry it, because another cluster's generation can have the same number."""
     began_at: float
     start: int
     """Its first revision. Its change log begins with the next."""
@@ -72,6 +79,14 @@ class Generation(StoredModel):
     as_of: float | None = None
     """The time of the state that it continues."""
     reason: str
+
+    @property
+    def began_ms(self) -> int:
+        return round(self.began_at * 1000)
+
+    def now_ms(self) -> int:
+        """Dates a backup. Readers pass over one from before the generation, so a slow clock is corrected."""
+        return max(self.began_ms, round(time.time() * 1000))
 
 
 class Restore(StoredModel):
@@ -97,6 +112,8 @@ class Record(StoredModel):
     format: Literal[1] = 1
     serial: int = 0
     """Counts the writes, so that no two versions share an ETag."""
+    vault: str | None = None
+    """The bucket that it was written for, which tells it from a copy of another cluster's record."""
     generation: int = 0
     """The last one claimed. A claim whose winner died leaves a gap in the history."""
     members: dict[str, Entry] = {}
@@ -107,13 +124,21 @@ class Record(StoredModel):
     paused: bool = False
     restore: Restore | None = None
     outcome: Outcome | None = None
-    snapshot_through: int = 0
-    """Asks the leader for a snapshot of at least this revision, as earlier releases of `export` do."""
     certificates: tuple[Certificate, ...] = ()
     crl_number: int = 0
     """Grows with each revocation."""
     deleted_users: tuple[str, ...] = ()
     """Clients whose etcd users were deleted by hand."""
+
+    @field_validator("history")
+    @classmethod
+    def _lists_what_it_continues(cls, history: tuple[Generation, ...]) -> tuple[Generation, ...]:
+        earlier: set[int] = set()
+        for each in history:
+            if each.continues and each.continues.generation not in earlier:
+                raise ValueError("a generation continues one that is not listed before it")
+            earlier.add(each.number)
+        return history
 
     @property
     def revoked(self) -> set[str]:
@@ -134,12 +159,15 @@ class Record(StoredModel):
             certificates=tuple(
                 each.replace(revoked=True) if each.client in clients else each for each in self.certificates
             ),
-            # By the clock, so that it grows even after an earlier version of the record was put back.
+            # By the clock, so that it grows even after `repair` had to make the record anew.
             crl_number=max(self.crl_number + 1, int(time.time())),
         )
 
     def find(self, generation: int) -> Generation:
-        return {each.number: each for each in self.history}[generation]
+        for each in self.history:
+            if each.number == generation:
+                return each
+        raise AgentError(f"{RECORD_KEY} does not list generation {generation}")
 
     def recently_lossy(self, now: float) -> bool:
         return any(each.lossy and now - each.began_at < LOSS_REPORTED_SECONDS for each in self.history)
@@ -147,8 +175,8 @@ class Record(StoredModel):
     def with_member(self, address: str, entry: Entry) -> Self:
         return self.replace(members=self.members | {address: entry})
 
-    def with_next_generation(self, address: str, entry: Entry) -> Self:
-        return self.replace(generation=self.generation + 1, members={address: entry})
+    def with_claim(self, generation: int, address: str, entry: Entry) -> Self:
+        return self.replace(generation=generation, members={address: entry})
 
     def with_changed(self, address: str, **changes: object) -> Self:
         entry = self.members.get(address)

@@ -58,6 +58,9 @@ class Status(StoredModel):
     verification_overdue: bool = False
     v2_index: int = 0
     """Of the v2 keys that were last uploaded."""
+    replica_problem: str | None = None
+    replicated_revision: int = 0
+    """Where the next leader goes on checking that the log reaches the replica."""
     client_problems: tuple[str, ...] = ()
     """Each says which declared client cannot do what it was given, why, and the cure."""
 

@@ -74,7 +74,7 @@ class Bed:
             self.dns.close()
         if self.balancer:
             self.balancer.close()
-        self.vault.delete(self.vault.keys(""))  # The emulator keeps them in memory.
+        self.purge("")  # The emulator keeps them in memory.
         assert not [line for line in self.lines() if "bug_at" in line]
 
     def need_vpc(self):
@@ -203,6 +203,26 @@ class Bed:
         point = Point(generation=generation, revision=revision)
         request = Restore(id=uuid.uuid4().hex, point=point)
         self.vault.update(lambda record: record.replace(restore=record.restore or request))
+
+    def empty_vault(self):
+        """As `aws s3 rm --recursive` does, which leaves the old versions."""
+        self.vault.delete(list(self.vault.keys("")))
+
+    def purge(self, prefix, vault=None):
+        """Deletes every version too, as S3 does a week later."""
+        s3, where = self.aws.client("s3"), {"Bucket": (vault or self.vault).bucket}
+        for page in list(s3.get_paginator("list_object_versions").paginate(**where, Prefix=prefix)):
+            found = [*page.get("Versions", ()), *page.get("DeleteMarkers", ())]
+            if objects := [{"Key": each["Key"], "VersionId": each["VersionId"]} for each in found]:
+                s3.delete_objects(**where, Delete={"Objects": objects})
+
+    def take_snapshot(self):
+        """A change of roles starts one. Returns it."""
+        before = self.snapshots()[-1]
+        self.etcdctl("role", "add", uuid.uuid4().hex)
+        return self.until(
+            lambda: (newest := self.snapshots()[-1]).auth > before.auth and newest, "a snapshot"
+        )
 
     # What must be true.
 

@@ -5,7 +5,7 @@ import threading
 import time
 from fnmatch import fnmatch
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from urllib.parse import urlsplit
+from urllib.parse import parse_qs, urlsplit
 
 import urllib3
 
@@ -37,6 +37,8 @@ class Gateway(ThreadingHTTPServer):
         self.faults = {}
         self.distant = {}
         """Objects by path, served after S3's delay and without the emulator, which could not keep up."""
+        self.replication = {}
+        """Replication statuses by a part of the object's key, in place of the emulator's."""
         self.struck = dict.fromkeys(["s3", *TARGETS.values()], 0)
         self.calls = set()
         self.denied = []
@@ -83,6 +85,10 @@ class Handler(BaseHTTPRequestHandler):
         else:
             answer = gateway.emulator.urlopen(self.command, self.path, body, dict(self.headers))
             reply = answer.status, answer.headers, answer.data
+        if self.command == "HEAD":
+            for part, status in list(gateway.replication.items()):
+                if part in self.path:
+                    reply[1]["x-amz-replication-status"] = status
         if reply[0] >= 400 and b"AccessDenied" in reply[2]:
             gateway.denied.append(f"{self.command} {self.path} {operation}: {reply[2]}")
         if self.command == "GET" and self.path.endswith("/cluster.json"):
@@ -102,7 +108,13 @@ class Handler(BaseHTTPRequestHandler):
         if url.query == "delete":
             return "DeleteObject"
         if self.command in ("GET", "HEAD"):
-            return "ListBucket" if "list-type" in url.query else "GetObject"
+            query = parse_qs(url.query, keep_blank_values=True)
+            actions = {
+                "list-type": "ListBucket",
+                "versions": "ListBucketVersions",
+                "versionId": "GetObjectVersion",
+            }
+            return next((action for name, action in actions.items() if name in query), "GetObject")
         return "AbortMultipartUpload" if self.command == "DELETE" else "PutObject"
 
     def ecs(self, operation, arns, stale):

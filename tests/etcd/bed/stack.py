@@ -3,6 +3,7 @@
 import json
 import uuid
 
+from etcd_agent.outputs import SECRET, VAULT
 from tests.support.intrinsics import ACCOUNT, REGION, resolve
 from tests.support.synth import only, resources
 
@@ -37,7 +38,7 @@ class Stack:
         outputs = {
             key: output | {"Value": self.resolve(output["Value"])}
             for key, output in self.template["Outputs"].items()
-            if key.startswith(("Vault", "ClientSecret"))
+            if key == "Vault" or output.get("Description", "").startswith((VAULT, SECRET))
         }
         nothing = {"Nothing": {"Type": "AWS::CloudFormation::WaitConditionHandle"}}
         body = json.dumps({"Resources": nothing, "Outputs": outputs})
@@ -82,6 +83,10 @@ class Stack:
         match resource["Type"]:
             case "AWS::S3::Bucket":
                 self._aws.client("s3").create_bucket(Bucket=self.name)
+                versioning = properties["VersioningConfiguration"]
+                self._aws.client("s3").put_bucket_versioning(
+                    Bucket=self.name, VersioningConfiguration=versioning
+                )
                 return {None: self.name, "Arn": f"arn:aws:s3:::{self.name}"}
             case "AWS::KMS::Key":
                 kind = {key: properties[key] for key in ("KeySpec", "KeyUsage") if key in properties}

@@ -81,6 +81,11 @@ class Database:
         except DecodeError as error:
             raise Corrupt("one of its users is damaged") from error
 
+    @property
+    def corruption_reported(self) -> bool:
+        """Whether etcd's CORRUPT alarm was raised, for any member."""
+        return any(pb.AlarmMember.FromString(key).alarm == pb.CORRUPT for key, _ in self._bolt.items(ALARMS))
+
     def has_role(self, name: str) -> bool:
         return any(key == name.encode() for key, _ in self._bolt.items(ROLES))
 

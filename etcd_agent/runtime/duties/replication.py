@@ -1,0 +1,74 @@
+"""The leader checks that S3 has copied each backup to the replica, and has it try again where it has not.
+
+The members have no rights on the replica. They read the status that S3 keeps on each object in the vault.
+"""
+
+import contextlib
+import itertools
+import time
+
+from etcd_agent.runtime.duties.snapshots import Snapshotter
+from etcd_agent.runtime.log import log
+from etcd_agent.runtime.names import RECORD_KEY
+from etcd_agent.runtime.vault.bucket import Conflict, Vault
+from etcd_agent.runtime.vault.catalog import Segment
+from etcd_agent.runtime.vault.objects import Head
+from etcd_agent.runtime.vault.record import Generation
+from etcd_agent.runtime.vault.status import read_status
+
+# AWS says that it copies most objects within this time.
+LATE_SECONDS = 15 * 60
+# Each try leaves an old version in the vault, which can be as large as the database.
+RETRY_SECONDS = 10 * 60
+SEGMENTS_AT_ONCE = 100
+
+
+class Replication:
+    """For one term as leader. The snapshot thread owns its state. Any may read the public fields."""
+
+    def __init__(self, vault: Vault, generation: Generation, snapshotter: Snapshotter) -> None:
+        self._vault, self._generation, self._snapshotter = vault, generation, snapshotter
+        self._retried_at: dict[str, float] = {}
+        """The objects that were stored again, and are not copied yet."""
+        report = read_status(vault)
+        self.problem = report.replica_problem if report else None
+        self.revision = report.replicated_revision if report and report.generation == generation.number else 0
+        """The log up to here has been copied, or is older than the replica. Zero until the first check."""
+
+    def check(self) -> None:
+        if not (snapshot := self._snapshotter.newest):
+            return
+        self.revision = self.revision or snapshot.revision
+        log_after = Segment.of(self._vault, self._generation, since=self.revision + 1)
+        segments = list(itertools.islice(log_after, SEGMENTS_AT_ONCE))
+        keys = (RECORD_KEY, snapshot.key, *(each.key for each in segments))
+        heads = {key: self._vault.head(key) for key in keys}
+        waiting = {key: head for key, head in heads.items() if head.replication != "COMPLETED"}
+        for segment in itertools.takewhile(lambda each: each.key not in waiting, segments):
+            self.revision = segment.last
+
+        self._retried_at = {key: at for key, at in self._retried_at.items() if key in waiting}
+        problems = (self._problem(key, head) for key, head in waiting.items())
+        self.problem = next(filter(None, problems), None)
+        for key, head in waiting.items():
+            due = key not in self._retried_at or time.monotonic() > self._retried_at[key] + RETRY_SECONDS
+            if head.replication != "PENDING" and due:
+                self._store_again(key, head)
+
+    def _problem(self, key: str, head: Head) -> str | None:
+        if head.replication != "PENDING" or key in self._retried_at:
+            return f"S3 has not copied {key} to the replica: check the replication's role, and both keys"
+        if time.time() - head.stored_at > LATE_SECONDS:
+            return f"S3 is over {LATE_SECONDS // 60} minutes late with copying {key} to the replica"
+        return None
+
+    def _store_again(self, key: str, head: Head) -> None:
+        """S3 copies only new versions. It never retries a failure, nor copies what predates the replica."""
+        if key == RECORD_KEY:
+            with contextlib.suppress(Conflict):
+                self._vault.write_back(self._vault.read())
+        else:
+            self._vault.store_again(key, head.version)
+            self._snapshotter.stored_again(key)
+        self._retried_at[key] = time.monotonic()
+        log("stored again for the replica", object=key, status=head.replication)

@@ -1,0 +1,175 @@
+"""The objects in an S3 bucket, and their old versions."""
+
+import contextlib
+import itertools
+from collections.abc import Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from operator import itemgetter
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import boto3
+from boto3.s3.transfer import TransferConfig
+from botocore.auth import S3SigV4Auth
+from botocore.endpoint import MAX_POOL_CONNECTIONS
+from botocore.exceptions import ClientError
+
+from etcd_agent.runtime.aws import BULK_TRANSFER, FAIL_FAST
+from etcd_agent.runtime.errors import AgentError
+from etcd_agent.runtime.vault import batch
+
+# Few parts in flight, so that memory does not grow with the database.
+TRANSFER = TransferConfig(max_concurrency=4, max_io_queue=16)
+
+
+class Missing(AgentError):
+    """S3 said that there is no such object. No other error means that."""
+
+
+class Conflict(AgentError):
+    """Someone else wrote first, or we did and the reply was lost. Either way, read again."""
+
+
+class Version(NamedTuple):
+    id: str
+    etag: str
+
+
+class Versions(NamedTuple):
+    """What S3 has of one key."""
+
+    key: str
+    stored: tuple[Version, ...]
+    """The newest first. Empty if only a delete marker is left."""
+    deleted: bool
+
+    @property
+    def overwritten(self) -> bool:
+        """Whether it may differ from its first version. Under a KMS key, even equal versions seem to."""
+        return not self.deleted and self.stored[0].etag != self.stored[-1].etag
+
+
+class Head(NamedTuple):
+    version: Version
+    stored_at: float
+    replication: str | None
+    """PENDING, COMPLETED or FAILED in a vault, REPLICA in its replica, and None if no rule copies it."""
+    metadata: dict[str, str]
+
+
+@contextlib.contextmanager
+def translated(key: str) -> Iterator[None]:
+    try:
+        yield
+    except ClientError as error:
+        match error.response["Error"]["Code"]:
+            case "NoSuchKey" | "404":
+                raise Missing(key) from error
+            case "PreconditionFailed" | "ConditionalRequestConflict":
+                raise Conflict(key) from error
+        raise
+
+
+def version_of(reply: Mapping[str, Any]) -> Version:
+    return Version(reply.get("VersionId", "null"), reply["ETag"])
+
+
+class Bucket:
+    def __init__(self, session: boto3.Session, bucket: str) -> None:
+        self.bucket, self._session = bucket, session
+        self._s3 = session.client("s3", config=FAIL_FAST)
+        self._bulk = session.client("s3", config=BULK_TRANSFER)
+
+    def create(self, key: str, body: bytes) -> None:
+        with translated(key):
+            self._s3.put_object(Bucket=self.bucket, Key=key, Body=body, IfNoneMatch="*")
+
+    def put(self, key: str, body: bytes) -> None:
+        self._s3.put_object(Bucket=self.bucket, Key=key, Body=body)
+
+    def get(self, key: str, version: Version | None = None) -> bytes:
+        with translated(key):
+            return bytes(self._bulk.get_object(**self._address(key, version))["Body"].read())
+
+    def download_many(self, paths: Mapping[str, Path]) -> None:
+        """Takes keys that need no quoting. An object that is missing leaves no file."""
+        if not paths:
+            return
+        credentials = self._session.get_credentials()
+        assert credentials  # They listed these keys.
+        signer = S3SigV4Auth(credentials.get_frozen_credentials(), "s3", self._bulk.meta.region_name)
+
+        def fetch(key: str) -> None:
+            paths[key].unlink(missing_ok=True)
+            with contextlib.suppress(Missing):
+                paths[key].write_bytes(self.get(key))
+
+        missed = batch.download(f"{self._bulk.meta.endpoint_url}/{self.bucket}/", signer, paths)
+        with ThreadPoolExecutor(MAX_POOL_CONNECTIONS) as pool:  # boto3 retries, and tells the errors apart.
+            list(pool.map(fetch, missed))
+
+    def head(self, key: str, version: Version | None = None) -> Head:
+        with translated(key):
+            reply = self._s3.head_object(**self._address(key, version))
+        stored_at = reply["LastModified"].timestamp()
+        return Head(version_of(reply), stored_at, reply.get("ReplicationStatus"), reply["Metadata"])
+
+    def etag(self, key: str) -> str | None:
+        """None if there is no such object."""
+        with contextlib.suppress(Missing):
+            return self.head(key).version.etag
+        return None
+
+    def tag(self, key: str, tags: Mapping[str, str]) -> None:
+        pairs: list[Any] = [{"Key": name, "Value": value} for name, value in tags.items()]
+        self._s3.put_object_tagging(Bucket=self.bucket, Key=key, Tagging={"TagSet": pairs})
+
+    def upload(self, path: Path, key: str, metadata: Mapping[str, str] | None = None) -> None:
+        self._bulk.upload_file(str(path), self.bucket, key, {"Metadata": metadata or {}}, Config=TRANSFER)
+
+    def store_again(self, key: str, version: Version) -> None:
+        """Makes a copy of that version the current one. Nobody may delete versions or delete markers."""
+        metadata = self.head(key, version).metadata
+        options = {"MetadataDirective": "REPLACE", "Metadata": metadata, "TaggingDirective": "REPLACE"}
+        self._bulk.copy(self._address(key, version), self.bucket, key, options, Config=TRANSFER)
+
+    def download(self, key: str, path: Path) -> None:
+        with translated(key):
+            self._bulk.download_file(self.bucket, key, str(path), Config=TRANSFER)
+
+    def keys(self, prefix: str, after: str = "") -> Iterator[str]:
+        pages = self._s3.get_paginator("list_objects_v2")
+        for page in pages.paginate(Bucket=self.bucket, Prefix=prefix, StartAfter=after or prefix):
+            yield from (item["Key"] for item in page.get("Contents", ()))
+
+    def versions(self, prefix: str, after: str = "", limit: int | None = None) -> Iterator[Versions]:
+        """In the order of their keys, deleted ones too. With a `limit`, only that many versions are read."""
+        replies = self._s3.get_paginator("list_object_versions").paginate(
+            Bucket=self.bucket,
+            Prefix=prefix,
+            **({"KeyMarker": after} if after else {}),
+            PaginationConfig={"PageSize": limit or 1000},
+        )
+        pages: Iterable[Any] = itertools.islice(replies, 1) if limit else replies
+        entries = itertools.chain.from_iterable(
+            sorted([*page.get("Versions", ()), *page.get("DeleteMarkers", ())], key=itemgetter("Key"))
+            for page in pages
+        )
+        for key, group in itertools.groupby(entries, itemgetter("Key")):
+            stored = [each for each in group if "ETag" in each]
+            deleted = not any(each["IsLatest"] for each in stored)
+            yield Versions(key, tuple(map(version_of, stored)), deleted)
+
+    def delete(self, keys: Iterable[str]) -> int:
+        remaining, count = iter(keys), 0
+        while chunk := list(itertools.islice(remaining, 1000)):
+            reply = self._bulk.delete_objects(
+                Bucket=self.bucket, Delete={"Objects": [{"Key": key} for key in chunk]}
+            )
+            if errors := reply.get("Errors"):
+                raise OSError(f"could not delete {errors[0]['Key']}: {errors[0]['Code']}")
+            count += len(chunk)
+        return count
+
+    def _address(self, key: str, version: Version | None) -> Any:
+        return {"Bucket": self.bucket, "Key": key} | ({"VersionId": version.id} if version else {})
