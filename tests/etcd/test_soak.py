@@ -29,6 +29,7 @@ def test_soak(new_bed):
         for number, done in enumerate(range(0, faults, STORM_FAULTS)):
             bed.more_writes()
             harsh, shipped = number % 3 != 1, bed.shipped()
+            emptied, verified = nemesis.struck["empty_vault"], bed.lines("backup verified")
             nemesis.storm(min(STORM_FAULTS, faults - done), HARSH if harsh else GENTLE)
             bed.until(lambda: not bed.record.restore, "the restore to end")
             bed.until(lambda: connections_cut(bed.record), "the restarts after a revocation")
@@ -40,7 +41,10 @@ def test_soak(new_bed):
             bed.writers.forget(lost)
             assert not [secret for secret in nemesis.revoked if gateway.admitted(bed, secret)]
             bed.until(lambda: gateway.log_in(bed, bed.stack.secret("leaky")), "the newest password")
-            assert not [line for line in bed.lines("backup verified") if line["problem"]]
+            found = [line["problem"] or "" for line in bed.lines("backup verified") if line not in verified]
+            # A verification rightly misses the backups of an emptied vault, but never finds wrong keys.
+            emptied = nemesis.struck["empty_vault"] > emptied
+            assert not [problem for problem in found if "differ" in problem or (problem and not emptied)]
             print(f"healed after {nemesis.struck.total()} faults, {len(lost)} writes lost as reported")
     except BaseException as error:
         error.add_note(f"SOAK_SEED={seed}, with logs in {bed.folder}")

@@ -5,7 +5,9 @@ import os
 import signal
 import time
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 
+from etcd_agent.runtime.names import RECORD_KEY
 from etcd_agent.runtime.vault.catalog import Segment
 
 # The steps in which an agent has something half done.
@@ -22,8 +24,10 @@ GENTLE = {
     "resize": 1,
     "stop_all": 0.5,
     "revoke": 1,
+    "delete_record": 1.5,
+    "put_record_back": 1.5,
 }
-HARSH = GENTLE | {"kill": 5, "kill_most": 1, "kill_all": 0.5, "restore": 1}
+HARSH = GENTLE | {"kill": 5, "kill_most": 1, "kill_all": 0.5, "restore": 1, "empty_vault": 1.5}
 
 
 class Nemesis:
@@ -33,6 +37,7 @@ class Nemesis:
         self.struck, self.aimed = Counter(), Counter()
         self.frozen = set()
         self.revoked = []
+        self._pool, self._repairs = ThreadPoolExecutor(1), []
 
     def storm(self, faults, weights):
         """Cures every fault before it returns."""
@@ -51,6 +56,8 @@ class Nemesis:
             self.struck[fault] += 1
             self.aimed.update([step] if step else [])
         self._cure(until=float("inf"))
+        for repair in self._repairs:
+            repair.result()
 
     def _target(self, seconds, aiming, roll):
         """Waits that long, or when aiming until a task begins a delicate step."""
@@ -123,6 +130,18 @@ class Nemesis:
     def _revoke(self, *_):
         self.revoked.append(self._bed.stack.secret("leaky"))
         self._bed.vault.update(lambda record: record.with_revoked({"leaky"}))
+
+    def _delete_record(self, *_):
+        self._bed.vault.delete([RECORD_KEY])
+
+    def _put_record_back(self, _, roll):
+        (versions,) = self._bed.vault.versions(RECORD_KEY)
+        self._bed.vault.store_again(RECORD_KEY, versions.stored[int(roll * len(versions.stored))])
+
+    def _empty_vault(self, *_):
+        """The operator runs `repair` a little later, whether the cluster has healed itself or not."""
+        self._bed.empty_vault()
+        self._later(lambda: self._repairs.append(self._pool.submit(self._bed.command, "repair", "--yes")))
 
     def _restore(self, *_):
         last = self._bed.record.history[-1]
