@@ -1,5 +1,6 @@
 """A revoked or removed client is shut out, its open connections too, and stays so."""
 
+import json
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -10,12 +11,9 @@ from etcd_agent.runtime.etcd.api import pb
 from tests.etcd.bed.clients import Client
 from tests.etcd.clients import gateway
 from tests.etcd.clients.gateway import admitted
+from tests.etcd.test_access import connections_cut, ever_had_problems, problems
 
 pytestmark = pytest.mark.drill
-
-
-def connections_cut(record):
-    return all(entry.stopped or entry.crl_number == record.crl_number for entry in record.members.values())
 
 
 def watch_until_cut(pool, secret, task):
@@ -50,6 +48,7 @@ def test_revoke_cuts_every_connection_and_no_restore_or_recovery_lets_the_key_ba
     assert not admitted(bed, leaked)
     assert admitted(bed, bed.stack.secret("app")) == admitted(bed, bed.secret()) == tasks
     assert len([line for line in bed.lines("decision") if line["action"] == "cut_connections"]) == 3
+    assert not ever_had_problems(bed)
     bed.verify()
 
     bed.command("restore", "--revision", before, "--yes")
@@ -61,7 +60,7 @@ def test_revoke_cuts_every_connection_and_no_restore_or_recovery_lets_the_key_ba
     assert admitted(bed, bed.stack.secret("app")) == bed.tasks
 
 
-def test_revoke_changes_the_password_and_a_restore_does_not_change_it_back(new_bed):
+def test_a_revoked_password_stays_out_through_a_restore_and_while_its_secret_cannot_be_renewed(new_bed):
     access = {"ops": {"admin": True}, "web": {"admin": True, "http": True}}
     bed = new_bed(members=1, clients=list(access), access=access).start()
     leaked = bed.until(lambda: bed.stack.secret("web"), "the secret")
@@ -80,6 +79,36 @@ def test_revoke_changes_the_password_and_a_restore_does_not_change_it_back(new_b
         assert not admitted(bed, leaked)
         assert not gateway.log_in(bed, new | {"password": leaked["password"]})
         assert gateway.log_in(bed, new)
+
+    def accepted(secret):
+        """Over another client's certificate, which has not been revoked."""
+        return not bed.etcdctl("user", "list", f"--user=web:{secret['password']}", check=False).returncode
+
+    def reported(words):
+        bed.until(lambda: any(words in each for each in problems(bed) or ()), f"a problem with {words}")
+
+    assert accepted(new)
+    bed.until(lambda: connections_cut(bed.record), "the restart")
+    bed.gateway.faults["kms"] = "failing"
+    bed.vault.update(lambda record: record.with_revoked({"web"}))
+    bed.until(lambda: len(bed.lines("password changed")) > 2 and connections_cut(bed.record), "the restart")
+    assert not accepted(new)
+    bed.gateway.faults["secretsmanager"] = "denying"
+    bed.command("restore", "--revision", before, "--yes")
+    assert not accepted(leaked)
+    assert not accepted(new)
+
+    iam, role = bed.aws.client("iam"), {"RoleName": bed.stack.name, "PolicyName": "deny"}
+    deny = {"Effect": "Deny", "Action": "secretsmanager:PutSecretValue", "Resource": "*"}
+    iam.put_role_policy(**role, PolicyDocument=json.dumps({"Version": "2012-10-17", "Statement": [deny]}))
+    listed = len(bed.record.certificates)
+    bed.gateway.faults.clear()
+    reported("PutSecretValue")
+    assert "the secret of client web holds a revoked certificate" in bed.command("status", status=1)
+    assert ever_had_problems(bed)
+    iam.delete_role_policy(**role)
+    bed.until(lambda: problems(bed) == () and accepted(bed.stack.secret("web")), "the new password")
+    assert len(bed.record.certificates) == listed + 1
 
 
 def test_a_certificate_that_the_record_lacks_is_revoked_and_so_is_a_removed_clients(new_bed):
