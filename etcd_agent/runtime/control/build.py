@@ -5,8 +5,7 @@ import time
 import uuid
 from pathlib import Path
 
-from etcd_agent.runtime.attempts import outcome
-from etcd_agent.runtime.backup import plan, snapshot, traces, v2
+from etcd_agent.runtime.backup import authentication, plan, snapshot, traces, v2
 from etcd_agent.runtime.backup.plan import NoBackup, Plan
 from etcd_agent.runtime.backup.rebuild import Damage, Rebuild
 from etcd_agent.runtime.backup.staging import Staging
@@ -72,6 +71,8 @@ class Build:
         keys = v2.decode(self._vault.get(request.v2)) if request.v2 else v2.Keys()
         path = self._planned(request.point, request) if request.point else self._uploaded(str(request.upload))
         self._staging.try_out(path)
+        if not self._config.access:
+            authentication.keep_on(self._vault, self._record, path, self._config.clients)
         self._declare(path)
         start = self._bump(path)
         snapshot.append_checksum(path)
@@ -138,10 +139,9 @@ class Build:
             was_declared = database.has_role(users.ENABLED_ROLE)
         if not (self._config.access or was_declared or self._record.deleted_users):
             return
-        passwords = outcome("reading the passwords", lambda: self._secrets.read_passwords(self._record))
+        passwords = self._secrets.read_passwords(self._record)
         with self._staging.editing_users(path) as etcd:
-            # Without Secrets Manager they stay as they were, until the leader can read them.
-            self._keep_users(etcd, {} if isinstance(passwords, Exception) else passwords)
+            self._keep_users(etcd, passwords)
 
     def _keep_users(self, etcd: Etcd, passwords: dict[str, str]) -> None:
         for name in users.names(etcd) & {*self._record.deleted_users}:
