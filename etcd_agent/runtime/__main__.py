@@ -14,6 +14,7 @@ from pydantic_settings import BaseSettings
 
 from etcd_agent.runtime.attempts import GaveUp, attempt, eventually, every
 from etcd_agent.runtime.config import AgentConfig
+from etcd_agent.runtime.control import gateway_clients
 from etcd_agent.runtime.control.actions import Actions
 from etcd_agent.runtime.control.loop import Agent
 from etcd_agent.runtime.duties.schedule import Duties
@@ -67,6 +68,9 @@ def run(config: AgentConfig) -> int:
 
     observer, health = Observer(local, vault, roster, listing), Health(local)
     secrets = ClientSecrets(session, vault, config, issuer)
+    refusal = functools.partial(gateway_clients.refusal, config, vault, secrets)
+    if cause := eventually("checking the http clients", refusal, limit):
+        raise GaveUp(cause)
     duties = Duties(local, vault, observer, health, secrets)
     gc.freeze()  # Or every full collection would walk AWS's API models.
     serve_health(me.address, config.health_port)

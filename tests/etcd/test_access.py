@@ -1,6 +1,8 @@
 """Declared access: the agents keep etcd's users and roles, and turn authentication on."""
 
+import contextlib
 import json
+import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -8,6 +10,7 @@ import grpc
 import pytest
 from cryptography import x509
 
+from etcd_agent.runtime.etcd.api import pb
 from etcd_agent.runtime.vault.status import load_status
 from tests.etcd.bed.clients import Client
 from tests.etcd.clients import gateway
@@ -47,6 +50,65 @@ def reports(bed, task):
     return any(each.role == "leader" and each.name == task.id for each in load_status(bed.vault).members)
 
 
+def halfway(bed, **changes):
+    """Holds a deployment of one member where both tasks vote. Returns the new one, which leads."""
+    (old,) = bed.tasks
+    with bed.scheduler.lock:
+        bed.scheduler.launching = False
+        bed.begin_deployment(**changes)
+        new = bed.scheduler.launch()
+    bed.until(lambda: new.healthy, "the new member")
+    bed.etcdctl("move-leader", f"{bed.status(new).header.member_id:x}", task=old)
+    bed.until(lambda: reports(bed, new), "the new leader's report")
+    return new
+
+
+def problems(bed):
+    """In the leader's report on the present generation."""
+    report = load_status(bed.vault)
+    return report.client_problems if report and report.generation == bed.record.generation else None
+
+
+def ever_had_problems(bed):
+    return any(line.get("ClientProblems") for line in bed.lines())
+
+
+def connections_cut(record):
+    return all(entry.stopped or entry.crl_number == record.crl_number for entry in record.members.values())
+
+
+def restarts(bed):
+    return len([line for line in bed.lines("decision") if line["action"] == "cut_connections"])
+
+
+class ResumingWatch(contextlib.AbstractContextManager):
+    """Opens the watch again whenever its connection ends, as etcd's Go client does."""
+
+    def __init__(self, bed, client, key, task):
+        self._address, self._secret, self._key = task.address, bed.stack.secret(client), key
+        self._stream, self._done = None, False
+        self.values, self.refusal = [], None
+        self._thread = threading.Thread(target=self._run, daemon=True)
+        self._thread.start()
+        bed.until(lambda: self._stream, "the watch")
+
+    def __exit__(self, *_):
+        self._done = True
+        self._stream.cancel()
+
+    def _run(self):
+        request = pb.WatchRequest(create_request=pb.WatchCreateRequest(key=self._key))
+        while not (self._done or self.refusal):
+            with contextlib.suppress(grpc.RpcError), Client(self._secret, self._address) as etcd:
+                stream = etcd.watch.Watch(iter([request]), wait_for_ready=True)
+                for reply in stream:
+                    self._stream = stream
+                    self.values += [pb.Event.FromString(event).kv.value for event in reply.events]
+                    if reply.canceled:
+                        self.refusal = reply.cancel_reason
+                        break
+
+
 def token(bed, client="web"):
     return bed.until(lambda: (secret := bed.stack.secret(client)) and gateway.log_in(bed, secret), "a token")
 
@@ -67,12 +129,42 @@ def test_each_client_has_its_declared_rights_from_the_first_start(new_bed):
     assert gateway.put(bed, web, None, b"/web/1") in (400, 403)
     assert bed.stack.secret("orders").keys() == {"endpoint", "ca", "cert", "key"}
     assert web["password"] not in str(bed.lines())
+    assert not bed.record.crl_number
+    assert not ever_had_problems(bed)
+
+
+@pytest.mark.drill
+def test_a_watch_ends_when_its_prefix_is_taken_away_even_if_the_leader_dies_meanwhile(new_bed):
+    bed = new_bed(clients=CLIENTS, access=ACCESS).start(writing=False)
+    leader, survivor = bed.leader(), bed.followers()[0]
+
+    def role():
+        return bed.etcdctl("role", "get", "declared:orders", task=survivor).stdout
+
+    with contextlib.ExitStack() as stack:
+        # The leader takes back what is granted by hand as it does what a deployment drops.
+        leader.process.send_signal(signal.SIGSTOP)
+        bed.etcdctl("role", "grant-permission", "declared:orders", "read", "/web/", "--prefix")
+        watch = stack.enter_context(ResumingWatch(bed, "orders", b"/web/1", survivor))
+        bed.gateway.faults["s3"] = "denying"
+        leader.process.send_signal(signal.SIGCONT)
+        bed.until(lambda: "/web/" not in role(), "the prefix to go")
+        bed.etcdctl("put", "/web/1", "leaked")
+        bed.until(lambda: watch.values, "the watch to outlive its right")
+        bed.kill(leader, replace=False)
+        bed.until(lambda: leader.state == "STOPPED", "the leader's end")
+        assert not bed.record.crl_number
+        bed.gateway.faults.clear()
+        bed.scheduler.launching = True
+        assert "permission denied" in bed.until(lambda: watch.refusal, "the watch to end")
 
 
 @pytest.mark.drill
 def test_what_is_changed_by_hand_is_put_back_and_other_users_are_left_alone(new_bed):
     bed = new_bed(members=1, clients=CLIENTS, access=ACCESS).start(writing=False)
     token(bed)
+    (agent,) = (task.process for task in bed.tasks)
+    agent.send_signal(signal.SIGSTOP)  # So that it sees all the changes at once, and restarts etcd once.
     for change in (
         "role add wide",
         "role grant-permission wide readwrite / --prefix",
@@ -82,55 +174,60 @@ def test_what_is_changed_by_hand_is_put_back_and_other_users_are_left_alone(new_
         "role grant-permission declared:orders readwrite /config/ --prefix",
         "role grant-permission declared:orders read /web/ --prefix",
         "role revoke-permission declared:orders /orders/ --prefix",
+        "user passwd web --interactive=false",
+        "auth disable",
     ):
-        bed.etcdctl(*change.split())
-    keys = (b"/orders/1", b"/config/1", b"/web/1")
-    bed.until(lambda: "wide" not in bed.etcdctl("user", "get", "orders").stdout, "the role to go")
-    bed.until(lambda: "/web/" not in bed.etcdctl("role", "get", "declared:orders").stdout, "the right to go")
-    bed.until(
-        lambda: "/orders/" in bed.etcdctl("role", "get", "declared:orders").stdout, "the right's return"
-    )
-    assert [rights(bed, "orders", key) for key in keys] == ["rw", "r", ""]
-
-    bed.etcdctl("user", "passwd", "web", "--interactive=false", input="guess\n")
+        bed.etcdctl(*change.split(), input="guess\n")
+    agent.send_signal(signal.SIGCONT)
+    bed.until(lambda: bed.record.crl_number and connections_cut(bed.record), "the restart")
+    assert enabled(bed)
+    assert [rights(bed, "orders", key) for key in (b"/orders/1", b"/config/1", b"/web/1")] == ["rw", "r", ""]
     token(bed)
-    bed.etcdctl("auth", "disable")
-    bed.until(lambda: enabled(bed), "authentication")
     assert "wide" in bed.etcdctl("user", "get", "auditor").stdout
 
 
 @pytest.mark.drill
-def test_access_comes_on_as_its_deployment_ends_and_fails_no_request(new_bed):
+def test_access_comes_on_as_its_deployment_ends_and_ends_the_watches_that_it_forbids(new_bed):
     bed = new_bed(members=1, clients=CLIENTS).start()
     bed.until(lambda: bed.stack.secret("web"), "the secrets")
     bed.etcdctl("user", "add", "orders:made-by-hand")
-    (old,) = bed.tasks
-    with bed.scheduler.lock:  # Holds the deployment halfway.
+    bed.until(lambda: load_status(bed.vault), "a report")
+    with bed.scheduler.lock:
         bed.scheduler.launching = False
         bed.begin_deployment(access=ACCESS)
-        new = bed.scheduler.launch()
-    bed.until(lambda: new.healthy, "the new member")
-    bed.etcdctl("move-leader", f"{bed.status(new).header.member_id:x}", task=old)
-    bed.until(lambda: reports(bed, new), "the new leader's report")
+        refused = bed.scheduler.launch()
+    bed.until(lambda: refused.state == "STOPPED", "the task to refuse")
+    assert "shut out web" in refused.lines("giving up")[0]["cause"]
+    bed.deploy(enforce_access=False)
+    bed.until(lambda: "password" in bed.stack.secret("web"), "a password")
+
+    new = halfway(bed, enforce_access=True)
     assert not enabled(bed)
-    assert "password" not in bed.stack.secret("web")
 
-    done = threading.Event()
-    with Client(bed.stack.secret("orders"), new.address) as orders, ThreadPoolExecutor(1) as pool:
-
-        def write():
-            while not done.is_set():
+    def write():
+        """Until the restart, which a single member cannot hide."""
+        with (
+            Client(bed.stack.secret("orders"), new.address) as orders,
+            pytest.raises(grpc.RpcError) as failure,
+        ):
+            while True:
                 orders.put(b"/orders/1", b"")
+        assert failure.value.code() == grpc.StatusCode.UNAVAILABLE
+        assert bed.record.crl_number
 
+    with (
+        ThreadPoolExecutor(1) as pool,
+        ResumingWatch(bed, "orders", b"/web/1", new) as forbidden,
+        ResumingWatch(bed, "orders", b"/config/1", new) as permitted,
+    ):
         writer = pool.submit(write)
-        try:
-            bed.settle()
-            bed.until(lambda: enabled(bed), "authentication")
-            bed.until(lambda: "password" in bed.stack.secret("web"), "a password")
-            token(bed)
-        finally:
-            done.set()
+        bed.settle()
+        assert "permission denied" in bed.until(lambda: forbidden.refusal, "the watch to end")
         writer.result()
+        bed.until(lambda: bed.etcdctl("put", "/config/1", "new") and permitted.values, "the other watch")
+    token(bed)
+    assert restarts(bed) == 1
+    assert not ever_had_problems(bed)
     assert rights(bed, "orders", b"/web/1") == ""
     assert not gateway.log_in(
         bed, bed.stack.secret("web") | {"username": "orders", "password": "made-by-hand"}
@@ -146,7 +243,8 @@ def test_the_declaration_holds_in_the_data_that_a_restore_or_a_recovery_begins_w
     bed.shipped()
     assert rights(bed, "orders", b"/web/other") == "rw"
     bed.deploy(enforce_access=True)
-    bed.until(lambda: enabled(bed), "authentication")
+    bed.until(lambda: bed.record.crl_number and connections_cut(bed.record), "authentication")
+    cut = bed.record.crl_number
     earlier, web = token(bed), bed.stack.secret("web")
 
     bed.restore(open_to_all)
@@ -173,32 +271,49 @@ def test_the_declaration_holds_in_the_data_that_a_restore_or_a_recovery_begins_w
         assert client.ttl(client.items(b"/web/secret")[0].lease) == 600
 
     bed.etcdctl("user", "add", "auditor", "--no-password")
-    bed.deploy(access={})
+    bed.deploy(access={}, enforce_access=False)
     bed.until(lambda: users(bed) == {"auditor", "root"}, "the declared users to go")
     assert not enabled(bed)
     assert not bed.record.deleted_users
+    assert bed.record.crl_number == cut, "a restore, a recovery or growing rights restarted etcd"
+    assert not ever_had_problems(bed)
 
 
 @pytest.mark.drill
-def test_a_client_whose_user_was_deleted_by_hand_stays_out_after_a_restore(new_bed):
+def test_no_restore_lets_in_a_client_that_was_shut_out_by_hand_and_status_names_it(new_bed):
     bed = new_bed(members=1, clients=["root", "app", "other"]).start(writing=False)
+
+    def revision():
+        with bed.client() as client:
+            written = client.put(b"key", b"").revision
+            bed.shipped()
+            return written
+
+    open_to_all = revision()
+    revision()
     for user in ("root", "app", "other"):
         bed.etcdctl("user", "add", user, "--no-password")
         bed.etcdctl("user", "grant-role", user, "root")
+    revision()
     bed.etcdctl("auth", "enable")
     bed.until(lambda: bed.snapshots()[-1].auth % 2, "a snapshot with authentication on")
-    with bed.client() as client:
-        revision = client.put(b"key", b"").revision
-        bed.shipped()
-        client.put(b"later", b"")
+    with_app = revision()
+    revision()
     before = bed.snapshots()[-1].auth
-    bed.etcdctl("user", "delete", "app")
+    with ResumingWatch(bed, "app", b"key", bed.tasks[0]) as watch:
+        bed.etcdctl("user", "delete", "app")
+        bed.until(lambda: watch.refusal, "the watch to end")
     bed.until(lambda: bed.snapshots()[-1].auth > before, "a snapshot without the user")
 
-    assert "users or roles have changed" in bed.command("restore", "--revision", revision, "--yes")
-    bed.settle()
-    assert users(bed) == {"root", "other"}
-    assert (rights(bed, "app", b"key"), rights(bed, "other", b"key")) == ("", "rw")
+    for point in (with_app, open_to_all):
+        assert "users or roles have changed" in bed.command("restore", "--revision", point, "--yes")
+        bed.settle()
+        assert users(bed) == {"root", "other"}
+        assert (rights(bed, "app", b"key"), rights(bed, "other", b"key")) == ("", "rw")
+    bed.until(lambda: problems(bed), "the problem")
+    assert "client app is locked out" in bed.command("status", status=1)
 
     bed.etcdctl("user", "add", "app", "--no-password")
+    bed.etcdctl("user", "grant-role", "app", "root")
     bed.until(lambda: not bed.record.deleted_users, "the user to be let back")
+    bed.until(lambda: problems(bed) == (), "the problem to go")
