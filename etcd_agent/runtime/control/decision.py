@@ -90,7 +90,7 @@ def _before_restore(seen: Observation) -> Decision:
 
 def _after_revocation(seen: Observation, seconds: float) -> Decision | None:
     """None until it is this member's turn. The leader's is last."""
-    reason = "certificates were revoked"
+    reason = "certificates were revoked or rights taken away"
     queue = sorted({*_outdated(seen), seen.me}, key=lambda address: (address == seen.leader, address))
     left = CUT_SECONDS - TURN_SECONDS * queue[::-1].index(seen.me) - seconds
     keeps_quorum = 2 * len(seen.voters & seen.serving - {seen.me}) > len(seen.voters)
