@@ -51,6 +51,9 @@ UNUSUAL = {
 # A replica needs a region, so it is not part of a shape that is tried without one.
 REPLICAS = {"us-east-1": "us-west-2", "us-gov-west-1": "us-gov-east-1", "cn-north-1": "cn-northwest-1"}
 BARE = {"etcd": {"clients": []}, "eks": {"node_pools": {}}}
+SHAPES = [{}, UNUSUAL, BARE]
+EKS_ALONE = {"eks": True, "contiv": False}
+KUBERNETES = [{"eks": True, "contiv": True}, EKS_ALONE, {"eks": False, "contiv": False}]
 ENVIRONMENTS = [
     {},
     {"region": "us-east-1"},
@@ -66,16 +69,22 @@ def replicated(shape, region="us-east-1"):
     return shape | {"region": region, "etcd": shape.get("etcd", {}) | {"replica_region": REPLICAS[region]}}
 
 
+def pairwise():
+    """Rows of shape, environment, Kubernetes stacks and whether etcd is on, in which every two values meet."""
+    for (row, environment), (column, shape) in itertools.product(enumerate(ENVIRONMENTS), enumerate(SHAPES)):
+        kubernetes = KUBERNETES[(row + column) % len(KUBERNETES)]
+        # In each environment but the first, one row has every stack.
+        etcd = kubernetes == EKS_ALONE if row == 0 else kubernetes != EKS_ALONE
+        yield shape, environment, kubernetes, etcd
+
+
 def combinations():
-    """Every shape with every choice of stacks and in every environment, and a replica in each partition."""
-    shapes = [{}, UNUSUAL, BARE]
-    stacks = itertools.product([True, False], [(True, True), (True, False), (False, False)])
-    for shape, (etcd, (eks, contiv)) in itertools.product(shapes, stacks):
-        enabled = {"etcd": etcd, "eks": eks, "contiv": contiv}
-        yield shape | {part: shape.get(part, {}) | {"enabled": on} for part, on in enabled.items()}
-    for shape, environment in itertools.product(shapes, ENVIRONMENTS[1:]):
-        yield shape | environment
-    for shape, region in zip(shapes, REPLICAS, strict=True):
+    """The settings of each pairwise row, and a replica in each partition."""
+    for shape, environment, kubernetes, etcd in pairwise():
+        enabled = kubernetes | {"etcd": etcd}
+        parts = {part: shape.get(part, {}) | {"enabled": on} for part, on in enabled.items()}
+        yield shape | environment | parts
+    for shape, region in zip(SHAPES, REPLICAS, strict=True):
         yield replicated(shape, region)
 
 
@@ -123,6 +132,13 @@ def test_all_packs_pass_with_no_stale_acknowledgement(settings):
 @pytest.mark.parametrize("settings", list(combinations()))
 def test_every_combination_passes_all_packs_with_no_stale_acknowledgement(settings):
     assert stale(synthesize(settings | ALL_PACKS)) == set()
+
+
+def test_the_combinations_hold_every_pair_of_values():
+    rows, factors = list(pairwise()), [SHAPES, ENVIRONMENTS, KUBERNETES, [True, False]]
+    for first, second in itertools.combinations(range(len(factors)), 2):
+        pairs = [(row[first], row[second]) for row in rows]
+        assert all(pair in pairs for pair in itertools.product(factors[first], factors[second]))
 
 
 def test_a_stale_acknowledgement_is_noticed():
