@@ -2,12 +2,11 @@
 
 import atexit
 import compileall
-import functools
 import json
 import re
 import shutil
+import subprocess
 import sys
-import tarfile
 import tempfile
 import venv
 from importlib import metadata
@@ -15,22 +14,25 @@ from pathlib import Path
 
 RELEASES = Path(__file__).parents[1] / "releases"
 
+_built = {}
+"""By the hash of the image's files. Most settings give the same image."""
+
 
 def staged(assembly, part="etcd"):
     """The only image of a stack, from the files that synth staged for Docker."""
     (manifest,) = assembly.folder.glob(f"*-{part}.assets.json")
-    (image,) = json.loads(manifest.read_text())["dockerImages"].values()
-    return _build(assembly.folder / image["source"]["directory"])
+    ((digest, image),) = json.loads(manifest.read_text())["dockerImages"].items()
+    if digest not in _built:
+        _built[digest] = _build(assembly.folder / image["source"]["directory"])
+    return _built[digest]
 
 
 def released(archive):
     folder = _temporary()
-    with tarfile.open(archive) as files:
-        files.extractall(folder, filter="data")
+    subprocess.run(["tar", "-xf", archive, "-C", folder], check=True)
     return _build(folder)
 
 
-@functools.cache
 def _build(context):
     """Returns the environment that runs it."""
     root = _temporary()
