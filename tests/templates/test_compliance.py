@@ -70,7 +70,7 @@ def replicated(shape, region="us-east-1"):
 
 
 def pairwise():
-    """Rows of shape, environment, Kubernetes stacks and whether etcd is on, in which every two values meet."""
+    """Rows of shape, environment, Kubernetes stacks and etcd on or off. Every two values meet in one."""
     for (row, environment), (column, shape) in itertools.product(enumerate(ENVIRONMENTS), enumerate(SHAPES)):
         kubernetes = KUBERNETES[(row + column) % len(KUBERNETES)]
         # In each environment but the first, one row has every stack.
