@@ -11,6 +11,7 @@ import grpc
 from etcd_agent.runtime.etcd.api import pb, stubs
 from etcd_agent.runtime.names import CLIENT_PORT
 
+SECONDS_PER_WRITE = 0.06
 OPTIONS = [
     ("grpc.max_receive_message_length", -1),
     ("grpc.use_local_subchannel_pool", 1),
@@ -76,9 +77,12 @@ class Write:
 
 
 class Writers:
-    """Writes new keys through every member that `addresses()` names, each from a thread of its own."""
+    """Writes new keys through every member that `addresses()` names, each from a thread of its own.
 
-    def __init__(self, secret, addresses, pause=0.06, patience=1.0):
+    Each thread waits for `pause` between its writes. By default, the threads share one rate of writes.
+    """
+
+    def __init__(self, secret, addresses, pause=None, patience=1.0):
         self._secret, self._addresses = secret, addresses
         self._pause, self._patience = pause, patience
         self.writes = []
@@ -112,8 +116,10 @@ class Writers:
         with Client(self._secret(), address) as client:
             failures = 0
             for number in itertools.count():
+                shared = SECONDS_PER_WRITE * len(self._addresses())
+                pause = shared if self._pause is None else self._pause
                 # Ending makes the next thread read the secret again, as a real client would.
-                if self._stopped.wait(self._pause) or address not in self._addresses() or failures > 30:
+                if self._stopped.wait(pause) or address not in self._addresses() or failures > 30:
                     return
                 key, sent = f"{prefix}{number}".encode(), time.monotonic()
                 try:
