@@ -42,17 +42,23 @@ def enforcing_aws(namespace, tmp_path_factory):
         yield aws
 
 
-@pytest.fixture
-def new_bed(isolated, namespace, enforcing_aws, tmp_path_factory):
-    """Takes etcd's settings, and in `environment` what no setting can make short enough for a test."""
+@contextlib.contextmanager
+def bed_maker(namespace, aws, tmp_path_factory):
     with contextlib.ExitStack() as beds:
 
         def make(environment=None, **deployment):
             folder = tmp_path_factory.mktemp("bed")
             network = beds.enter_context(contextlib.closing(Vpc(folder) if namespace else Loopback()))
-            bed = Bed(enforcing_aws, folder, network, environment or {}, **deployment)
+            bed = Bed(aws, folder, network, environment or {}, **deployment)
             return beds.enter_context(contextlib.closing(bed))
 
+        yield make
+
+
+@pytest.fixture
+def new_bed(isolated, namespace, enforcing_aws, tmp_path_factory):
+    """Takes etcd's settings, and in `environment` what no setting can make short enough for a test."""
+    with bed_maker(namespace, enforcing_aws, tmp_path_factory) as make:
         yield make
 
 
@@ -65,3 +71,19 @@ def new_v2_bed(new_bed):
 def bed(new_bed):
     """Three voters, with clients writing."""
     return new_bed().start()
+
+
+@pytest.fixture(scope="module")
+def module_bed(namespace, enforcing_aws, tmp_path_factory):
+    with inside(namespace), bed_maker(namespace, enforcing_aws, tmp_path_factory) as make:
+        yield make().start()
+
+
+@pytest.fixture
+def shared_bed(module_bed):
+    """Like `bed`, but one for the whole file. For drills that cause no recovery and no unhealthy task."""
+    bed = module_bed
+    bed.gateway.faults = {}
+    bed.settle()
+    bed.until(lambda: set(bed.record.members) == {task.address for task in bed.tasks}, "a tidy record")
+    return bed

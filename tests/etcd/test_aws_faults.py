@@ -19,12 +19,21 @@ def test_a_formed_cluster_serves_and_stays_healthy_without_aws(bed):
 
 
 @pytest.mark.drill
-@pytest.mark.parametrize("fault", ["failing", "throttling", "hanging", "stale", "losing replies"])
-def test_a_replacement_gets_through_each_service_misbehaving_in_turn(bed, fault):
+@pytest.mark.parametrize(
+    ("faults", "services"),
+    [
+        (["failing", "throttling"], ["kms", "ecs", "s3"]),
+        (["hanging"], ["kms", "ecs", "s3"]),
+        (["losing replies"], ["kms", "ecs", "s3"]),
+        (["stale"], ["ecs", "s3"]),  # KMS has no answer that could be stale.
+    ],
+    ids=["refusing", "hanging", "losing replies", "stale"],
+)
+def test_a_replacement_gets_through_each_service_misbehaving_in_turn(shared_bed, faults, services):
     """First in steady state, then while a dead member must be removed and a new one must join."""
-    struck = bed.gateway.struck
+    bed, struck = shared_bed, shared_bed.gateway.struck
 
-    def endure(service, calls):
+    def endure(service, fault, calls):
         before, calls = struck[service], 4 if fault == "hanging" else calls  # Each of those takes 5 s.
         bed.gateway.faults = {service: fault}
         bed.until(
@@ -33,12 +42,16 @@ def test_a_replacement_gets_through_each_service_misbehaving_in_turn(bed, fault)
         bed.more_writes()
 
     dead = None
-    endure("s3", 20)
-    for service in ("kms", "ecs", "s3"):
-        bed.gateway.faults = {service: fault}
+    for fault in faults:
+        endure("s3", fault, 20)
+    for service in services:
+        before = struck[service]
+        bed.gateway.faults = {service: faults[0]}
         bed.kill(dead := bed.followers()[0])
-        endure(service, 40 if service == "s3" else 8)
-        assert struck[service]
+        for fault in faults:
+            endure(service, fault, 40 if service == "s3" else 8)
+            assert struck[service] > before
+            before = struck[service]
         bed.gateway.faults = {}
         bed.verify()
 
@@ -71,7 +84,8 @@ def test_silent_members_that_ecs_has_not_confirmed_dead_are_waited_for(bed):
 
 @pytest.mark.drill
 @pytest.mark.parametrize("fault", ["failing", "hanging"])
-def test_a_task_leaves_cleanly_while_aws_is_down(bed, fault):
+def test_a_task_leaves_cleanly_while_aws_is_down(shared_bed, fault):
+    bed = shared_bed
     bed.scheduler.launching = False
     bed.gateway.faults = dict.fromkeys(SERVICES, fault)
     (leader := bed.leader()).terminate()

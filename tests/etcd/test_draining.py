@@ -69,7 +69,7 @@ def test_a_task_that_leaves_outlasts_dns_and_leadership_moves_once_in_a_deployme
 
 
 @pytest.mark.drill
-def test_a_single_member_serves_until_every_client_can_resolve_its_successor(new_bed):
+def test_a_single_member_serves_until_every_client_can_resolve_its_successor_and_needs_no_recovery(new_bed):
     bed = new_bed(members=1)
     bed.need_vpc()
     (old,) = bed.start().tasks

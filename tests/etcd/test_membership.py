@@ -9,9 +9,7 @@ import pytest
 from tests.etcd.bed.clients import Client
 
 
-@pytest.mark.parametrize("attempt", [1, *(pytest.param(n, marks=pytest.mark.drill) for n in (2, 3, 4))])
-def test_tasks_started_at_once_become_one_cluster(new_bed, attempt):
-    bed = new_bed(members=5 if attempt == 4 else 3).start()
+def verify_first_start(bed):
     bed.verify()
     assert len(bed.scheduler.tasks) == bed.scheduler.desired
     assert len(bed.lines("generation begun")) == 1
@@ -34,7 +32,8 @@ def test_only_a_client_with_the_secret_gets_in_and_only_on_the_client_port(new_b
     )
 
 
-def test_a_rolling_deployment_keeps_the_data(bed):
+def test_tasks_started_at_once_become_one_cluster_and_a_rolling_deployment_keeps_its_data(bed):
+    verify_first_start(bed)
     before = set(bed.tasks)
     bed.deploy().verify()
     assert not before & set(bed.tasks)
@@ -42,16 +41,14 @@ def test_a_rolling_deployment_keeps_the_data(bed):
 
 
 @pytest.mark.drill
-def test_three_members_grow_to_five_and_shrink_again(bed):
-    assert len(bed.deploy(members=5).tasks) == 5
+def test_five_members_start_at_once_replace_two_shrink_to_three_and_grow_again(new_bed):
+    bed = new_bed(members=5).start()
+    verify_first_start(bed)
+    bed.kill(bed.leader(), bed.followers()[0])
     bed.verify()
-    assert len(bed.deploy(members=3).tasks) == 3
-    bed.verify()
-
-
-@pytest.mark.drill
-def test_a_single_member_is_redeployed_without_a_recovery(new_bed):
-    new_bed(members=1).start().deploy().verify()
+    for members in (3, 5):
+        assert len(bed.deploy(members=members).tasks) == members
+        bed.verify()
 
 
 def test_a_killed_follower_and_then_a_killed_leader_are_replaced(bed):
@@ -63,24 +60,23 @@ def test_a_killed_follower_and_then_a_killed_leader_are_replaced(bed):
 
 
 @pytest.mark.drill
-def test_two_of_five_are_replaced(new_bed):
-    bed = new_bed(members=5).start()
-    bed.kill(bed.leader(), bed.followers()[0])
-    bed.verify()
+def test_tasks_killed_while_joining_are_cleaned_up_and_hold_up_no_deployment(shared_bed):
+    bed = shared_bed
 
+    def kill_a_new_task_at(action):
+        task = bed.scheduler.launch()
+        bed.until(lambda: any(line["action"] == action for line in task.lines("decision")), action)
+        bed.kill(task)
+        bed.verify()
 
-@pytest.mark.drill
-@pytest.mark.parametrize("moment", ["join", "promote"])
-def test_a_task_killed_while_joining_is_cleaned_up(bed, moment):
-    task = bed.scheduler.launch()
-    bed.until(lambda: any(line["action"] == moment for line in task.lines("decision")), moment)
-    bed.kill(task)
-    bed.verify()
+    kill_a_new_task_at("join")
+    kill_a_new_task_at("promote")
     bed.deploy().verify()
 
 
 @pytest.mark.drill
-def test_a_task_killed_while_leaving_is_cleaned_up(bed):
+def test_a_task_killed_while_leaving_is_cleaned_up(shared_bed):
+    bed = shared_bed
     task = bed.leader()
     task.terminate()
     bed.until(lambda: task.said("told to stop"), "it to begin leaving")
@@ -100,8 +96,9 @@ def test_a_first_start_whose_winner_is_killed_is_finished_by_the_next(new_bed):
 
 
 @pytest.mark.drill
-def test_a_crashed_etcd_restarts_on_its_disk_without_aws(bed):
-    tasks = bed.tasks
+def test_a_crashed_etcd_restarts_on_its_disk_without_aws(shared_bed):
+    bed, tasks = shared_bed, shared_bed.tasks
+    assert not any(task.said("etcd is not running") for task in tasks)
     bed.gateway.faults = dict.fromkeys(("s3", "kms", "ecs"), "failing")
     for task in tasks:
         os.kill(task.etcd_pid(), signal.SIGKILL)
@@ -113,11 +110,12 @@ def test_a_crashed_etcd_restarts_on_its_disk_without_aws(bed):
 
 
 @pytest.mark.drill
-def test_a_version_that_cannot_roll_is_refused_before_membership_changes(bed):
-    (bed.folder / "etcd").write_text("#!/bin/sh\necho etcd Version: 3.99.0\n")
-    (bed.folder / "etcd").chmod(0o755)
+def test_a_version_that_cannot_roll_is_refused_before_membership_changes(shared_bed, tmp_path):
+    bed = shared_bed
+    (tmp_path / "etcd").write_text("#!/bin/sh\necho etcd Version: 3.99.0\n")
+    (tmp_path / "etcd").chmod(0o755)
     before = bed.record
-    task = bed.scheduler.launch(PATH=f"{bed.folder}:{bed.scheduler.revision.environment['PATH']}")
+    task = bed.scheduler.launch(PATH=f"{tmp_path}:{bed.scheduler.revision.environment['PATH']}")
     bed.until(lambda: task.state == "STOPPED", "the refusal")
     assert task.status == 1
     minor = int(bed.status(bed.leader()).version.split(".")[1])

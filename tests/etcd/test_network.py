@@ -17,10 +17,9 @@ pytestmark = pytest.mark.drill
 
 
 @pytest.fixture
-def bed(new_bed):
-    bed = new_bed()
-    bed.need_vpc()
-    return bed.start()
+def bed(shared_bed):
+    shared_bed.need_vpc()
+    return shared_bed
 
 
 def reports(bed, task, count):
