@@ -1,7 +1,10 @@
 # Each target sets up what it needs, inside this folder. ARGS goes to cdk or pytest.
 PYTHON ?= python3
-# Most tests that run etcd spend their time waiting, so this may exceed the number of cores.
-WORKERS ?= 3
+# These suit two cores. Tests that run etcd spend most of their time waiting.
+WORKERS ?= 4
+DRILL_WORKERS ?= 5
+# With "drill or soak", the soak runs beside the drills.
+DRILLS ?= drill
 
 BIN := .venv/bin
 APP := .venv/.app-installed
@@ -12,11 +15,18 @@ DRILL_TOOLS := $(patsubst tests/tools/%.sh,.tools/%.installed,$(wildcard tests/t
 UV_INSTALL = index=$${PIP_INDEX_URL:-$$($(BIN)/pip config get global.index-url 2>/dev/null)}; \
 	env $${index:+"UV_DEFAULT_INDEX=$$index"} $(BIN)/uv pip install --quiet --system-certs --python .venv
 
+PARALLEL := $(BIN)/pytest --dist loadgroup
+SERVER_TESTS := tests/etcd tests/kubernetes
+KUBELET_DRILLS := tests/kubernetes/contiv/test_drills.py
+
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 export AWS_EC2_METADATA_DISABLED := true
 export CDK_DISABLE_CLI_TELEMETRY := true
+# With this set, every worker would compile every test again.
+unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: synth install tools lint test drills upgrade soak bench snapshots pins stubs
+.PHONY: synth install tools drill-tools lint test drills server-drills other-drills
+.PHONY: upgrade soak bench snapshots pins stubs
 
 synth:
 	@$(MAKE) --no-print-directory --silent --jobs=2 $(APP) $(BIN)/cdk
@@ -26,18 +36,31 @@ install: $(PACKAGES) $(BIN)/cdk
 
 tools: $(TOOLS)
 
+drill-tools: $(DRILL_TOOLS)
+
 lint: $(PACKAGES)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
 test: install tools
-	$(BIN)/pytest -n $(WORKERS) --dist loadgroup $(ARGS)
+	$(PARALLEL) -n $(WORKERS) $(ARGS)
 
-# The drills on kubelets run last and alone, because their nodes need two cores to themselves.
-drills: install tools $(DRILL_TOOLS)
-	$(BIN)/pytest -n $(WORKERS) --dist loadgroup -m drill $(or $(ARGS),--ignore tests/kubernetes)
-	$(if $(ARGS),,$(BIN)/pytest -m drill tests/kubernetes)
+drills: install tools drill-tools
+ifdef ARGS
+	$(PARALLEL) -n $(DRILL_WORKERS) -m '$(DRILLS)' $(ARGS)
+else
+	@$(MAKE) --no-print-directory --jobs=2 server-drills other-drills
+endif
+
+# The drills on kubelets run after the others, because their nodes need both cores at times.
+server-drills: install tools drill-tools
+	$(PARALLEL) -n $(DRILL_WORKERS) -m '$(DRILLS)' $(SERVER_TESTS) --ignore $(KUBELET_DRILLS)
+	$(BIN)/pytest -m drill $(KUBELET_DRILLS)
+
+# These only compute. At a low priority they use the time in which the servers wait, and starve none.
+other-drills: install tools
+	nice $(PARALLEL) -n 2 -m drill $(addprefix --ignore ,$(SERVER_TESTS))
 
 upgrade: install tools
 	$(BIN)/pytest -m upgrade tests/etcd $(ARGS)
@@ -45,7 +68,7 @@ upgrade: install tools
 soak: install tools
 	$(BIN)/pytest -m soak -s tests/etcd $(ARGS)
 
-bench: install tools $(DRILL_TOOLS)
+bench: install tools drill-tools
 	$(BIN)/pytest -m bench -s $(ARGS)
 
 snapshots: $(PACKAGES)
