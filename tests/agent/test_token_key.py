@@ -2,7 +2,7 @@
 
 from etcd_agent.runtime.etcd.flags import client_flags
 from etcd_agent.runtime.tls.certificates import TlsFiles
-from etcd_agent.runtime.vault.bucket import Missing
+from etcd_agent.runtime.vault.objects import Missing
 
 
 class Objects(dict):
@@ -12,6 +12,9 @@ class Objects(dict):
         if key not in self:
             raise Missing(key)
         return self[key]
+
+    def versions(self, prefix):
+        return []
 
 
 def test_a_member_signs_with_a_key_of_its_own_until_it_has_fetched_the_shared_one(tmp_path):

@@ -195,8 +195,10 @@ def test_moved_in_users_are_checked_first_and_log_in_again_after_a_recovery(new_
         with bed.settle().client() as client:
             client.kv.Range(pb.RangeRequest(key=b"a"), metadata=[("token", token)], timeout=20)
 
-    for _ in range(30):  # A simple token would name a Raft index that the next generation does not reach.
-        put(bed, b"a")
+    # A simple token would name a Raft index that the next generation takes many minutes to reach.
+    with bed.settle().client() as client:
+        for _ in range(1000):
+            client.put(b"a", b"1")
     read(token := log_in())
     bed.lose_all()
     with pytest.raises(grpc.RpcError) as refusal:
