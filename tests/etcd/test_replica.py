@@ -23,9 +23,8 @@ STORED_AGAIN = "stored again for the replica"
 def replicate(bed, replica=None):
     """By the template's rule. The emulator copies at once, so the test takes objects away."""
     s3 = bed.aws.client("s3")
-    if replica is None:
-        s3.create_bucket(Bucket=(replica := f"{bed.stack.bucket}-replica"))
-        s3.put_bucket_versioning(Bucket=replica, VersioningConfiguration={"Status": "Enabled"})
+    s3.create_bucket(Bucket=(replica := replica or f"{bed.stack.bucket}-replica"))
+    s3.put_bucket_versioning(Bucket=replica, VersioningConfiguration={"Status": "Enabled"})
     buckets = resources(bed.stack.template, "AWS::S3::Bucket").values()
     ((rule,),) = (
         each["ReplicationConfiguration"]["Rules"] for each in buckets if "ReplicationConfiguration" in each
@@ -129,7 +128,7 @@ def test_a_replica_that_two_clusters_have_used_gives_the_keys_of_only_one(new_be
 
 
 @pytest.mark.drill
-def test_what_s3_fails_to_copy_is_reported_and_stored_again(new_bed):
+def test_what_s3_fails_to_copy_is_reported_and_stored_again_and_a_new_replica_is_filled_at_once(new_bed):
     bed = new_bed(members=1, replica_region="eu-central-1")
     replica = replicate(bed)
     bed.start(writing=False).until(lambda: (r := read_status(bed.vault)) and r.replicated_revision, "a check")
@@ -151,3 +150,6 @@ def test_what_s3_fails_to_copy_is_reported_and_stored_again(new_bed):
     assert len(next(replica.versions(segment.key)).stored) == 2
     bed.gateway.replication.clear()
     bed.until(lambda: not problems() and behind() == [0], "the end of the alarm")
+
+    moved = replicate(bed, f"{replica.bucket}-moved")
+    bed.deploy(replica_region="eu-west-1").until(lambda: any(Snapshot.listed(moved)), "a snapshot there")

@@ -102,6 +102,8 @@ class Snapshotter:
             return "a verification failed"
         if newest.time_ms < corrupt_until * 1000:
             return "a corrupt member may have taken the last"
+        if self._local.config.replicated and newest.time_ms < self._local.started_at * 1000:
+            return "the replica may be new"  # S3 calls an object copied even if it went to an earlier one.
         if time.time() - newest.time_ms / 1000 > self._local.config.snapshot_seconds:
             return "age"
         logged, quota = shipped.total_bytes - self._log_bytes_before, self._local.config.quota_bytes

@@ -43,7 +43,7 @@ class LocalMember:
 
     def __init__(self, config: AgentConfig, me: Identity, files: TlsFiles) -> None:
         self.config, self.me, self.files = config, me, files
-        self.version = versions.installed()
+        self.version, self.started_at = versions.installed(), time.time()
         self.peer_url = flags.url(me.address, config.peer_port)
         # A node that registers again has a new name, so it neither uses nor deletes its earlier data.
         self._home = config.data_dir / "members" / me.name
