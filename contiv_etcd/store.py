@@ -11,7 +11,7 @@ from constructs import Construct
 from contiv_etcd import daemon_sets
 from contiv_etcd.account import Account
 from contiv_etcd.admission import admission_policy
-from contiv_etcd.fixed import fixed_settings
+from contiv_etcd.guards import contiv_guards
 from contiv_etcd.image import ProxyImage
 from contiv_etcd.names import MEMBERS, Names
 from contiv_etcd.nodes import MemberNodes
@@ -19,6 +19,7 @@ from contiv_etcd.proxy.config import ProxyConfig
 from contiv_etcd.settings import ContivSettings
 from etcd_agent.backing import Backing
 from etcd_agent.grants import READ_AND_WRITE, grant_key
+from etcd_agent.guards import Guards
 from etcd_agent.image import AgentImage
 from etcd_agent.log_group import LogGroup
 from etcd_agent.monitoring import Monitoring
@@ -54,6 +55,7 @@ class ContivEtcd(Construct):
     ) -> None:
         super().__init__(scope, id)
         settings = settings or ContivSettings()
+        Guards(self, contiv_guards(settings))
         names = Names(settings.kubernetes_name)
         # An EtcdService can have the same name, and must share no metric or alarm with this.
         unique_name = f"{name.removesuffix('-contiv')}-contiv"
@@ -84,12 +86,6 @@ class ContivEtcd(Construct):
         grant_key(log_policy, key, *READ_AND_WRITE, through=["logs"])
         member_account.role.add_managed_policy(log_policy)
         proxy_account = Account(self, "ProxyAccount", cluster=cluster, name=names.proxies)
-        # A changed ConfigMap fails the deployment before it reaches anything that the members need.
-        fixed = eks.KubernetesManifest(
-            self, "Fixed", cluster=cluster, manifest=[fixed_settings(settings, self.node.addr[-8:])]
-        )
-        for part in (nodes, policy, member_account, proxy_account):
-            part.node.add_dependency(fixed)
         proxy_policy = iam.ManagedPolicy(proxy_account, "Policy")
         proxy_account.role.add_managed_policy(proxy_policy)
         secret = self.backing.grant_client(PROXY_CLIENT, proxy_policy)

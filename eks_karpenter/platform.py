@@ -10,7 +10,7 @@ from constructs import Construct
 
 from eks_karpenter.addons import Addons
 from eks_karpenter.charts import COREDNS
-from eks_karpenter.cluster import ControlPlane
+from eks_karpenter.cluster import WORKLOAD_SUBNETS, ControlPlane
 from eks_karpenter.coredns import autoscaler_profile, coredns_values
 from eks_karpenter.fargate import Fargate
 from eks_karpenter.helm import install
@@ -20,6 +20,7 @@ from eks_karpenter.node_pools import NodePools
 from eks_karpenter.settings.capacity import without_nodes
 from eks_karpenter.settings.model import MAX_NAME_LENGTH, EksSettings
 from eks_karpenter.user_charts import UserCharts
+from etcd_agent.guards import Guard, Guards, fixed, network_guards
 
 
 class EksPlatform(Construct):
@@ -50,6 +51,7 @@ class EksPlatform(Construct):
         if len(name) > MAX_NAME_LENGTH or not re.fullmatch(r"[A-Za-z0-9][-\w]*", name, re.ASCII):
             raise ValueError(f"name: {name!r} is not up to {MAX_NAME_LENGTH} letters, digits, '-' and '_'")
 
+        Guards(self, _guards(settings, vpc, control_plane_subnets))
         control_plane = ControlPlane(
             self,
             "ControlPlane",
@@ -112,3 +114,17 @@ class EksPlatform(Construct):
                 f"No node pool takes the pods of {', '.join(stranded)}: add a pool without taints to "
                 "eks.node_pools, or give the pods tolerations for one that is there.",
             )
+
+
+def _guards(settings: EksSettings, vpc: ec2.IVpc, control_plane: ec2.SubnetSelection | None) -> list[Guard]:
+    workloads = vpc.select_subnets(**WORKLOAD_SUBNETS._values)
+    subnets = vpc.select_subnets(**control_plane._values) if control_plane else workloads
+    return [
+        *network_guards(vpc, workloads.subnets),
+        *fixed(
+            "network.control_plane_subnet_ids",
+            *sorted(subnets.subnet_ids),
+            harm="EKS keeps a control plane in the zones that it was created in.",
+        ),
+        *fixed("eks.service_cidr", settings.service_cidr, harm="That needs a new, empty EKS cluster."),
+    ]

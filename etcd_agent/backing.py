@@ -20,8 +20,6 @@ from etcd_agent.vault import Vault
 LIST_OBJECTS = ("s3:ListBucket", "s3:ListBucketVersions")
 READ_OBJECTS = ("s3:GetObject", "s3:GetObjectVersion")
 WRITE_OBJECTS = ("s3:PutObject", "s3:AbortMultipartUpload")
-# Agents of the last release call this, and they run under the new policy during an upgrade.
-LIST_VERSIONS = "secretsmanager:ListSecretVersionIds"
 
 
 class Backing(Construct):
@@ -32,7 +30,13 @@ class Backing(Construct):
     """
 
     def __init__(
-        self, scope: Construct, id: str, *, clients: Sequence[str], replica: VaultReplica | None = None
+        self,
+        scope: Construct,
+        id: str,
+        *,
+        clients: Sequence[str],
+        replica: VaultReplica | None = None,
+        lock_days: int | None = None,
     ) -> None:
         super().__init__(scope, id)
         self.replica = replica
@@ -42,7 +46,7 @@ class Backing(Construct):
             description=f"Encrypts the backups and client secrets of {self.node.path}",
             removal_policy=RemovalPolicy.RETAIN_ON_UPDATE_OR_DELETE,
         )
-        vault = Vault(self, "Vault", key=self.encryption_key, replica=replica)
+        vault = Vault(self, "Vault", key=self.encryption_key, replica=replica, lock_days=lock_days)
         self.bucket, self.replication = vault.bucket, vault.replication
         self.ca_key = kms.Key(
             self,
@@ -69,11 +73,7 @@ class Backing(Construct):
         if self.secrets:
             policy.add_statements(
                 iam.PolicyStatement(
-                    actions=[
-                        "secretsmanager:GetSecretValue",
-                        "secretsmanager:PutSecretValue",
-                        LIST_VERSIONS,
-                    ],
+                    actions=["secretsmanager:GetSecretValue", "secretsmanager:PutSecretValue"],
                     resources=[secret.secret_arn for secret in self.secrets.values()],
                 )
             )

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from aws_cdk import Duration, RemovalPolicy
+from aws_cdk import aws_iam as iam
 from aws_cdk import aws_kms as kms
 from aws_cdk import aws_s3 as s3
 from constructs import Construct
@@ -17,11 +18,13 @@ def backup_bucket(
     scope: Construct,
     *,
     key: kms.IKey,
+    lock_days: int | None,
     old_version_days: int = OLD_VERSION_DAYS,
     expiry: Sequence[s3.LifecycleRule] = (),
 ) -> s3.Bucket:
     """Adds a versioned bucket to `scope`, and one for its access logs. Both outlive the stack.
 
+    Only its lifecycle rules can delete a version. With `lock_days`, nothing can until it is that old.
     The rollback of their creation deletes them only if they are empty: nothing here ever empties them.
     """
     access_logs = s3.Bucket(
@@ -44,7 +47,8 @@ def backup_bucket(
         "S3BucketReplicationEnabled",
         reason="Nothing is recovered from access logs, and they expire after 90 days.",
     )
-    return s3.Bucket(
+    lock = s3.ObjectLockRetention.compliance(Duration.days(lock_days)) if lock_days else None
+    bucket = s3.Bucket(
         scope,
         "Bucket",
         encryption_key=key,
@@ -52,6 +56,7 @@ def backup_bucket(
         block_public_access=s3.BlockPublicAccess.BLOCK_ALL,
         enforce_ssl=True,
         versioned=True,
+        object_lock_default_retention=lock,
         server_access_logs_bucket=access_logs,
         lifecycle_rules=[
             s3.LifecycleRule(
@@ -63,3 +68,16 @@ def backup_bucket(
         ],
         removal_policy=RemovalPolicy.RETAIN_ON_UPDATE_OR_DELETE,
     )
+    bucket.add_to_resource_policy(
+        iam.PolicyStatement(
+            sid="KeepOldVersions",
+            effect=iam.Effect.DENY,
+            principals=[iam.AnyPrincipal()],
+            actions=["s3:DeleteObjectVersion"],
+            resources=[bucket.arn_for_objects("*")],
+        )
+    )
+    for each in (bucket, access_logs):
+        assert each.policy
+        each.policy.apply_removal_policy(RemovalPolicy.RETAIN_ON_UPDATE_OR_DELETE)
+    return bucket

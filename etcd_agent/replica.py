@@ -25,7 +25,9 @@ class VaultReplica(Construct):
     `bucket_name`, `bucket_arn` and `key_arn` are for stacks in other regions, which are deployed later.
     """
 
-    def __init__(self, scope: Construct, id: str, *, cluster: str, retention_days: int) -> None:
+    def __init__(
+        self, scope: Construct, id: str, *, cluster: str, retention_days: int, lock_days: int | None
+    ) -> None:
         super().__init__(scope, id)
         self.key = kms.Key(
             self,
@@ -38,6 +40,7 @@ class VaultReplica(Construct):
         self.bucket = backup_bucket(
             self,
             key=self.key,
+            lock_days=lock_days,
             old_version_days=max(retention_days, OLD_VERSION_DAYS),
             expiry=[
                 s3.LifecycleRule(prefix="log/", expiration=age),

@@ -51,6 +51,9 @@ class Replication(Construct):
                     "s3:GetObjectVersionForReplication",
                     "s3:GetObjectVersionAcl",
                     "s3:GetObjectVersionTagging",
+                    # For Object Lock. They must be there before it is turned on, or some copies fail.
+                    "s3:GetObjectRetention",
+                    "s3:GetObjectLegalHold",
                 ],
                 resources=[originals],
             ),

@@ -16,10 +16,10 @@ class Vault(Construct):
     """
 
     def __init__(
-        self, scope: Construct, id: str, *, key: kms.IKey, replica: VaultReplica | None = None
+        self, scope: Construct, id: str, *, key: kms.IKey, replica: VaultReplica | None, lock_days: int | None
     ) -> None:
         super().__init__(scope, id)
-        self.bucket = backup_bucket(self, key=key)
+        self.bucket = backup_bucket(self, key=key, lock_days=lock_days)
         self.replication: Replication | None = None
         if replica:
             self.replication = Replication(self, "Replication", bucket=self.bucket, key=key, replica=replica)

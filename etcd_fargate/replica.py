@@ -3,11 +3,13 @@
 from aws_cdk import Environment, Stack, Stage, Token
 from constructs import Construct
 
+from etcd_agent.guards import Guards, fixed
 from etcd_agent.replica import VaultReplica
-from etcd_fargate.settings import replica_conflict
+from etcd_fargate.guards import lock_guards
+from etcd_fargate.settings import EtcdSettings, replica_conflict
 
 
-def add_replica(scope: Construct, *, name: str, region: str, retention_days: int) -> VaultReplica:
+def add_replica(scope: Construct, *, name: str, region: str, settings: EtcdSettings) -> VaultReplica:
     """A replica in a new stack, `<name>-replica`, with the account and tags of the stack of `scope`."""
     source = Stack.of(scope)
     if Token.is_unresolved(source.region):
@@ -23,6 +25,14 @@ def add_replica(scope: Construct, *, name: str, region: str, retention_days: int
         description=f"A copy of the backups of {name} in {source.region}",
         tags=source.tags.tag_values(),
     )
+    harm = "The replica's stack would get a new, empty bucket, and the commands would not find the old one."
+    Guards(stack, [*fixed("region", source.region, harm=harm), *lock_guards(settings)])
     # With the region in its id, a cluster that is deployed again elsewhere gets a new bucket. Otherwise its
     # empty vault would be copied over what may be the only backups left.
-    return VaultReplica(stack, f"Of-{source.region}", cluster=name, retention_days=retention_days)
+    return VaultReplica(
+        stack,
+        f"Of-{source.region}",
+        cluster=name,
+        retention_days=settings.backup_retention_days,
+        lock_days=settings.lock_days,
+    )

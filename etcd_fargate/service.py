@@ -12,6 +12,7 @@ from aws_cdk import aws_secretsmanager as secretsmanager
 from constructs import Construct
 
 from etcd_agent.backing import Backing
+from etcd_agent.guards import Guards
 from etcd_agent.log_group import LogGroup
 from etcd_agent.monitoring import Monitoring, cluster_metric
 from etcd_agent.runtime.config import DAY, AgentConfig, Rights, Tuning
@@ -19,6 +20,7 @@ from etcd_agent.runtime.names import CLIENT_PORT, HEALTH_PORT, METRICS_PORT, PEE
 from etcd_fargate.access import ClientAccess, client_port
 from etcd_fargate.advice import warn_of_few_zones, warn_of_open_access, warn_of_version
 from etcd_fargate.discovery import TTL, Discovery
+from etcd_fargate.guards import etcd_guards
 from etcd_fargate.load_balancer import LoadBalancer
 from etcd_fargate.ordering import add_capacity_providers, keep_until_tasks_stop
 from etcd_fargate.replica import add_replica
@@ -49,20 +51,22 @@ class EtcdService(ClientAccess):
         settings: EtcdSettings | None = None,
     ) -> None:
         super().__init__(scope, id)
+        # Otherwise ECS keeps the target group of a removed load balancer, and can start no task.
+        self.node.set_context("@aws-cdk/aws-ecs:removeEmptyLoadBalancers", True)
         settings = settings or EtcdSettings()
         selection = vpc_subnets or ec2.SubnetSelection(subnet_type=ec2.SubnetType.PRIVATE_WITH_EGRESS)
         subnets = selection.subnets or vpc.select_subnets(**selection._values).subnets
         warn_of_few_zones(self, settings, subnets)
         warn_of_version(self, settings)
         warn_of_open_access(self, settings)
+        Guards(self, etcd_guards(settings, vpc, subnets))
 
         self._name, self._allowed_accounts = name, settings.allowed_accounts
-        replica = None
-        if region := settings.replica_region:
-            replica = add_replica(
-                self, name=name, region=region, retention_days=settings.backup_retention_days
-            )
-        self.backing = Backing(self, "Backing", clients=settings.clients, replica=replica)
+        region = settings.replica_region
+        replica = add_replica(self, name=name, region=region, settings=settings) if region else None
+        self.backing = Backing(
+            self, "Backing", clients=settings.clients, replica=replica, lock_days=settings.lock_days
+        )
         self._key, self._secrets = self.backing.encryption_key, self.backing.secrets
         discovery = Discovery(self, "Discovery", vpc=vpc, domain=settings.namespace)
         self.endpoint = discovery.endpoint

@@ -145,6 +145,8 @@ class EtcdSettings(Section):
     """The silence after which followers elect a leader, from 500 to 5000, and five heartbeats at least."""
     backup_retention_days: BackupDays = 7
     """How far back a restore can go."""
+    lock_backups: bool = False
+    """[Lock each backup](security.md#deleting-backups) for `backup_retention_days`. It cannot be undone."""
     replica_region: Region | None = None
     """Keep a copy of the vault in this region, which must be bootstrapped too. It needs `region`."""
     log_retention_days: LogDays = 14
@@ -153,6 +155,10 @@ class EtcdSettings(Section):
     """Addresses to subscribe to the alarm topic."""
     runbook_url: Url | None = None
     """Where your team reads `docs/runbook.md`. Alarms link to it; without it they name the file."""
+
+    @property
+    def lock_days(self) -> int | None:
+        return self.backup_retention_days if self.lock_backups else None
 
     @field_validator("memory_mib")
     @classmethod
@@ -227,7 +233,7 @@ class EtcdSettings(Section):
 def replica_conflict(region: str, replica_region: str) -> str | None:
     """Why a vault in `region` cannot have its replica in `replica_region`."""
     if replica_region == region:
-        return f"is the cluster's own region, {region}: choose another"
+        return f"is the cluster's own region, {region}: choose another, or unset it with `null`"
     if PARTITION.findall(replica_region) != PARTITION.findall(region):
         return f"is out of S3's reach from {region}: choose a region of the same partition"
     return None

@@ -28,6 +28,8 @@ etcd:
     orders: {write: [/orders/], read: [/config/]}
     billing: {write: [/billing/], read: [/config/, /orders/]}
   backup_retention_days: 30
+  # Nobody, not even the account's root user, can delete a backup in its first 30 days. It cannot be turned off.
+  lock_backups: true
   replica_region: eu-central-1 # Run `cdk bootstrap` for it too.
   log_retention_days: 365
   alarm_emails: [on-call@example.com]

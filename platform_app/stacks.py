@@ -2,7 +2,7 @@
 
 from typing import cast
 
-from aws_cdk import App, CfnOutput, Environment, Stack, Tags
+from aws_cdk import App, CfnOutput, CfnWaitConditionHandle, Environment, Stack, Tags
 from aws_cdk import aws_ec2 as ec2
 from aws_cdk import aws_eks_v2 as eks
 from constructs import Construct
@@ -10,8 +10,10 @@ from constructs import Construct
 from contiv_etcd.store import ContivEtcd
 from eks_karpenter.platform import EksPlatform
 from etcd_agent.backing import Backing
+from etcd_agent.guards import Guards
 from etcd_agent.nag import acknowledge
 from etcd_fargate.service import EtcdService
+from platform_app.guards import own_network_guards, source_guard
 from platform_app.network import NetworkStack
 from platform_app.network.existing import control_plane_subnets, look_up_vpc
 from platform_app.settings import Settings
@@ -26,6 +28,13 @@ class Platform:
         for key, value in settings.tags.items():
             Tags.of(app).add(key, value)
 
+        self._guards = [source_guard(app.node.get_all_context())]
+        # Whichever parts are enabled, this stack exists and is deployed first. So a deployment that is
+        # refused has not yet created a stack either.
+        self._first = self._stack("guard", "Refuses a deployment with the wrong settings")
+        CfnWaitConditionHandle(self._first, "Nothing")  # A stack must have a resource.
+        self._stacks = [self._first]
+
         self._network = None if settings.network.vpc_id else self._add_network()
         self.etcd = self._add_etcd() if settings.etcd.enabled else None
         self.cluster = self._add_eks() if settings.eks.enabled else None
@@ -34,9 +43,20 @@ class Platform:
             self.etcd.allow_from(self.cluster.cluster_security_group)
         if self.cluster and settings.contiv.enabled:
             self._add_contiv(self.cluster)
+        for stack in self._stacks:
+            self._guard(stack)
 
     def stack(self, part: str, description: str) -> Stack:
-        """A stack called `<name>-<part>`, in the platform's account and region."""
+        """A stack called `<name>-<part>`, in the platform's account and region, with its guards."""
+        stack = self._stack(part, description)
+        self._guard(stack)
+        return stack
+
+    def vpc(self, stack: Stack) -> ec2.IVpc:
+        """Its private subnets are those that the platform runs in."""
+        return self._network.vpc if self._network else look_up_vpc(stack, self._settings)
+
+    def _stack(self, part: str, description: str) -> Stack:
         name = f"{self._settings.name}-{part}"
         return Stack(
             self._app,
@@ -47,9 +67,15 @@ class Platform:
             termination_protection=self._settings.protect,
         )
 
-    def vpc(self, stack: Stack) -> ec2.IVpc:
-        """Its private subnets are those that the platform runs in."""
-        return self._network.vpc if self._network else look_up_vpc(stack, self._settings)
+    def _guard(self, stack: Stack) -> None:
+        """Every stack gets every guard, because `cdk deploy --exclusively` skips the first stack."""
+        Guards(stack, {guard.key: guard for guard in self._guards}.values(), shared=True)
+        if stack is not self._first:
+            stack.add_stack_dependency(self._first)
+
+    def _share_guards(self, scope: Construct) -> None:
+        self._guards += Guards.take_from(scope)
+        self._stacks.append(Stack.of(scope))
 
     def _add_network(self) -> NetworkStack:
         name, tags = self._settings.name, self._settings.tags
@@ -57,13 +83,16 @@ class Platform:
             self._app, f"{name}-network", name=name, settings=self._settings.network, env=self._env, tags=tags
         )
         stack.termination_protection = self._settings.protect
+        self._guards += own_network_guards(self._settings.network)
+        self._stacks.append(stack)
         subnets = (*stack.vpc.private_subnets, *stack.vpc.isolated_subnets)
         _keep_exports(stack, stack.vpc.vpc_id, *(subnet.subnet_id for subnet in subnets))
         return stack
 
     def _add_etcd(self) -> EtcdService:
-        stack, settings = self.stack("etcd", "etcd on ECS Fargate"), self._settings.etcd
+        stack, settings = self._stack("etcd", "etcd on ECS Fargate"), self._settings.etcd
         etcd = EtcdService(stack, "Etcd", name=stack.stack_name, vpc=self.vpc(stack), settings=settings)
+        self._share_guards(etcd)
         CfnOutput(stack, "Endpoint", value=etcd.endpoint)
         CfnOutput(stack, "DiscoveryDomain", value=settings.namespace)
         CfnOutput(stack, "AlarmTopic", value=etcd.alarm_topic.topic_arn)
@@ -77,19 +106,20 @@ class Platform:
             if service := balancer.endpoint_service:
                 CfnOutput(stack, "EndpointService", value=service.vpc_endpoint_service_name)
         if replica := etcd.backing.replica:
+            self._share_guards(Stack.of(replica))
             Stack.of(replica).termination_protection = self._settings.protect
             CfnOutput(Stack.of(replica), "Vault", value=replica.bucket.bucket_name)
         return etcd
 
     def _add_eks(self) -> eks.ICluster:
-        stack, settings = self.stack("eks", "EKS with Karpenter"), self._settings.eks
+        stack, settings = self._stack("eks", "EKS with Karpenter"), self._settings.eks
         name, vpc = self._settings.name, self.vpc(stack)
         subnets = (
             ec2.SubnetSelection(subnet_type=ec2.SubnetType.PRIVATE_ISOLATED)
             if self._network
             else control_plane_subnets(stack, self._settings, vpc)
         )
-        cluster = EksPlatform(
+        platform = EksPlatform(
             stack,
             "Eks",
             name=name,
@@ -97,7 +127,9 @@ class Platform:
             settings=settings,
             control_plane_subnets=subnets,
             deletion_protection=self._settings.protect,
-        ).cluster
+        )
+        self._share_guards(platform)
+        cluster = platform.cluster
         if settings.public_cidrs:
             acknowledge(
                 cluster.node.find_child("Resource"),
@@ -113,7 +145,7 @@ class Platform:
         return cast(eks.ICluster, cluster)  # CDK's stubs leave an optional member of the interface out.
 
     def _add_contiv(self, cluster: eks.ICluster) -> None:
-        stack, settings = self.stack("contiv", "Contiv's etcd on EKS"), self._settings
+        stack, settings = self._stack("contiv", "Contiv's etcd on EKS"), self._settings
         store = ContivEtcd(
             stack,
             "Contiv",
@@ -126,6 +158,7 @@ class Platform:
                 "arm64" in pool.node_architectures for pool in settings.eks.node_pools.values()
             ),
         )
+        self._share_guards(store)
         CfnOutput(stack, "Endpoint", value=store.endpoint)
         CfnOutput(stack, "AlarmTopic", value=store.alarm_topic.topic_arn)
         _publish(stack, store.backing)

@@ -33,4 +33,7 @@ def conflicts(settings: Settings) -> Iterator[tuple[tuple[str, ...], str]]:
             f"{network.cidr} overlaps eks.service_cidr, {eks.service_cidr}: change one of them",
         )
     if network.zones and network.zones[0][:-1] != settings.region:
-        yield ("network.zones", "region"), f"these zones need `region: {network.zones[0][:-1]}`"
+        yield (
+            ("network.zones", "region"),
+            f"these zones need `region: {network.zones[0][:-1]}`. To unset them, add `-c network.zones=`",
+        )

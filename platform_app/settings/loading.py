@@ -97,8 +97,11 @@ def _layer(key: str, value: Any) -> Values:
         part, _, key = (key, "", "") if is_last else key.partition(".")
         if not expected and DOMAIN_END.match(key):
             raise yaml.YAMLError("the dots of a name are not levels: give its mapping, as in ={a.io/b: c}")
+        optional = schema.is_optional(expected, part)
         path, expected = (*path, part), schema.child(expected, part)
-    if isinstance(value, str) and not _is_text(path[-1], value, expected):
+    if optional and value == "null":
+        value = None
+    elif isinstance(value, str) and not _is_text(path[-1], value, expected):
         value = _from_text(value, expected)
     for part in reversed(path[1:]):
         value = {part: value}
@@ -130,7 +133,8 @@ def _with_cli_environment(values: Values) -> Values:
     network = values.get("network")
     if not (isinstance(network, dict) and network.get("vpc_id")):
         return values
-    return {key: os.environ.get(f"CDK_DEFAULT_{key.upper()}") for key in ("account", "region")} | values
+    unset = [key for key in ("account", "region") if values.get(key) is None]
+    return values | {key: os.environ.get(f"CDK_DEFAULT_{key.upper()}") for key in unset}
 
 
 def _validate(values: Values) -> tuple[Settings, list[str]]:

@@ -18,6 +18,11 @@ def child(schema: Schema, key: str | int) -> Schema:
     return _resolve(inner) if isinstance(inner, dict) else {}
 
 
+def is_optional(schema: Schema, key: str) -> bool:
+    """Whether `null` unsets the key."""
+    return {"type": "null"} in schema.get("properties", {}).get(key, {}).get("anyOf", ())
+
+
 def at(path: tuple[str | int, ...]) -> Schema:
     schema = ROOT
     for key in path:

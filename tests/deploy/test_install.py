@@ -93,7 +93,7 @@ def test_an_installed_copy_builds_the_same_stacks_and_images(kind, source, from_
     cdk("synth", "--app", "etcd-eks-platform app", folder=empty, programs=venv / "bin")
 
     templates, images = built(empty)
-    assert len(templates) == 4
+    assert len(templates) == 5
     assert templates == from_checkout[0]
     assert images == from_checkout[1]
     runtime = contents(source / "etcd_agent/runtime")

@@ -1,4 +1,4 @@
-"""`cdk bootstrap`, `deploy`, an update and `destroy`, with the real CLI against ministack."""
+"""`cdk bootstrap`, `deploy`, slips, an update and `destroy`, with the real CLI against ministack."""
 
 import json
 
@@ -6,8 +6,9 @@ import boto3
 import pytest
 
 from tests.deploy.cli import APP, cdk
+from tests.deploy.outage import without_region
 from tests.support.aws import emulator
-from tests.support.tools import ROOT
+from tests.support.synth import example
 
 # ministack cannot create these, or they would call a Kubernetes API. No image is built either.
 LEFT_OUT = {
@@ -25,8 +26,9 @@ LEFT_OUT = {
     "Custom::AWSCDK-EKS-KubernetesResource",
     "Custom::VpcRestrictDefaultSG",
 }
-STACKS = {f"platform-{part}" for part in ("network", "etcd", "eks", "contiv")}
+STACKS = {f"platform-{part}" for part in ("guard", "network", "etcd", "eks", "contiv")}
 PROVIDER = "arn:aws:iam::000000000000:oidc-provider/oidc.eks.us-east-1.amazonaws.com/id/EXAMPLE"
+FAILING = {"Type": "AWS::CloudFormation::Stack", "Properties": {"TemplateURL": "s3://missing/template"}}
 
 
 def leave_out(assembly):
@@ -48,7 +50,7 @@ def leave_out(assembly):
 
 
 @pytest.mark.drill
-def test_the_app_deploys_updates_and_is_destroyed_leaving_its_backups(tmp_path):
+def test_the_app_deploys_refuses_slips_updates_and_is_destroyed_leaving_its_backups(tmp_path):
     with emulator(tmp_path) as aws:
 
         def run(*arguments, succeeds=True):
@@ -58,18 +60,21 @@ def test_the_app_deploys_updates_and_is_destroyed_leaving_its_backups(tmp_path):
             stacks = aws.client("cloudformation").describe_stacks()["Stacks"]
             return STACKS & {stack["StackName"] for stack in stacks if stack["EnableTerminationProtection"]}
 
-        def deploy(*context):
+        def synth(*context):
             run("synth", "--app", APP, *context)
             leave_out(tmp_path / "cdk.out")
-            run(
-                "deploy",
-                "--app",
-                "cdk.out",
-                "--all",
-                "--require-approval=never",
-                "--outputs-file=outputs.json",
-            )
+
+        def deploy(*arguments, succeeds=True):
+            options = ["--app", "cdk.out", "--require-approval=never", "--outputs-file=outputs.json"]
+            return run("deploy", *options, *(arguments or ["--all"]), succeeds=succeeds)
+
+        def read_outputs():
             return json.loads((tmp_path / "outputs.json").read_text())
+
+        def deployed():
+            cloudformation = aws.client("cloudformation")
+            templates = [cloudformation.get_template(StackName=name)["TemplateBody"] for name in STACKS]
+            return templates, protected()
 
         def members():
             ecs = aws.client("ecs")
@@ -78,7 +83,10 @@ def test_the_app_deploys_updates_and_is_destroyed_leaving_its_backups(tmp_path):
             return ecs.describe_services(cluster=cluster, services=names)["services"][0]["desiredCount"]
 
         run("bootstrap", "aws://000000000000/us-east-1")
-        outputs = deploy("-c", "protect=true")
+        (tmp_path / "prod.yaml").write_text("protect: true")
+        synth("-c", "settings=./prod.yaml")
+        deploy()
+        outputs = read_outputs()
         assert set(outputs) == protected() == STACKS
         assert "TerminationProtection" in run(
             "destroy", "--app", "cdk.out", "--all", "--force", succeeds=False
@@ -89,12 +97,33 @@ def test_the_app_deploys_updates_and_is_destroyed_leaving_its_backups(tmp_path):
         secrets.put_secret_value(SecretId=secret, SecretString="a certificate")
         s3.put_object(Bucket=etcd["Vault"], Key="backup", Body=b"data")
 
-        updated = deploy(
-            "-c", "etcd.members=5", "-c", "etcd.clients=default,orders", "-c", "etcd.enforce_access=false"
-        )["platform-etcd"]
+        before = deployed()
+        synth()  # The settings file is forgotten.
+        path = tmp_path / "cdk.out/platform-etcd.template.json"
+        template = json.loads(path.read_text())
+        template["Resources"]["Fails"] = FAILING
+        path.write_text(json.dumps(template))
+        refusal = deploy(succeeds=False)
+        assert "This stack was not changed" in refusal
+        assert "Did you forget `-c settings=<file>`" in refusal
+        assert "To go ahead on purpose, add: --parameters Settings=none" in refusal
+        assert '"Default":"prod.yaml"' in run("diff", "--app", "cdk.out", "platform-guard")
+        assert deployed() == before
+
+        # On purpose it goes ahead. When it fails, the rollback puts the guard back.
+        on_purpose = ["--exclusively", "platform-etcd", "--parameters", "Settings=none"]
+        assert "UPDATE_ROLLBACK_COMPLETE" in deploy(*on_purpose, succeeds=False)
+        assert "--parameters Settings=none" in deploy("--exclusively", "platform-etcd", succeeds=False)
+
+        (tmp_path / "new.yaml").write_text(
+            "etcd: {members: 5, clients: [default, orders], enforce_access: false}"
+        )
+        synth("-c", "settings=new.yaml")
+        deploy("--all", "--parameters", "Settings=new.yaml")
+        updated = read_outputs()["platform-etcd"]
         assert members() == 5
         assert not protected()
-        assert etcd.items() < updated.items()
+        assert {key for key in etcd if etcd[key] != updated[key]} == {key for key in etcd if "Digest" in key}
         assert secrets.get_secret_value(SecretId=secret)["SecretString"] == "a certificate"
 
         run("destroy", "--app", "cdk.out", "--all", "--force")
@@ -103,6 +132,7 @@ def test_the_app_deploys_updates_and_is_destroyed_leaving_its_backups(tmp_path):
             stack["StackName"] for stack in left if stack["StackStatus"] != "DELETE_COMPLETE"
         }
         assert s3.get_object(Bucket=etcd["Vault"], Key="backup")["Body"].read() == b"data"
+        assert "s3:DeleteObjectVersion" in s3.get_bucket_policy(Bucket=etcd["Vault"])["Policy"]
         kms = aws.client("kms")
         keys = [kms.describe_key(KeyId=key["KeyId"])["KeyMetadata"] for key in kms.list_keys()["Keys"]]
         assert [key["KeyState"] for key in keys if key["KeyUsage"] == "SIGN_VERIFY"] == ["Enabled"] * 2
@@ -119,11 +149,16 @@ def read_across_regions(path, outputs):
 
 
 @pytest.mark.drill
-def test_a_replica_is_added_moved_and_removed_and_the_vault_stays(tmp_path):
+def test_a_replica_is_added_moved_and_removed_and_its_region_can_take_over(tmp_path):
     with emulator(tmp_path) as aws:
 
-        def run(*arguments):
-            return cdk(*arguments, folder=tmp_path, environment=aws.environment())
+        def run(*arguments, **environment):
+            return cdk(*arguments, folder=tmp_path, environment=aws.environment() | environment)
+
+        def synth(*context, **environment):
+            options = [f"--context={each}" for each in ("settings=dev.yaml", *context)]
+            run("synth", "--app", APP, *options, **environment)
+            leave_out(tmp_path / "cdk.out")
 
         def outputs(name, region):
             session = boto3.Session("test", "test", region_name=region)
@@ -131,10 +166,11 @@ def test_a_replica_is_added_moved_and_removed_and_the_vault_stays(tmp_path):
             return {each["OutputKey"]: each["OutputValue"] for each in found["Stacks"][0]["Outputs"]}
 
         def deploy(replica_region=None):
-            context = [f"settings={ROOT}/examples/etcd-only.yaml", "region=us-east-1"]
-            context += [f"etcd.replica_region={replica_region}"] if replica_region else []
-            run("synth", "--app", APP, *(f"--context={each}" for each in context))
-            leave_out(tmp_path / "cdk.out")
+            settings = example("etcd-only") | {"region": "us-east-1"}
+            settings["network"] = {"zones": [f"us-east-1{letter}" for letter in "abc"]}
+            settings["etcd"]["replica_region"] = replica_region
+            (tmp_path / "dev.yaml").write_text(json.dumps(settings))
+            synth()
             if replica_region:
                 run("deploy", "--app", "cdk.out", "dev-etcd-replica", "--require-approval=never")
             read_across_regions(tmp_path / "cdk.out/dev-etcd.template.json", outputs)
@@ -163,6 +199,17 @@ def test_a_replica_is_added_moved_and_removed_and_the_vault_stays(tmp_path):
         for region in regions:
             assert deploy(region) == vault
             assert replicas_of(vault) == [outputs("dev-etcd-replica", region)["Vault"]]
+
+        replica = outputs("dev-etcd-replica", "eu-west-1")
+        with without_region(aws, "us-east-1") as (url, dropped):
+            outage = {"AWS_ENDPOINT_URL": url, "AWS_REGION": "eu-west-1"}
+            synth("region=eu-west-1", "etcd.replica_region=null", "network.zones=", **outage)
+            run("deploy", "--app", "cdk.out", "--all", "--require-approval=never", **outage)
+        assert dropped == []
+        assert "us-east-1" not in (tmp_path / "cdk.out/dev-etcd.template.json").read_text()
+        assert outputs("dev-etcd", "eu-west-1")["Vault"] not in (vault, replica["Vault"])
+        assert outputs("dev-etcd-replica", "eu-west-1") == replica
+
         assert deploy() == vault
         assert replicas_of(vault) == []
         assert aws.client("s3").get_object(Bucket=vault, Key="backup")["Body"].read() == b"data"

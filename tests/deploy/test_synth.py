@@ -35,12 +35,16 @@ def test_wrong_settings_are_listed_with_no_traceback_and_nothing_is_built(tmp_pa
 @pytest.mark.parametrize(
     ("app", "settings", "stacks"),
     [
-        ("app.py", "production", {f"prod-{p}" for p in ("network", "etcd", "etcd-replica", "eks", "contiv")}),
-        ("examples/ecs_client.py", "etcd-only", {"dev-network", "dev-etcd", "dev-service"}),
+        (
+            "app.py",
+            "production",
+            {f"prod-{p}" for p in ("guard", "network", "etcd", "etcd-replica", "eks", "contiv")},
+        ),
+        ("examples/ecs_client.py", "etcd-only", {"dev-guard", "dev-network", "dev-etcd", "dev-service"}),
         (
             "examples/eks_client.py",
             None,
-            {f"platform-{p}" for p in ("network", "etcd", "eks", "contiv", "pod")},
+            {f"platform-{p}" for p in ("guard", "network", "etcd", "eks", "contiv", "pod")},
         ),
     ],
 )

@@ -184,7 +184,7 @@ def test_a_public_eks_endpoint_and_missing_control_plane_logs_fail_synth():
 def test_cfn_lint_finds_no_error():
     assemblies = map(synthesize, [{}, example("production"), replicated(UNUSUAL) | ALL_PACKS])
     templates = [path for assembly in assemblies for path in assembly.folder.glob("*.template.json")]
-    assert len(templates) == 14
+    assert len(templates) == 17
     command = [Path(sys.executable).with_name("cfn-lint"), "--non-zero-exit-code", "error", "--", *templates]
     result = subprocess.run(command, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout + result.stderr

@@ -189,17 +189,6 @@ def test_pods_come_after_their_policy_account_and_nodes_and_so_go_before_them(te
     assert resources(template, "AWS::EKS::Nodegroup").keys() <= needs[holder["DaemonSet", "contiv-etcd"]]
 
 
-def test_no_node_or_kubernetes_object_changes_before_the_fixed_settings_are_checked(template):
-    (fixed,) = (name for name in resources(template, MANIFEST) if name.startswith("ContivFixed"))
-    needs = dependencies(template)
-
-    def follows(name):
-        return fixed in needs[name] or any(map(follows, needs[name]))
-
-    kinds = (MANIFEST, "AWS::EKS::Nodegroup", "AWS::EC2::LaunchTemplate", "AWS::IAM::Role")
-    assert [name for kind in kinds for name in resources(template, kind) if not follows(name)] == [fixed]
-
-
 def test_it_has_the_fargate_etcds_alarms_on_the_metrics_of_its_own_agents(template):
     alarms, fargate = (
         {each["AlarmName"].split("-", 2)[2]: each for each in resources(stack, ALARM).values()}
@@ -240,7 +229,7 @@ def test_two_stores_in_another_app_pass_every_pack_and_share_no_name(theirs):
     assert stale(theirs) == set()
     template = theirs.templates["theirs"]
     names = [(item["kind"], item["metadata"]["name"]) for item in objects(template)]
-    assert len(set(names)) == len(names) == 22
+    assert len(set(names)) == len(names) == 20
     groups = resources(template, "AWS::EKS::Nodegroup").values()
     assert [group["Labels"] for group in groups] == [{"contiv-etcd": "member"}, {"store": "member"}]
     assert [group["Subnets"] for group in groups] == [["subnet-a", "subnet-b", "subnet-c"]] * 2

@@ -137,7 +137,6 @@ def test_the_agent_may_do_only_what_it_calls():
         "kms:GenerateDataKey": "EtcdBackingEncryptionKey",
         "secretsmanager:GetSecretValue": "EtcdBackingClientdefault",
         "secretsmanager:PutSecretValue": "EtcdBackingClientdefault",
-        "secretsmanager:ListSecretVersionIds": "EtcdBackingClientdefault",
     }
 
 

@@ -66,7 +66,7 @@ def test_everything_runs_in_the_chosen_subnets_and_the_control_plane_in_its_own(
     assembly = platform(
         looked_up(CROWDED), subnet_ids=chosen[::-1], control_plane_subnet_ids=control_plane[::-1]
     )
-    assert set(assembly.templates) == {"etcd", "eks", "contiv"}
+    assert set(assembly.templates) == {"guard", "etcd", "eks", "contiv"}
     assert "missing" not in json.loads((assembly.folder / "manifest.json").read_text())
     etcd, eks, contiv = (assembly.templates[part] for part in ("etcd", "eks", "contiv"))
     assert only(eks, "AWS::EKS::Cluster")["ResourcesVpcConfig"]["SubnetIds"] == control_plane

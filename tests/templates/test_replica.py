@@ -93,7 +93,7 @@ def test_the_replica_is_a_stack_in_its_region_that_is_deployed_first():
     replica = artifacts["prod-etcd-replica"]
     assert replica["environment"] == "aws://111122223333/eu-central-1"
     assert replica["properties"]["tags"] == artifacts["prod-etcd"]["properties"]["tags"]
-    assert replica["dependencies"] == ["prod-etcd-replica.assets"]
+    assert replica["dependencies"] == ["prod-guard", "prod-etcd-replica.assets"]
     assert "prod-etcd-replica" in artifacts["prod-etcd"]["dependencies"]
 
 
@@ -126,6 +126,34 @@ def test_every_object_is_replicated_and_no_deletion():
     ]
 
 
+@pytest.mark.parametrize("part", ["etcd", "replica", "contiv"])
+def test_nobody_may_delete_an_old_version(part):
+    template = production().templates[part]
+    vault = template["Outputs"]["Vault"]["Value"]
+    (policy,) = [
+        each for each in resources(template, "AWS::S3::BucketPolicy").values() if each["Bucket"] == vault
+    ]
+    assert {
+        "Sid": "KeepOldVersions",
+        "Effect": "Deny",
+        "Principal": {"AWS": "*"},
+        "Action": "s3:DeleteObjectVersion",
+        "Resource": f"{named(vault)}/*",
+    } in named(policy["PolicyDocument"]["Statement"])
+
+
+def test_only_on_request_are_the_vault_and_the_replica_locked_for_the_retention_period():
+    for part in ("etcd", "replica"):
+        locked = bucket(production().templates[part])
+        assert locked["ObjectLockEnabled"]
+        assert locked["ObjectLockConfiguration"]["Rule"] == {
+            "DefaultRetention": {"Mode": "COMPLIANCE", "Days": 30}
+        }
+    assert "ObjectLock" not in json.dumps(
+        [stack()["Resources"], production().templates["contiv"]["Resources"]]
+    )
+
+
 def test_only_a_cluster_with_a_replica_has_alarms_on_it():
     alarms, plain = (
         {each["MetricName"]: each for each in resources(template, "AWS::CloudWatch::Alarm").values()}
@@ -150,6 +178,7 @@ def test_s3_may_copy_objects_and_tags_and_do_nothing_else():
     policies = resources(template, "AWS::IAM::ManagedPolicy").values()
     (policy,) = [each for each in policies if {"Ref": role} in each.get("Roles", [])]
     reading = ["s3:GetObjectVersionAcl", "s3:GetObjectVersionForReplication", "s3:GetObjectVersionTagging"]
+    reading = ["s3:GetObjectLegalHold", "s3:GetObjectRetention", *reading]
     encrypting = ["kms:Decrypt", "kms:Encrypt", "kms:GenerateDataKey"]
     assert summary(followed(policy["PolicyDocument"]["Statement"])) == [
         (["s3:GetReplicationConfiguration", "s3:ListBucket"], VAULT_ARN, None),
@@ -224,7 +253,8 @@ def test_old_versions_stay_for_the_retention_period_and_at_least_as_long_as_in_t
 
 def test_a_replica_changes_nothing_else_of_the_vault():
     copied, plain = (dict(bucket(each)) for each in (production().templates["etcd"], stack()))
-    del copied["ReplicationConfiguration"], copied["Tags"]
+    for added in ("ReplicationConfiguration", "Tags", "ObjectLockEnabled", "ObjectLockConfiguration"):
+        del copied[added]
     assert copied == plain
 
 

@@ -55,6 +55,14 @@ def test_a_list_on_the_command_line_replaces_the_files(file, text, clients):
     )
 
 
+def test_null_on_the_command_line_unsets_an_optional_key_and_an_empty_value_does_not(file):
+    given = file("{account: '111122223333', region: eu-west-1, etcd: {replica_region: eu-central-1}}")
+    moved = load(given | {"region": "eu-central-1", "etcd.replica_region": "null", "account": "null"})
+    assert (moved.region, moved.etcd.replica_region, moved.account) == ("eu-central-1", None, None)
+    assert problems(given | {"account": ""})  # An unset shell variable must not turn the check off.
+    assert load({"tags.owner": "null"}).tags == {"owner": "null"}
+
+
 def test_single_keys_reach_into_pools_tags_and_helm_values():
     settings = load(
         {

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.synth import ETCD_ONLY, example, synthesize
+from tests.support.synth import ETCD_ONLY, example, resources, synthesize
 
 # Without its vault a cluster starts empty; without its keys, backups and certificates are useless.
 RETAINED = {
@@ -53,11 +53,18 @@ def templates(request):
     return synthesize({} if request.param == "default" else example("production")).templates
 
 
-def test_exactly_the_data_and_its_keys_outlive_their_stacks(templates):
+def test_exactly_the_data_its_keys_and_its_bucket_policies_outlive_their_stacks(templates):
     for part, template in templates.items():
         for policy in ("DeletionPolicy", "UpdateReplacePolicy"):
             kept = {name for name, each in template["Resources"].items() if "Retain" in each.get(policy, "")}
-            assert kept == RETAINED.get(part, set()), (part, policy)
+            buckets = RETAINED.get(part, set()) & resources(template, "AWS::S3::Bucket").keys()
+            protecting = {
+                name
+                for name, each in resources(template, "AWS::S3::BucketPolicy").items()
+                if each["Bucket"]["Ref"] in buckets
+            }
+            assert len(protecting) == len(buckets)
+            assert kept == RETAINED.get(part, set()) | protecting, (part, policy)
 
 
 def test_a_failed_first_deployment_keeps_only_the_log(templates):

@@ -67,10 +67,11 @@ def test_references_are_strong_so_cloudformation_enforces_the_order():
         part: {name for name in artifacts[f"platform-{part}"]["dependencies"] if not name.endswith(".assets")}
         for part in assembly.templates
     } == {
-        "network": set(),
-        "etcd": {"platform-network"},
-        "eks": {"platform-network", "platform-etcd"},
-        "contiv": {"platform-network", "platform-eks"},
+        "guard": set(),
+        "network": {"platform-guard"},
+        "etcd": {"platform-guard", "platform-network"},
+        "eks": {"platform-guard", "platform-network", "platform-etcd"},
+        "contiv": {"platform-guard", "platform-network", "platform-eks"},
     }
 
 
@@ -104,7 +105,7 @@ def test_outputs_say_how_to_connect():
 
 
 def test_the_cheap_example_has_no_eks():
-    assert set(synthesize(example("etcd-only")).templates) == {"network", "etcd"}
+    assert set(synthesize(example("etcd-only")).templates) == {"guard", "network", "etcd"}
 
 
 def test_name_account_region_and_tags_reach_every_stack():

@@ -176,18 +176,6 @@ def test_members_land_on_member_nodes_proxies_on_every_other_ec2_node_and_nothin
     assert sum(each["status"]["desiredNumberScheduled"] for each in sets) <= len(wanted)
 
 
-def test_a_changed_uid_is_refused_with_nothing_changed_and_rolls_back(plane, template):
-    def versions():
-        items = plane.get("daemonsets,validatingadmissionpolicies", "-A")["items"]
-        return [item["metadata"]["generation"] for item in items]
-
-    before = versions()
-    with pytest.raises(KubectlError, match=r'settings-fixed-after-first-deployment" is invalid: data'):
-        plane.deployer.deploy(synthesize(SETTINGS | {"contiv": {"uid": 900}}).templates["contiv"])
-    assert versions() == before
-    plane.kubectl("apply", objects=[item for item in objects(template) if item["kind"] == "ConfigMap"])
-
-
 def test_our_pod_is_admitted_and_so_is_what_the_original_allowed(plane, pod):
     assert refusal(plane, pod) == ""
     for path, value in ALLOWED:

@@ -3,6 +3,7 @@
 import functools
 import itertools
 import json
+import re
 from dataclasses import dataclass, field, replace
 from graphlib import TopologicalSorter
 
@@ -87,6 +88,7 @@ class Stack:
     exports: dict = field(default_factory=dict)
     imports: set = field(default_factory=set)
     protected: bool = False
+    parameters: dict = field(default_factory=dict, compare=False)
 
 
 @dataclass
@@ -96,28 +98,45 @@ class Deployment:
     updated_stacks: list = field(default_factory=list)
     created_stacks: list = field(default_factory=list)
     dropped_exports: list = field(default_factory=list)
+    guard_messages: list = field(default_factory=list)
+    """Those of the stack at which the deployment stopped."""
 
 
 class CloudFormation:
-    """A stack that the app no longer has stays deployed, with its imports. A refusal stops nothing."""
+    """A stack that the app no longer has stays deployed, with its imports.
+
+    A parameter's constraint stops the deployment. Any other refusal stops nothing.
+    """
 
     def __init__(self):
         self._regions, self._ids = {}, itertools.count()
 
-    def deploy(self, stacks):
+    def deploy(self, stacks, *, on_purpose=False):
+        """With `on_purpose`, `--parameters` gives each parameter its default."""
         deployment = Deployment()
         for wanted in stacks:
             place = (
                 wanted["environment"].replace("unknown-account", ACCOUNT).replace("unknown-region", REGION)
             )
-            self._deploy(self._regions.setdefault(place, {}), wanted, deployment)
+            region = self._regions.setdefault(place, {})
+            declared = wanted["template"].get("Parameters", {})
+            kept = {} if on_purpose else region.get(wanted["name"], Stack()).parameters
+            parameters = {key: kept.get(key, each["Default"]) for key, each in declared.items()}
+            deployment.guard_messages = [
+                each["ConstraintDescription"]
+                for key, each in declared.items()
+                if not re.fullmatch(each.get("AllowedPattern", ".*"), parameters[key])
+            ]
+            if deployment.guard_messages:
+                break
+            self._deploy(region, wanted, parameters, deployment)
         return deployment
 
-    def _deploy(self, region, wanted, deployment):
+    def _deploy(self, region, wanted, parameters, deployment):
         name, template = wanted["name"], wanted["template"]
         if name not in region:
             deployment.created_stacks.append(name)
-        old, new = region.get(name, Stack()), Stack(protected=wanted["protected"])
+        old, new = region.get(name, Stack()), Stack(protected=wanted["protected"], parameters=parameters)
         exports = {key: value for stack in region.values() for key, value in stack.exports.items()}
         # Whatever is replaced or removed is deleted only after everything else is in place.
         taken = {each.identity for stack in region.values() for each in stack.resources.values()}
@@ -125,6 +144,8 @@ class CloudFormation:
         def lookup(key, attribute):
             if key == "AWS::NoValue":
                 return None
+            if key in parameters:
+                return parameters[key]
             if attribute != "Export":
                 return new.resources[key].attribute(attribute)
             new.imports.add(key)

@@ -17,6 +17,7 @@ REPLACES_PROFILE = "replaces the profile, and so its pods"
 REINSTALLS = "uninstalls the release, then installs it"
 SECOND_PLATFORM = "makes a second, empty platform"
 CANNOT_DEPLOY = "cannot deploy"
+GUARDED = "is refused before anything changes"
 
 REPLACEMENTS = {
     "AWS::EKS::FargateProfile": REPLACES_PROFILE,
@@ -37,6 +38,9 @@ UNHASHED = SELECTORS | {"ipPrefixCount"}
 
 
 def effects(deployment):
+    if deployment.guard_messages:
+        assert not deployment.events, "a stack changed before another refused"
+        return {GUARDED}
     if refusals(deployment):
         return {CANNOT_DEPLOY}
     if not deployment.updated_stacks:
@@ -126,7 +130,7 @@ def _zones(cluster):
 
 def _immutable(item):
     static_pool = item["kind"] == "NodePool" and "replicas" in item["spec"]
-    return item.get("immutable") and item["data"], at(item, "spec/selector"), item.get("roleRef"), static_pool
+    return at(item, "spec/selector"), item.get("roleRef"), static_pool
 
 
 def _moved_objects(events):

@@ -28,6 +28,10 @@ def stacks(settings):
 def _stacks(settings):
     app = new_app(LOOKUP)
     Platform(app, Settings.model_validate(json.loads(settings)))  # Without cdk-nag, for speed.
+    return deployable(app)
+
+
+def deployable(app):
     folder = assemble(app).folder
     artifacts = json.loads((folder / "manifest.json").read_text())["artifacts"]
     order = TopologicalSorter({name: each.get("dependencies", []) for name, each in artifacts.items()})

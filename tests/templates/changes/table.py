@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from tests.support import vpc
 from tests.templates.changes.effects import (
     CANNOT_DEPLOY,
+    GUARDED,
     IN_PLACE,
     NOTHING,
     REINSTALLS,
@@ -28,14 +29,23 @@ class Change:
     note: str = ""
     """What the reference adds, where the templates cannot tell."""
     reversible: bool = True
+    guarded: bool = False
+    """The change is refused, and has its effects only with `--parameters`. So are all that cannot deploy."""
+
+    @property
+    def refused(self):
+        return self.guarded or self.expected == {CANNOT_DEPLOY}
 
     @property
     def expected(self):
         return {self.effects} if isinstance(self.effects, str) else self.effects
 
     def __str__(self):
-        text = ", ".join(sorted(self.expected)).replace(CANNOT_DEPLOY, "**Fixed**")
+        text = (
+            ", ".join(sorted(self.expected)).replace(CANNOT_DEPLOY, "**Fixed**").replace(GUARDED, "**Fixed**")
+        )
         text = text.replace(SECOND_PLATFORM, f"**Fixed**: {SECOND_PLATFORM}")
+        text = f"**Guarded**: {text}" if self.guarded else text
         return f"{text[0].upper()}{text[1:]}{f'; {self.note}' if self.note else ''}"
 
 
@@ -97,7 +107,7 @@ ETCD = {
     "enabled": Change(False, IN_PLACE, note=FORGOTTEN),
     "members": Change(5, ROLLS_ETCD),
     "namespace": Change(
-        "other.local", {ROLLS_ETCD, REPLACES_NAMESPACE}, note="every client's endpoint changes"
+        "other.local", {ROLLS_ETCD, REPLACES_NAMESPACE}, note="every client's endpoint changes", guarded=True
     ),
     "version": Change(
         "3.6.14",
@@ -106,7 +116,12 @@ ETCD = {
         reversible=False,
     ),
     "spot": Change(True, ROLLS_ETCD),
-    "clients": Change(["default", "other"], ROLLS_ETCD, {"etcd.enforce_access": False}),
+    "clients": Change(
+        ["default", "other"],
+        ROLLS_ETCD,
+        {"etcd.enforce_access": False},
+        "a removal can be [guarded](#deployments-that-are-refused)",
+    ),
     "access": Change({"sample": {"admin": True}}, ROLLS_ETCD, CLIENT),
     "access.<name>.admin": Change(True, ROLLS_ETCD, CLIENT),
     "access.<name>.write": Change(["/b/"], ROLLS_ETCD, READER),
@@ -127,7 +142,15 @@ ETCD = {
     "history_minutes": Change(120, ROLLS_ETCD),
     "heartbeat_ms": Change(150, ROLLS_ETCD),
     "election_timeout_ms": Change(2000, ROLLS_ETCD),
-    "backup_retention_days": Change(30, ROLLS_ETCD),
+    "backup_retention_days": Change(30, ROLLS_ETCD, note="guarded with `lock_backups`"),
+    "lock_backups": Change(
+        True,
+        IN_PLACE,
+        PLACE | {"etcd.replica_region": "eu-west-1"},
+        "only from `false` to `true`",
+        reversible=False,
+        guarded=True,
+    ),
     "replica_region": Change("eu-west-1", ROLLS_ETCD, PLACE),
     "log_retention_days": Change(30, IN_PLACE),
     "alarm_emails": Change(EMAILS, IN_PLACE),
@@ -207,10 +230,11 @@ EKS = {
     "create_spot_role": Change(True, IN_PLACE, note="turn it on only once"),
     "log_retention_days": Change(30, IN_PLACE),
 }
+# Only the guard refuses Contiv's fixed keys. CloudFormation would deploy them, and break the store.
 CONTIV = {
     "enabled": Change(False, NOTHING, note=FORGOTTEN),
-    "kubernetes_name": Change("other", CANNOT_DEPLOY),
-    "etcd_version": Change("3.5.32", ROLLS_CONTIV),
+    "kubernetes_name": Change("other", GUARDED, reversible=False),
+    "etcd_version": Change("3.5.33", ROLLS_CONTIV),
     "instance_type": Change("m6i.large", REPLACES_CONTIV_NODES),
     "disk_gib": Change(50, REPLACES_CONTIV_NODES),
     "node_tags": Change({"team": "a"}, REPLACES_CONTIV_NODES),
@@ -220,12 +244,12 @@ CONTIV = {
     "runbook_url": Change(URL, IN_PLACE),
     "user": Change("other", REPLACES_CONTIV_NODES),
     "group": Change("other", REPLACES_CONTIV_NODES),
-    "uid": Change(900, CANNOT_DEPLOY),
-    "gid": Change(900, CANNOT_DEPLOY),
-    "client_port": Change(12379, CANNOT_DEPLOY),
-    "peer_port": Change(12380, CANNOT_DEPLOY),
-    "data_dir": Change("/srv/data", CANNOT_DEPLOY),
-    "conf_dir": Change("/srv/conf", CANNOT_DEPLOY),
+    "uid": Change(900, GUARDED, reversible=False),
+    "gid": Change(900, GUARDED, reversible=False),
+    "client_port": Change(12379, GUARDED, reversible=False),
+    "peer_port": Change(12380, GUARDED, reversible=False),
+    "data_dir": Change("/srv/data", GUARDED, reversible=False),
+    "conf_dir": Change("/srv/conf", GUARDED, reversible=False),
 }
 SECTIONS = {"network": NETWORK, "etcd": ETCD, "eks": EKS, "contiv": CONTIV}
 CHANGES = TOP | {f"{name}.{key}": each for name, section in SECTIONS.items() for key, each in section.items()}

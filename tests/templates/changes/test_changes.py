@@ -7,7 +7,7 @@ import zlib
 import pytest
 
 from tests.templates.changes.cloudformation import CloudFormation
-from tests.templates.changes.effects import NOTHING, ROLLS_ETCD, SECOND_PLATFORM, effects, refusals
+from tests.templates.changes.effects import GUARDED, NOTHING, SECOND_PLATFORM, effects, refusals
 from tests.templates.changes.stacks import stacks
 from tests.templates.changes.table import CHANGES
 
@@ -49,18 +49,13 @@ def test_a_change_has_the_effects_in_the_reference(key):
         stacks(nested(baseline(key), {key: change.to})),
     )
     assert not refusals(account.deploy(before))
-    there = account.deploy(after)
+    if change.refused:
+        assert effects(account.deploy(after)) == {GUARDED}
+    there = account.deploy(after, on_purpose=change.refused)
     assert effects(there) == change.expected, refusals(there)
     if change.reversible and change.expected != {SECOND_PLATFORM}:
-        back = account.deploy(before)
+        back = account.deploy(before, on_purpose=change.refused)
         assert effects(back) == change.expected, refusals(back)
-
-
-@pytest.mark.parametrize("key", ["network.vpc_id", "network.subnet_ids"])
-def test_nothing_refuses_to_move_etcd_alone_as_the_manual_warns(key):
-    given, account = CHANGES[key].given | {"eks.enabled": False, "contiv.enabled": False}, CloudFormation()
-    account.deploy(stacks(nested(given)))
-    assert ROLLS_ETCD in effects(account.deploy(stacks(nested(given, {key: CHANGES[key].to}))))
 
 
 def test_naming_the_account_and_the_region_in_use_changes_nothing():

@@ -7,11 +7,17 @@ Outputs:
   ContivBackingOutputSecretOfTheClientProxyE07D5275: {Description: Secret of the client proxy of the etcd cluster platform-contiv, Value: '${ContivBackingClientproxy4A8BDB80}'}
   ContivBackingOutputVaultDDE51731: {Description: Vault of the etcd cluster platform-contiv, Value: '${ContivBackingVaultBucketB70A8797}'}
   Endpoint: {Value: 'http://127.0.0.1:22379'}
+  GuardsDigest7FEEDAE7:
+    Description: Changes when a guarded setting does
+    Value:
+      Fn::Select:
+      - 0
+      - [8dad2612, '${Settings}', '${NetworkVpcId}', '${NetworkCidr}', '${NetworkZones}', '${EtcdNamespace}', '${EtcdClients}', '${EtcdLockBackups}', '${EksServiceCidr}', '${ContivKubernetesName}', '${ContivUid}',
+        '${ContivGid}', '${ContivClientPort}', '${ContivPeerPort}', '${ContivDataDir}', '${ContivConfDir}']
   Vault: {Value: '${ContivBackingVaultBucketB70A8797}'}
 Resources:
   ContivAdmission61BBB891:
     DeletionPolicy: Delete
-    DependsOn: [ContivFixed0AB93745]
     Properties:
       ClusterName: ${import platform-eks:ExportsOutputRefEksControlPlaneCluster2C88420868BFC647}
       Manifest:
@@ -86,7 +92,7 @@ Resources:
               kms:ViaService: ['s3.${AWS::Region}.amazonaws.com', 'secretsmanager.${AWS::Region}.amazonaws.com']
           Effect: Allow
           Resource: ${ContivBackingEncryptionKey23C69585.Arn}
-        - Action: ['secretsmanager:GetSecretValue', 'secretsmanager:ListSecretVersionIds', 'secretsmanager:PutSecretValue']
+        - Action: ['secretsmanager:GetSecretValue', 'secretsmanager:PutSecretValue']
           Effect: Allow
           Resource: ${ContivBackingClientproxy4A8BDB80}
         Version: '2012-10-17'
@@ -153,6 +159,7 @@ Resources:
     Type: AWS::S3::Bucket
     UpdateReplacePolicy: Retain
   ContivBackingVaultAccessLogsPolicy73289762:
+    DeletionPolicy: RetainExceptOnCreate
     Properties:
       Bucket: ${ContivBackingVaultAccessLogsC226B43D}
       PolicyDocument:
@@ -172,6 +179,7 @@ Resources:
           Resource: ${ContivBackingVaultAccessLogsC226B43D.Arn}/*
         Version: '2012-10-17'
     Type: AWS::S3::BucketPolicy
+    UpdateReplacePolicy: Retain
   ContivBackingVaultBucketB70A8797:
     DeletionPolicy: RetainExceptOnCreate
     Properties:
@@ -191,6 +199,7 @@ Resources:
     Type: AWS::S3::Bucket
     UpdateReplacePolicy: Retain
   ContivBackingVaultBucketPolicy2981E066:
+    DeletionPolicy: RetainExceptOnCreate
     Properties:
       Bucket: ${ContivBackingVaultBucketB70A8797}
       PolicyDocument:
@@ -201,34 +210,20 @@ Resources:
           Effect: Deny
           Principal: {AWS: '*'}
           Resource: ['${ContivBackingVaultBucketB70A8797.Arn}', '${ContivBackingVaultBucketB70A8797.Arn}/*']
+        - Action: s3:DeleteObjectVersion
+          Effect: Deny
+          Principal: {AWS: '*'}
+          Resource: ${ContivBackingVaultBucketB70A8797.Arn}/*
+          Sid: KeepOldVersions
         Version: '2012-10-17'
     Type: AWS::S3::BucketPolicy
-  ContivFixed0AB93745:
-    DeletionPolicy: Delete
-    Properties:
-      ClusterName: ${import platform-eks:ExportsOutputRefEksControlPlaneCluster2C88420868BFC647}
-      Manifest:
-        JSON:
-        - apiVersion: v1
-          data: {contiv.client_port: '22379', contiv.conf_dir: /etc/contiv-etcd, contiv.data_dir: /var/lib/contiv-etcd, contiv.gid: '823', contiv.kubernetes_name: contiv-etcd, contiv.peer_port: '22380',
-            contiv.uid: '823'}
-          immutable: true
-          kind: ConfigMap
-          metadata:
-            labels: {aws.cdk.eks/prune-c8c4364fdc68374f3685bb50255f367941b9354f22: ''}
-            name: contiv-73a22708-settings-fixed-after-first-deployment
-            namespace: kube-system
-      PruneLabel: aws.cdk.eks/prune-c8c4364fdc68374f3685bb50255f367941b9354f22
-      ServiceToken: ${import platform-eks:ExportsOutputFnGetAttEksControlPlaneClusterKubectlProviderframeworkonEvent3F442341ArnC7AC727F}
-    Type: Custom::AWSCDK-EKS-KubernetesResource
-    UpdateReplacePolicy: Delete
+    UpdateReplacePolicy: Retain
   ContivLogs8968BC94:
     DeletionPolicy: RetainExceptOnCreate
     Properties: {KmsKeyId: '${ContivBackingEncryptionKey23C69585.Arn}', RetentionInDays: 14}
     Type: AWS::Logs::LogGroup
     UpdateReplacePolicy: Retain
   ContivMemberAccountLogPolicy01E7CE40:
-    DependsOn: [ContivFixed0AB93745]
     Properties:
       Description: ''
       Path: /
@@ -247,7 +242,6 @@ Resources:
     Type: AWS::IAM::ManagedPolicy
   ContivMemberAccountManifest40DEE197:
     DeletionPolicy: Delete
-    DependsOn: [ContivFixed0AB93745]
     Properties:
       ClusterName: ${import platform-eks:ExportsOutputRefEksControlPlaneCluster2C88420868BFC647}
       Manifest:
@@ -281,7 +275,6 @@ Resources:
     Type: Custom::AWSCDK-EKS-KubernetesResource
     UpdateReplacePolicy: Delete
   ContivMemberAccountRole9CF8DBB8:
-    DependsOn: [ContivFixed0AB93745]
     Properties:
       AssumeRolePolicyDocument:
         JSON:
@@ -892,7 +885,6 @@ Resources:
       TreatMissingData: notBreaching
     Type: AWS::CloudWatch::Alarm
   ContivNodesGroupC8CDD3EA:
-    DependsOn: [ContivFixed0AB93745]
     Properties:
       AmiType: AL2023_x86_64_STANDARD
       CapacityType: ON_DEMAND
@@ -909,7 +901,6 @@ Resources:
       Version: '1.36'
     Type: AWS::EKS::Nodegroup
   ContivNodesLaunchTemplate5FC4BCF4:
-    DependsOn: [ContivFixed0AB93745]
     Properties:
       LaunchTemplateData:
         BlockDeviceMappings:
@@ -934,7 +925,6 @@ Resources:
         - {Key: Name, Value: platform-contiv/Contiv/Nodes/LaunchTemplate}
     Type: AWS::EC2::LaunchTemplate
   ContivNodesRole47AE8F06:
-    DependsOn: [ContivFixed0AB93745]
     Properties:
       AssumeRolePolicyDocument:
         Statement:
@@ -1034,7 +1024,6 @@ Resources:
     UpdateReplacePolicy: Delete
   ContivProxyAccountManifestF5D6CB6F:
     DeletionPolicy: Delete
-    DependsOn: [ContivFixed0AB93745]
     Properties:
       ClusterName: ${import platform-eks:ExportsOutputRefEksControlPlaneCluster2C88420868BFC647}
       Manifest:
@@ -1068,7 +1057,6 @@ Resources:
     Type: Custom::AWSCDK-EKS-KubernetesResource
     UpdateReplacePolicy: Delete
   ContivProxyAccountPolicyD84369CD:
-    DependsOn: [ContivFixed0AB93745]
     Properties:
       Description: ''
       Path: /
@@ -1086,7 +1074,6 @@ Resources:
         Version: '2012-10-17'
     Type: AWS::IAM::ManagedPolicy
   ContivProxyAccountRole56474D4F:
-    DependsOn: [ContivFixed0AB93745]
     Properties:
       AssumeRolePolicyDocument:
         JSON:

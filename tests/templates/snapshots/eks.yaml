@@ -12,6 +12,13 @@ Outputs:
   ExportsOutputRefEksControlPlaneClusterOidcProviderNative1916483AEAED63BD:
     Export: {Name: 'platform-eks:ExportsOutputRefEksControlPlaneClusterOidcProviderNative1916483AEAED63BD'}
     Value: ${EksControlPlaneClusterOidcProviderNative1916483A}
+  GuardsDigest7FEEDAE7:
+    Description: Changes when a guarded setting does
+    Value:
+      Fn::Select:
+      - 0
+      - [8dad2612, '${Settings}', '${NetworkVpcId}', '${NetworkCidr}', '${NetworkZones}', '${EtcdNamespace}', '${EtcdClients}', '${EtcdLockBackups}', '${EksServiceCidr}', '${ContivKubernetesName}', '${ContivUid}',
+        '${ContivGid}', '${ContivClientPort}', '${ContivPeerPort}', '${ContivDataDir}', '${ContivConfDir}']
   Kubeconfig: {Value: 'aws eks update-kubeconfig --name platform --region ${AWS::Region}'}
 Resources:
   EksControlPlaneCluster2C884208:

@@ -19,6 +19,13 @@ Outputs:
   ExportsOutputRefEtcdBackingClientdefaultAE16AF5347EFF840:
     Export: {Name: 'platform-etcd:ExportsOutputRefEtcdBackingClientdefaultAE16AF5347EFF840'}
     Value: ${EtcdBackingClientdefaultAE16AF53}
+  GuardsDigest7FEEDAE7:
+    Description: Changes when a guarded setting does
+    Value:
+      Fn::Select:
+      - 0
+      - [8dad2612, '${Settings}', '${NetworkVpcId}', '${NetworkCidr}', '${NetworkZones}', '${EtcdNamespace}', '${EtcdClients}', '${EtcdLockBackups}', '${EksServiceCidr}', '${ContivKubernetesName}', '${ContivUid}',
+        '${ContivGid}', '${ContivClientPort}', '${ContivPeerPort}', '${ContivDataDir}', '${ContivConfDir}']
   Vault: {Value: '${EtcdBackingVaultBucketD7D92E83}'}
 Resources:
   EtcdBackingAgentPolicy0C85C808:
@@ -42,7 +49,7 @@ Resources:
               kms:ViaService: ['s3.${AWS::Region}.amazonaws.com', 'secretsmanager.${AWS::Region}.amazonaws.com']
           Effect: Allow
           Resource: ${EtcdBackingEncryptionKey61A75D1A.Arn}
-        - Action: ['secretsmanager:GetSecretValue', 'secretsmanager:ListSecretVersionIds', 'secretsmanager:PutSecretValue']
+        - Action: ['secretsmanager:GetSecretValue', 'secretsmanager:PutSecretValue']
           Effect: Allow
           Resource: ${EtcdBackingClientdefaultAE16AF53}
         Version: '2012-10-17'
@@ -109,6 +116,7 @@ Resources:
     Type: AWS::S3::Bucket
     UpdateReplacePolicy: Retain
   EtcdBackingVaultAccessLogsPolicyD8AA55C7:
+    DeletionPolicy: RetainExceptOnCreate
     Properties:
       Bucket: ${EtcdBackingVaultAccessLogs6304847C}
       PolicyDocument:
@@ -128,6 +136,7 @@ Resources:
           Resource: ${EtcdBackingVaultAccessLogs6304847C.Arn}/*
         Version: '2012-10-17'
     Type: AWS::S3::BucketPolicy
+    UpdateReplacePolicy: Retain
   EtcdBackingVaultBucketD7D92E83:
     DeletionPolicy: RetainExceptOnCreate
     Properties:
@@ -147,6 +156,7 @@ Resources:
     Type: AWS::S3::Bucket
     UpdateReplacePolicy: Retain
   EtcdBackingVaultBucketPolicy44287292:
+    DeletionPolicy: RetainExceptOnCreate
     Properties:
       Bucket: ${EtcdBackingVaultBucketD7D92E83}
       PolicyDocument:
@@ -157,8 +167,14 @@ Resources:
           Effect: Deny
           Principal: {AWS: '*'}
           Resource: ['${EtcdBackingVaultBucketD7D92E83.Arn}', '${EtcdBackingVaultBucketD7D92E83.Arn}/*']
+        - Action: s3:DeleteObjectVersion
+          Effect: Deny
+          Principal: {AWS: '*'}
+          Resource: ${EtcdBackingVaultBucketD7D92E83.Arn}/*
+          Sid: KeepOldVersions
         Version: '2012-10-17'
     Type: AWS::S3::BucketPolicy
+    UpdateReplacePolicy: Retain
   EtcdCluster5489BDEE:
     DependsOn: [EtcdMembersfromplatformetcdEtcdMembers949A27472379C70273AA, EtcdMembersfromplatformetcdEtcdMembers949A27472380EECF8574, EtcdMembersEF1D8795, EtcdMemberstoplatformetcdEtcdMembers949A27472379DF3CFC54,
       EtcdMemberstoplatformetcdEtcdMembers949A27472380297AD1B0]

@@ -21,6 +21,13 @@ Outputs:
   ExportsOutputRefVpcprivateSubnet3SubnetA5AC68D907737EDC:
     Export: {Name: 'platform-network:ExportsOutputRefVpcprivateSubnet3SubnetA5AC68D907737EDC'}
     Value: ${VpcprivateSubnet3SubnetA5AC68D9}
+  GuardsDigest7FEEDAE7:
+    Description: Changes when a guarded setting does
+    Value:
+      Fn::Select:
+      - 0
+      - [8dad2612, '${Settings}', '${NetworkVpcId}', '${NetworkCidr}', '${NetworkZones}', '${EtcdNamespace}', '${EtcdClients}', '${EtcdLockBackups}', '${EksServiceCidr}', '${ContivKubernetesName}', '${ContivUid}',
+        '${ContivGid}', '${ContivClientPort}', '${ContivPeerPort}', '${ContivDataDir}', '${ContivConfDir}']
 Resources:
   CustomVpcRestrictDefaultSGCustomResourceProviderHandlerDC833E5E:
     DependsOn: [CustomVpcRestrictDefaultSGCustomResourceProviderRole26592FE0]

@@ -36,7 +36,7 @@ def protected(assembly):
 
 
 def test_the_production_example_protects_every_stack_and_the_cluster(production):
-    parts = ("network", "etcd", "etcd-replica", "eks", "contiv", "mine")
+    parts = ("guard", "network", "etcd", "etcd-replica", "eks", "contiv", "mine")
     assert protected(production) == {f"prod-{part}" for part in parts}
     assert only(production.templates["eks"], "AWS::EKS::Cluster")["DeletionProtection"] is True
 

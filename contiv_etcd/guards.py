@@ -1,0 +1,12 @@
+"""The settings that a running store cannot change."""
+
+from contiv_etcd.settings import ContivSettings
+from etcd_agent.guards import Guard, fixed
+
+# The admission policy, the nodes and the pods must agree on these, and so must all members.
+FIXED = ("kubernetes_name", "uid", "gid", "client_port", "peer_port", "data_dir", "conf_dir")
+HARM = "A running store cannot change it: midway, no member could start or reach the others."
+
+
+def contiv_guards(settings: ContivSettings) -> list[Guard]:
+    return [guard for key in FIXED for guard in fixed(f"contiv.{key}", getattr(settings, key), harm=HARM)]
