@@ -13,11 +13,10 @@ from etcd_agent.outputs import SECRET, VAULT, by_cluster
 from etcd_agent.runtime.backup import traces
 from etcd_agent.runtime.names import RECORD_KEY, RUN_REPAIR
 from etcd_agent.runtime.vault.bucket import Vault
-from etcd_agent.runtime.vault.catalog import Snapshot
 from etcd_agent.runtime.vault.parsing import Unreadable
 from etcd_agent.runtime.vault.record import Record
 from etcd_agent.runtime.vault.status import STALE_SECONDS, Status, load_status
-from platform_app.cli.lineage import with_snapshots
+from platform_app.cli.lineage import completed
 
 POLL_SECONDS = 0.5
 
@@ -68,12 +67,11 @@ class Cluster:
     def history(self) -> Record:
         """The record, for reading backups. A replica can have the snapshots before it has the record."""
         record = self.vault.read().record
-        snapshots = list(Snapshot.listed(self.vault))
-        whole = with_snapshots(record, snapshots, lambda key: self.vault.head(key).metadata)
+        whole = completed(self.vault, record)
         if whole == record:
             return self.record()
         print(
-            f"Warning: {RECORD_KEY} lacks generation {whole.generation}, so its snapshots stand in for it.",
+            f"Warning: {RECORD_KEY} lacks generation {whole.history[-1].number}. Its backups stand in.",
             file=sys.stderr,
         )
         return whole

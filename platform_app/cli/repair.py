@@ -22,7 +22,7 @@ from etcd_agent.runtime.vault.parsing import Unreadable
 from etcd_agent.runtime.vault.record import Generation, Record
 from platform_app.cli.cluster import Cluster
 from platform_app.cli.confirm import confirm
-from platform_app.cli.lineage import with_snapshots
+from platform_app.cli.lineage import UNKNOWN, completed
 from platform_app.cli.verify import Check
 
 KINDS: dict[type[Backup], str] = {
@@ -38,11 +38,11 @@ def repair(cluster: Cluster, arguments: Namespace) -> int:
     print(f"Reading the old versions in {vault.bucket}.", flush=True)
     stored = {each.key: each for kind in KINDS for each in vault.versions(f"{kind.FOLDER}/") if each.stored}
     versioned = _read(vault)
-    record = _completed(cluster, versioned.record, stored)
+    record = _completed(cluster, versioned.record)
     files = [each for key in (CA_KEY, TOKEN_KEY) for each in vault.versions(key) if _lost(vault, key, each)]
     backups = _harmed(vault, record, stored)
     # No member reads a replica's record, and commands find it among its old versions.
-    rewrite = (versioned.slip or record != versioned.record) and not (versioned.slip and vault.is_replica())
+    rewrite = (versioned.slip or record != versioned.record) and not vault.is_replica()
     if not (rewrite or files or backups):
         print("Nothing needs repair.")
         return 0
@@ -66,23 +66,17 @@ def repair(cluster: Cluster, arguments: Namespace) -> int:
 
 def _read(vault: Vault) -> VersionedRecord:
     try:
-        return vault.read()
+        return vault.search()
     except Unreadable:
         return VersionedRecord(Record(), vault.head(RECORD_KEY).version)
 
 
-def _completed(cluster: Cluster, record: Record, stored: Mapping[str, Versions]) -> Record:
+def _completed(cluster: Cluster, record: Record) -> Record:
     """The record, with the generations that no version of it lists. It is paused if any had to be added."""
-    vault = cluster.vault
-    snapshots = Snapshot.listed(Listed(stored))
-    whole = with_snapshots(record, snapshots, lambda key: vault.head(key, stored[key].stored[-1]).metadata)
-    if not whole.history and (traces.has_run(vault, record) or _has_filled_secret(cluster)):
-        # With a generation to follow, `restore --file` can bring data in.
-        used = [
-            record.generation,
-            *(each.generation for kind in KINDS for each in kind.listed(Listed(stored))),
-        ]
-        lost = Generation(number=max(used) + 1, began_at=time.time(), start=1, reason="unknown")
+    whole = completed(cluster.vault, record)
+    if not whole.history and (traces.has_run(cluster.vault, record) or _has_filled_secret(cluster)):
+        # `restore --file` needs a generation to follow. At a higher number, members would drop their data.
+        lost = Generation(number=max(record.generation, 1), began_at=time.time(), start=1, reason=UNKNOWN)
         whole = record.replace(generation=lost.number, history=(lost,))
     # Its members are unknown, so only an operator can say that none of them still runs.
     return record if whole == record else whole.replace(members={}, paused=True, restore=None)
@@ -143,10 +137,10 @@ def _describe_record(versioned: VersionedRecord, record: Record) -> str:
     if record == versioned.record:
         return f"{versioned.slip}. Its newest version comes back."
     return (
-        f"No version of {RECORD_KEY} lists generation {record.generation}, so a new one is written.\n"
+        f"No version of {RECORD_KEY} lists generation {record.history[-1].number}, so a new one is written.\n"
         "It lacks the certificates that were revoked since the last one that S3 still has, if any.\n"
         "Recovery is paused in it. Once you are sure that no earlier member still runs, run `resume`, "
-        "or `restore --file` if the vault has no snapshot."
+        "or `restore --file` if that generation has no snapshot."
     )
 
 

@@ -12,7 +12,8 @@ pytestmark = pytest.mark.drill
 
 def recovered(bed):
     bed.lose_all()
-    bed.vault.delete(each.key for each in bed.snapshots()[1:])  # So that the log must have it all.
+    for each in bed.snapshots()[1:]:  # So that the log must have it all.
+        bed.purge(each.key)
     with bed.settle().client() as client:
         return client.items()
 

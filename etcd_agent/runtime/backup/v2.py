@@ -63,7 +63,8 @@ def store(vault: Vault, generation: Generation, keys: Keys) -> None:
 
 def load(vault: Vault, generation: Generation, dump: V2Dump) -> Keys:
     keys = decode(vault.get(dump.key))
-    require_id(keys.generation_id, generation)
+    if generation.id:  # The first v2 keys of a generation with no id can still carry their parent's.
+        require_id(keys.generation_id, generation)
     return keys
 
 

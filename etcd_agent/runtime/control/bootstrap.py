@@ -13,7 +13,7 @@ from etcd_agent.runtime.errors import AgentError, describe
 from etcd_agent.runtime.files import sync_tree
 from etcd_agent.runtime.log import log
 from etcd_agent.runtime.member.local import DiskState, LocalMember
-from etcd_agent.runtime.names import RUN_REPAIR
+from etcd_agent.runtime.names import RECORD_KEY, RUN_REPAIR
 from etcd_agent.runtime.tls.client_secrets import ClientSecrets
 from etcd_agent.runtime.vault.bucket import Vault, VersionedRecord
 from etcd_agent.runtime.vault.catalog import Snapshot
@@ -34,8 +34,10 @@ class Bootstrapper:
         local = self._local
         if time.monotonic() - self._tried_at > FORGET_DAMAGE_SECONDS:
             self._damage.clear()
+        if self._vault.search() != versioned:
+            return  # The next pass repairs the record, or reads what has changed.
         self._check(versioned.record)
-        number = traces.next_generation(self._vault, versioned.record)
+        number = self._next_generation(versioned.record)
         record = self._vault.write(
             versioned, versioned.record.with_claim(number, local.me.address, local.entry())
         )
@@ -71,6 +73,13 @@ class Bootstrapper:
                 generation = build.recover(self._damage, self._refused) if record.history else build.empty()
         sync_tree(self._local.data)
         return generation
+
+    def _next_generation(self, record: Record) -> int:
+        unlisted = traces.Unlisted(self._vault, record)
+        if not record.restore and (missed := unlisted.missed()):
+            number = missed[-1].generation
+            raise NoBackup(f"{RECORD_KEY} is older than the backups of generation {number}: {RUN_REPAIR}")
+        return unlisted.next_generation
 
     def _check(self, record: Record) -> None:
         """Fails before the claim if there is no backup, or every pass would use up a generation."""

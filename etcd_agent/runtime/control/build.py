@@ -85,7 +85,11 @@ class Build:
         target = plan.newest(self._record)
         chosen = rebuild.build(target, check_pages=check_pages)
         end = chosen.reaches
-        if keys := self._bring_back([Snapshot, Segment], end.generation, end.revision, damage):
+        after: dict[type[Backup], str] = {
+            Snapshot: chosen.snapshot.key,
+            Segment: Segment.before(end.generation, end.revision + 1),
+        }
+        if keys := self._bring_back(after, damage):
             for key in keys:
                 rebuild.local(key).unlink(missing_ok=True)
             return rebuild.build(target, check_pages=check_pages)
@@ -93,16 +97,14 @@ class Build:
 
     def _v2_keys(self, generation: Generation, damage: Damage) -> v2.Keys:
         keys = v2.newest(self._vault, generation, damage)
-        if self._bring_back([V2Dump], generation.number, keys.index, damage):
+        if self._bring_back({V2Dump: V2Dump.before(generation.number, keys.index + 1)}, damage):
             return v2.newest(self._vault, generation, damage)
         return keys
 
-    def _bring_back(
-        self, kinds: list[type[Backup]], generation: int, reached: int, damage: Damage
-    ) -> list[str]:
+    def _bring_back(self, after: dict[type[Backup], str], damage: Damage) -> list[str]:
         """A recovery loses no write that an old version of a backup still holds."""
         vault, record = self._vault, self._record
-        keys = [key for kind in kinds for key in traces.bring_back(vault, record, kind, generation, reached)]
+        keys = [key for kind in after for key in traces.bring_back(vault, record, kind, after[kind])]
         for key in keys:
             damage.pop(key, None)
         if keys:
@@ -161,11 +163,11 @@ class Build:
         """The highest that any object in the vault names, damaged ones included."""
         if not self._record.history:
             return built
-        last = self._record.history[-1]
+        vault, last = self._vault, self._record.history[-1]
         known = max(
-            [built, last.start, *(each.revision for each in Snapshot.listed(self._vault, last.number))]
+            [built, last.start, *(each.revision for each in Snapshot.listed_from(vault, last.number, 0))]
         )
-        return max([known, *(each.last for each in Segment.listed(self._vault, last.number, since=known))])
+        return max([known, *(each.last for each in Segment.listed_from(vault, last.number, known))])
 
     def _upload(self, path: Path, generation: Generation) -> None:
         with Database(path) as database:

@@ -8,6 +8,7 @@ import itertools
 import time
 
 from etcd_agent.runtime.duties.snapshots import Snapshotter
+from etcd_agent.runtime.errors import describe
 from etcd_agent.runtime.log import log
 from etcd_agent.runtime.names import RECORD_KEY
 from etcd_agent.runtime.vault.bucket import Conflict, Vault
@@ -36,6 +37,13 @@ class Replication:
         """The log up to here has been copied, or is older than the replica. Zero until the first check."""
 
     def check(self) -> None:
+        try:
+            self._check()
+        except Exception as error:
+            self.problem = f"the leader cannot tell what has reached the replica: {describe(error)}"
+            raise
+
+    def _check(self) -> None:
         if not (snapshot := self._snapshotter.newest):
             return
         self.revision = self.revision or snapshot.revision

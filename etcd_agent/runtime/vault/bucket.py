@@ -8,6 +8,7 @@ from typing import NamedTuple
 import boto3
 
 from etcd_agent.runtime.names import RECORD_KEY, RUN_REPAIR
+from etcd_agent.runtime.vault.catalog import Snapshot
 from etcd_agent.runtime.vault.newest import newest
 from etcd_agent.runtime.vault.objects import (
     Bucket,
@@ -25,6 +26,8 @@ __all__ = ["RECORD_KEY", "Conflict", "Missing", "Vault", "VersionedRecord"]
 
 # Whoever writes the record has compared them first, so the true one is never far from the current one.
 VERSIONS_COMPARED = 10
+# The most that S3 lists at once.
+VERSIONS_SEARCHED = 1000
 
 
 class VersionedRecord(NamedTuple):
@@ -53,7 +56,12 @@ class Vault(Bucket):
             if version_of(reply) == known.current:
                 return known
             parsed = parsed | {reply["ETag"]: _parse(body)}
-        self._known = known = self._compare_versions(known.record, parsed)
+        self._known = known = self._compare_versions(known.record, parsed, VERSIONS_COMPARED)
+        return known
+
+    def search(self) -> VersionedRecord:
+        """As `read`, but it also finds a record that many other versions have been stored over."""
+        self._known = known = self._compare_versions(self._known.record, self._parsed, VERSIONS_SEARCHED)
         return known
 
     def write(self, versioned: VersionedRecord, record: Record) -> Record:
@@ -83,17 +91,17 @@ class Vault(Bucket):
                 return self.write(versioned, change(versioned.record))
 
     def is_replica(self) -> bool:
-        versioned = self.read()
-        if versioned.slip:
-            return versioned.record.vault not in (None, self.bucket)
-        return versioned.current is not None and self.head(RECORD_KEY).replication == "REPLICA"
+        """S3 marks the objects that it has copied. If the record has not arrived, a snapshot tells."""
+        with contextlib.suppress(Unreadable):
+            if (versioned := self.read()).slip:
+                return versioned.record.vault not in (None, self.bucket)
+        key = RECORD_KEY if self.etag(RECORD_KEY) else next(self.keys(f"{Snapshot.FOLDER}/"), None)
+        return key is not None and self.head(key).replication == "REPLICA"
 
     def _compare_versions(
-        self, remembered: Record, parsed: dict[str, Record | Unreadable | LaterFormat]
+        self, remembered: Record, parsed: dict[str, Record | Unreadable | LaterFormat], limit: int
     ) -> VersionedRecord:
-        listed = (
-            each for each in self.versions(RECORD_KEY, limit=VERSIONS_COMPARED) if each.key == RECORD_KEY
-        )
+        listed = (each for each in self.versions(RECORD_KEY, limit=limit) if each.key == RECORD_KEY)
         _, stored, deleted = next(listed, Versions(RECORD_KEY, (), deleted=True))
         with ThreadPoolExecutor() as pool:
             found = list(

@@ -7,10 +7,9 @@ from etcd_agent.runtime.vault.record import Record
 
 def newest(versions: Sequence[Record], bucket: str) -> Record:
     """Takes the versions with the one that was stored last first, and prefers that one among equals."""
-    # No version of a replica's record was written for the replica, so there all of them count.
-    own = [each for each in versions if each.vault == bucket] or versions
-    # A replica also holds the records of the clusters that were copied into it earlier.
-    if started := [each for each in own if each.history]:
+    own = [each for each in versions if each.vault == bucket]
+    # No version of a replica's record was written for the replica, which may hold earlier clusters' too.
+    if not own and (started := [each for each in versions if each.history]):
         first_start = started[0].history[0].began_at
         own = [each for each in started if each.history[0].began_at == first_start]
-    return max(own, key=lambda each: (each.generation, each.crl_number, each.serial))
+    return max(own or versions, key=lambda each: (each.generation, each.crl_number, each.serial))

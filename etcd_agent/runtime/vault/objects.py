@@ -18,6 +18,8 @@ from etcd_agent.runtime.aws import BULK_TRANSFER, FAIL_FAST
 from etcd_agent.runtime.errors import AgentError
 from etcd_agent.runtime.vault import batch
 
+# The S3 metadata that names the bucket an object was first stored in. A copy elsewhere keeps it.
+WRITTEN_FOR = "vault"
 # Few parts in flight, so that memory does not grow with the database.
 TRANSFER = TransferConfig(max_concurrency=4, max_io_queue=16)
 
@@ -85,7 +87,7 @@ class Bucket:
             self._s3.put_object(Bucket=self.bucket, Key=key, Body=body, IfNoneMatch="*")
 
     def put(self, key: str, body: bytes) -> None:
-        self._s3.put_object(Bucket=self.bucket, Key=key, Body=body)
+        self._s3.put_object(Bucket=self.bucket, Key=key, Body=body, Metadata={WRITTEN_FOR: self.bucket})
 
     def get(self, key: str, version: Version | None = None) -> bytes:
         with translated(key):
@@ -125,7 +127,8 @@ class Bucket:
         self._s3.put_object_tagging(Bucket=self.bucket, Key=key, Tagging={"TagSet": pairs})
 
     def upload(self, path: Path, key: str, metadata: Mapping[str, str] | None = None) -> None:
-        self._bulk.upload_file(str(path), self.bucket, key, {"Metadata": metadata or {}}, Config=TRANSFER)
+        options = {"Metadata": {WRITTEN_FOR: self.bucket, **(metadata or {})}}
+        self._bulk.upload_file(str(path), self.bucket, key, options, Config=TRANSFER)
 
     def store_again(self, key: str, version: Version) -> None:
         """Makes a copy of that version the current one. Nobody may delete versions or delete markers."""
