@@ -9,8 +9,8 @@ import pytest
 from etcd_agent.runtime import log
 from etcd_agent.runtime.attempts import attempt
 from etcd_agent.runtime.backup import v2
+from etcd_agent.runtime.etcd import versions
 from etcd_agent.runtime.etcd.process import loggable
-from etcd_agent.runtime.vault.record import Record
 
 
 def lines(capsys):
@@ -30,9 +30,9 @@ def test_a_failure_that_lasts_is_logged_once_a_minute(capsys, monkeypatch):
 
 
 def test_a_bug_gives_its_file_and_line_but_not_its_message(capsys):
-    attempt("buggy", lambda: Record().find("secret"))
+    attempt("buggy", lambda: versions.parse("secret"))
     (line,) = lines(capsys)
-    assert (line["error"], line["bug_at"].partition(":")[0]) == ("KeyError", "vault/record.py")
+    assert (line["error"], line["bug_at"].partition(":")[0]) == ("ValueError", "etcd/versions.py")
     assert line["bug_at"].partition(":")[2].isdigit()
 
 
