@@ -8,6 +8,8 @@ from pathlib import Path
 from tests.support.tools import ROOT, unavailable
 
 APP = f"{sys.executable} {ROOT / 'app.py'}"
+# Loading CDK's template validator is most of a synth's time, so only the tests that are about it turn it on.
+WITH_VALIDATOR = {"CDK_VALIDATION": "true"}
 
 
 def program():
@@ -27,6 +29,7 @@ def cdk(*arguments, folder, environment=None, programs=Path(sys.executable).pare
         "AWS_EC2_METADATA_DISABLED": "true",
         "CDK_DISABLE_CLI_TELEMETRY": "true",
         "CDK_HOME": str(folder / ".cdk"),
+        "CDK_VALIDATION": "false",
     }
     result = subprocess.run(
         [program(), "--no-notices", "--no-color", *arguments],

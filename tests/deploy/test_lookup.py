@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.deploy.cli import APP, cdk
+from tests.deploy.cli import APP, WITH_VALIDATOR, cdk
 from tests.support.aws import emulator
 from tests.support.synth import only
 from tests.support.tools import ROOT
@@ -25,10 +25,10 @@ def test_subnets_that_are_added_and_looked_up_change_no_resource(tmp_path):
             ec2.create_tags(Resources=ids, Tags=[{"Key": "aws-cdk:subnet-type", "Value": "Private"}])
             return ids
 
-        def synth(*settings):
+        def synth(*settings, **environment):
             context = [f"settings={ROOT}/examples/etcd-only.yaml", f"network.vpc_id={vpc}", *settings]
             arguments = ["synth", "--app", APP, *(f"--context={each}" for each in context)]
-            output = cdk(*arguments, folder=tmp_path, environment=aws.environment())
+            output = cdk(*arguments, folder=tmp_path, environment=aws.environment() | environment)
             return output, json.loads((tmp_path / "cdk.out/dev-etcd.template.json").read_text())
 
         ids = add("abbc", first=0)
@@ -40,7 +40,7 @@ def test_subnets_that_are_added_and_looked_up_change_no_resource(tmp_path):
 
         (added,) = add("a", first=4)
         cdk("context", "--clear", folder=tmp_path)
-        _, after = synth(f"network.subnet_ids={','.join(reversed(used))}")
+        _, after = synth(f"network.subnet_ids={','.join(reversed(used))}", **WITH_VALIDATOR)
         assert added in (tmp_path / "cdk.context.json").read_text()
         assert after["Resources"] == before["Resources"]
         assert after["Parameters"]["NetworkSubnetIds"] == before["Parameters"]["NetworkSubnetIds"]

@@ -5,9 +5,10 @@ import sys
 
 import pytest
 
-from tests.deploy.cli import APP, cdk
+from tests.deploy.cli import APP, WITH_VALIDATOR, cdk
 from tests.support.tools import ROOT
 
+ENVIRONMENT = WITH_VALIDATOR | {"PYTHONPATH": str(ROOT)}
 EXTENDED = """
 from aws_cdk import CfnResource, aws_s3
 from platform_app.app import main
@@ -51,7 +52,7 @@ def test_wrong_settings_are_listed_with_no_traceback_and_nothing_is_built(tmp_pa
 def test_the_examples_pass_cdks_own_validator_too(tmp_path, app, settings, stacks):
     context = ["-c", f"settings={ROOT}/examples/{settings}.yaml"] if settings else []
     command = f"{sys.executable} {ROOT / app}"
-    cdk("synth", "--app", command, *context, folder=tmp_path, environment={"PYTHONPATH": str(ROOT)})
+    cdk("synth", "--app", command, *context, folder=tmp_path, environment=ENVIRONMENT)
     artifacts = json.loads((tmp_path / "cdk.out/manifest.json").read_text())["artifacts"]
     assert {name for name, item in artifacts.items() if item["type"] == "aws:cloudformation:stack"} == stacks
 
@@ -60,7 +61,7 @@ def test_the_examples_pass_cdks_own_validator_too(tmp_path, app, settings, stack
 def test_cdk_nag_and_cdks_own_validator_each_fail_the_command(tmp_path):
     (tmp_path / "mine.py").write_text(EXTENDED)
     arguments = ["--app", f"{sys.executable} mine.py", "-c", f"settings={ROOT}/examples/etcd-only.yaml"]
-    output = cdk("synth", *arguments, folder=tmp_path, environment={"PYTHONPATH": str(ROOT)}, succeeds=False)
+    output = cdk("synth", *arguments, folder=tmp_path, environment=ENVIRONMENT, succeeds=False)
     assert "AwsSolutions-S1" in output
     assert "RetentionInDayz" in output
     assert "Traceback" not in output
