@@ -122,11 +122,9 @@ class Access:
             by_hand = agreed and not config.access
             self._lockouts = tuple(rights.lockouts(etcd, config, passwords)) if by_hand else ()
             self._kept = state
-        return (
-            self._unapplied(f"{', '.join(awaited)} has no password yet", "see to its secret")
-            if waits
-            else None
-        )
+        if waits:
+            return self._unapplied(f"{', '.join(awaited)} has no password yet", "cure that secret's problem")
+        return None
 
     def _declare(self, etcd: Etcd, record: Record, passwords: dict[str, str], version: int) -> bool:
         """Returns whether a client may hold a watch that the declaration does not allow."""
@@ -160,7 +158,7 @@ class Access:
         if isinstance(error, grpc.RpcError) and users.refuses_root(error):
             return ROOT_LOCKED_OUT
         if self._config.access and self._kept is None and record.agrees_on(self._config.declaration):
-            return self._unapplied(describe(error), "the leader's log has the failures")
+            return self._unapplied(describe(error), "see the failures in the leader's log")
         return None
 
     def _unapplied(self, cause: str, cure: str) -> str:
