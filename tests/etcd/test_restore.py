@@ -19,6 +19,7 @@ from etcd_agent.runtime.etcd.versions import check_snapshot
 from etcd_agent.runtime.vault.catalog import V2Dump
 from etcd_agent.runtime.vault.record import Restore
 from tests.etcd.bed.bare import Bare
+from tests.etcd.test_access import problems
 
 
 def put(bed, key):
@@ -185,6 +186,10 @@ def test_moved_in_users_are_checked_first_and_log_in_again_after_a_recovery(new_
     bed = new_bed(members=1, clients=["ops", "idle", "orders"]).start(writing=False)
     said = bed.command("restore", "--file", tmp_path / "users.db", answer="yes\n")
     assert said.index("for these clients: idle, orders.") < said.index("etcd.access") < said.index("Type yes")
+    assert [each.split()[1] for each in bed.until(lambda: problems(bed), "the lockouts")] == [
+        "idle",
+        "orders",
+    ]
 
     def log_in():
         with bed.settle().client() as client:
