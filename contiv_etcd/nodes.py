@@ -80,7 +80,7 @@ class MemberNodes(Construct):
 def _tag(template: ec2.LaunchTemplate, tags: dict[str, str]) -> None:
     """Keeps the stack's tags off it: EKS refuses to update a node group's tags and its template at once."""
     tags = {"Name": template.node.path} | tags
-    # In CDK's order, so that a template which already has these tags gets no new version.
+    # Sorted, because another order would be a new version of the template, and replace the nodes.
     listed = [{"Key": key, "Value": tags[key]} for key in sorted(tags, key=str.casefold)]
     resource = cast(ec2.CfnLaunchTemplate, template.node.default_child)
     for path, kinds in {

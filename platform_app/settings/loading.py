@@ -72,7 +72,7 @@ def _read(name: str) -> Values:
     if not isinstance(values, dict):
         raise SettingsError(f"settings: {name} must hold `key: value` lines, such as `name: platform`")
     if not values:
-        print(f"Warning: {name} holds no settings. The defaults deploy all four stacks.", file=sys.stderr)
+        print(f"Warning: {name} holds no settings. The defaults deploy every stack.", file=sys.stderr)
     return values
 
 

@@ -22,7 +22,9 @@ CLUSTER = "AWS::EKS::Cluster"
 def default_routes(subnets):
     """For each imported subnet, the kinds of gateway that its route table sends internet traffic to."""
     network = synthesize().templates["network"]
-    exports = {output["Export"]["Name"]: output["Value"] for output in network["Outputs"].values()}
+    exports = {
+        each["Export"]["Name"]: each["Value"] for each in network["Outputs"].values() if "Export" in each
+    }
     associations = resources(network, "AWS::EC2::SubnetRouteTableAssociation").values()
     routes = resources(network, "AWS::EC2::Route").values()
     return [
