@@ -113,6 +113,28 @@ def test_a_stack_with_several_clusters_needs_one_named(aws, outputs, choice):
     assert "--cluster must be one of: bank, shop" in said
 
 
+def publish(aws, stack, outputs):
+    """Takes each output's value and description."""
+    body = {
+        "Resources": {"Nothing": {"Type": "AWS::CloudFormation::WaitConditionHandle"}},
+        "Outputs": {key: {"Value": value, "Description": text} for key, (value, text) in outputs.items()},
+    }
+    cloudformation = aws.client("cloudformation")
+    cloudformation.create_stack(StackName=stack, TemplateBody=json.dumps(body))
+    cloudformation.get_waiter("stack_create_complete").wait(StackName=stack, WaiterConfig={"Delay": 1})
+
+
+def test_two_clusters_of_one_name_are_never_confused(aws):
+    shop, contiv = (f"Vault of the etcd cluster {name}" for name in ("shop", "shop-contiv"))
+    publish(aws, "with-contiv", {"A": ("first", shop), "B": ("second", contiv)})
+    assert "--cluster must be one of: shop, shop-contiv" in command.run(
+        aws, "status", "--stack=with-contiv", status=2
+    )
+    publish(aws, "twins", {"A": ("first", shop), "B": ("second", shop)})
+    said = command.run(aws, "status", "--stack=twins", "--cluster=shop", status=2)
+    assert "give --vault one of first, second" in said
+
+
 @pytest.mark.parametrize(
     ("name", "described"),
     [
@@ -122,15 +144,12 @@ def test_a_stack_with_several_clusters_needs_one_named(aws, outputs, choice):
     ],
 )
 def test_no_cluster_need_be_named_if_there_is_one_or_an_output_called_vault(aws, outputs, name, described):
-    body = {
-        "Resources": {"Nothing": {"Type": "AWS::CloudFormation::WaitConditionHandle"}},
-        "Outputs": {
-            key: {"Value": outputs[text], "Description": "Theirs" if key == "Vault" else text}
-            for key, text in described.items()
-        },
-    }
-    cloudformation = aws.client("cloudformation")
-    cloudformation.create_stack(StackName=name, TemplateBody=json.dumps(body))
-    cloudformation.get_waiter("stack_create_complete").wait(StackName=name, WaiterConfig={"Delay": 1})
-    session = SimpleNamespace(client=lambda service, **_: aws.client(service))
+    publish(
+        aws,
+        name,
+        {key: (outputs[text], "Theirs" if key == "Vault" else text) for key, text in described.items()},
+    )
+    session = SimpleNamespace(
+        client=lambda service, **_: aws.client(service), region_name=REGION, profile_name="default"
+    )
     assert Cluster.of_stack(session, name).vault.bucket == outputs["Vault of the etcd cluster bank"]

@@ -7,8 +7,10 @@ import pytest
 
 from tests.deploy.cli import APP, cdk
 from tests.deploy.outage import without_region
+from tests.support import command
 from tests.support.aws import emulator
 from tests.support.synth import example
+from tests.support.tools import ROOT
 
 # ministack cannot create these, or they would call a Kubernetes API. No image is built either.
 LEFT_OUT = {
@@ -26,6 +28,7 @@ LEFT_OUT = {
     "Custom::AWSCDK-EKS-KubernetesResource",
     "Custom::VpcRestrictDefaultSG",
 }
+STORED_VAULT = ROOT / "tests/etcd/formats/1/vault"
 STACKS = {f"platform-{part}" for part in ("guard", "network", "etcd", "eks", "contiv")}
 PROVIDER = "arn:aws:iam::000000000000:oidc-provider/oidc.eks.us-east-1.amazonaws.com/id/EXAMPLE"
 FAILING = {"Type": "AWS::CloudFormation::Stack", "Properties": {"TemplateURL": "s3://missing/template"}}
@@ -201,8 +204,12 @@ def test_a_replica_is_added_moved_and_removed_and_its_region_can_take_over(tmp_p
             assert replicas_of(vault) == [outputs("dev-etcd-replica", region)["Vault"]]
 
         replica = outputs("dev-etcd-replica", "eu-west-1")
+        for path in STORED_VAULT.rglob("*.*"):
+            aws.client("s3").upload_file(path, replica["Vault"], str(path.relative_to(STORED_VAULT)))
         with without_region(aws, "us-east-1") as (url, dropped):
             outage = {"AWS_ENDPOINT_URL": url, "AWS_REGION": "eu-west-1"}
+            where = ("--stack", "dev-etcd-replica", "--region", "eu-west-1")
+            assert "at revision 5" in command.run(aws, "export", *where, tmp_path / "last.db", **outage)
             synth("region=eu-west-1", "etcd.replica_region=null", "network.zones=", **outage)
             run("deploy", "--app", "cdk.out", "--all", "--require-approval=never", **outage)
         assert dropped == []

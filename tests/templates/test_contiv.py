@@ -10,6 +10,7 @@ from aws_cdk import aws_eks_v2 as eks
 
 from contiv_etcd.settings import ContivSettings
 from contiv_etcd.store import ContivEtcd
+from etcd_agent.outputs import by_cluster
 from platform_app.compliance import PACKS, enforce
 from platform_app.settings import ComplianceSettings
 from platform_app.settings.loading import load
@@ -257,3 +258,9 @@ def test_the_proxy_pins_what_the_agent_pins():
         for folder in ("contiv_etcd/proxy", "etcd_agent/runtime")
     )
     assert proxy < agent
+
+
+def test_its_outputs_differ_from_those_of_an_etcd_service_of_the_same_name(theirs):
+    (template,) = theirs.templates.values()
+    described = {each.get("Description", ""): key for key, each in template["Outputs"].items()}
+    assert by_cluster(described).keys() == {"One-contiv", "Two-contiv"}
