@@ -125,6 +125,7 @@ def damage(bed, key):
     bed.vault.put(key, bytes(body))
 
 
+@pytest.mark.drill
 def test_the_log_stands_in_for_a_corrupt_snapshot(stopped):
     damage(stopped, newest := stopped.snapshots()[-1].key)
     stopped.verify(may_lose=lambda write: write.acknowledged > stopped.safe_until, generations=2)

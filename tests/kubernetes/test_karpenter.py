@@ -73,7 +73,9 @@ def assert_deployed(plane, template):
     }
 
 
-@pytest.mark.parametrize("template", [default_template, production_template])
+@pytest.mark.parametrize(
+    "template", [default_template, pytest.param(production_template, marks=pytest.mark.drill)]
+)
 def test_the_stack_installs_changes_changes_back_and_deletes(plane, template):
     helm = Releases(plane)
     stack = Deployer(plane, helm=helm)

@@ -181,6 +181,7 @@ def test_a_public_eks_endpoint_and_missing_control_plane_logs_fail_synth():
     }
 
 
+@pytest.mark.drill
 def test_cfn_lint_finds_no_error():
     assemblies = map(synthesize, [{}, example("production"), replicated(UNUSUAL) | ALL_PACKS])
     templates = [path for assembly in assemblies for path in assembly.folder.glob("*.template.json")]
