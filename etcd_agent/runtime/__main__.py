@@ -57,8 +57,9 @@ def run(config: AgentConfig) -> int:
     issuer = functools.cache(lambda: Authority.load(key, vault, config.cluster))
 
     def renew() -> None:
+        authority = issuer()  # If KMS fails, the vault stays empty and a first deployment can roll back.
         files.fetch_token_key(vault)
-        files.renew(issuer(), me.address, config.dns_names, config.member_certificate_seconds)
+        files.renew(authority, me.address, config.dns_names, config.member_certificate_seconds)
         log("member certificate issued")
 
     # While AWS cannot be reached, a restarted pod uses the certificates on its disk.

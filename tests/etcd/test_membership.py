@@ -10,6 +10,7 @@ from tests.etcd.bed.clients import Client
 
 
 def verify_first_start(bed):
+    assert not [line for line in bed.lines("failed") if "repair" in line["error"]]
     bed.verify()
     assert len(bed.scheduler.tasks) == bed.scheduler.desired
     assert len(bed.lines("generation begun")) == 1

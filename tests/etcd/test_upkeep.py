@@ -26,13 +26,18 @@ def test_a_full_database_takes_writes_again_once_there_is_room(new_bed, members)
             lambda: any(line.get("QuotaUsedPercent", 0) > 90 for line in bed.lines("metrics")), "the metric"
         )
         assert not bed.lines("alarm cleared")
+        # On a busy machine the fill leaves more free pages, which can earn defragmentations of their own.
+        earlier = bed.lines("defragmenting")
         client.kv.DeleteRange(pb.DeleteRangeRequest(key=b"fill/", range_end=b"fill0"))
     bed.until(lambda: bed.lines("alarm cleared"), "the alarm to clear")
     bed.verify()
     assert all(bed.status(task).dbSize < 4 * MIB for task in bed.tasks)
 
     steps = sorted(bed.lines("defragmenting") + bed.lines("defragmented"), key=lambda line: line["time"])
-    assert [line["event"] for line in steps] == ["defragmenting", "defragmented"] * members
+    assert [line["event"] for line in steps] == ["defragmenting", "defragmented"] * (len(steps) // 2)
+    since = [line["member"] for line in bed.lines("defragmenting") if line not in earlier]
+    assert set(since) == {task.address for task in bed.tasks}
+    assert len(since) <= members + 1  # One may have been decided just before the deletion.
     on_itself = [
         line for task in bed.tasks for line in task.lines("defragmenting") if line["member"] == task.address
     ]

@@ -36,8 +36,13 @@ class Bootstrapper:
             self._damage.clear()
         if self._vault.search() != versioned:
             return  # The next pass repairs the record, or reads what has changed.
-        self._check(versioned.record)
-        number = self._next_generation(versioned.record)
+        try:
+            self._check(versioned.record)
+            number = self._next_generation(versioned.record)
+        except NoBackup:
+            if self._vault.read() != versioned:
+                return  # Another task has claimed the generation meanwhile, and these are its traces.
+            raise
         record = self._vault.write(
             versioned, versioned.record.with_claim(number, local.me.address, local.entry())
         )
