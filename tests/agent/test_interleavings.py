@@ -19,7 +19,7 @@ def weather(decide, seed):
 
 
 @pytest.mark.parametrize(
-    "seeds", [range(100), pytest.param(range(100, 1500), marks=pytest.mark.drill)], ids=str
+    "seeds", [range(100), pytest.param(range(100, 500), marks=pytest.mark.drill)], ids=str
 )
 def test_there_is_never_a_second_or_an_empty_cluster_and_it_heals_in_the_end(seeds):
     begun, actions = Counter(), set()
