@@ -14,6 +14,7 @@ from etcd_agent.runtime.etcd.api import pb
 from etcd_agent.runtime.vault.status import load_status
 from tests.etcd.bed.clients import Client
 from tests.etcd.clients import gateway
+from tests.support.waiting import freeze
 
 ACCESS = {
     "ops": {"admin": True},
@@ -143,7 +144,7 @@ def test_a_watch_ends_when_its_prefix_is_taken_away_even_if_the_leader_dies_mean
 
     with contextlib.ExitStack() as stack:
         # The leader takes back what is granted by hand as it does what a deployment drops.
-        leader.process.send_signal(signal.SIGSTOP)
+        freeze(leader.process)
         bed.etcdctl("role", "grant-permission", "declared:orders", "read", "/web/", "--prefix")
         watch = stack.enter_context(ResumingWatch(bed, "orders", b"/web/1", survivor))
         bed.gateway.faults["s3"] = "denying"
@@ -164,7 +165,7 @@ def test_what_is_changed_by_hand_is_put_back_and_other_users_are_left_alone(new_
     bed = new_bed(members=1, clients=CLIENTS, access=ACCESS).start(writing=False)
     token(bed)
     (agent,) = (task.process for task in bed.tasks)
-    agent.send_signal(signal.SIGSTOP)  # So that it sees all the changes at once, and restarts etcd once.
+    freeze(agent)  # So that it sees all the changes at once, and restarts etcd once.
     for change in (
         "role add wide",
         "role grant-permission wide readwrite / --prefix",

@@ -1,5 +1,7 @@
 """Tests wait on conditions."""
 
+import os
+import signal
 import socket
 import time
 
@@ -14,6 +16,12 @@ def until(condition, what, timeout=120):
         if time.monotonic() > deadline:
             raise AssertionError(f"waited {timeout} s for {what() if callable(what) else what}")
         time.sleep(min(max(0.05, 50 * (time.thread_time() - before)), 0.3))
+
+
+def freeze(child):
+    """On a busy machine, a process's other threads can go on working for a while after SIGSTOP is sent."""
+    child.send_signal(signal.SIGSTOP)
+    os.waitid(os.P_PID, child.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
 
 
 def free_port():

@@ -7,7 +7,7 @@ import pytest
 
 from tests.kubernetes.contiv.client import Client
 from tests.kubernetes.contiv.proxy_bed import Authority, proxy_bed
-from tests.support.waiting import listening, until
+from tests.support.waiting import freeze, listening, until
 
 VOTERS = ["127.0.0.2", "127.0.0.3", "127.0.0.4"]
 
@@ -72,7 +72,7 @@ def test_an_election_ends_no_watch_on_the_other_members_but_frees_the_frozen_one
     others = [address for address in VOTERS if address != leader]
     watches = {f"elected-{address}": bed.client_of(address).watch(f"elected-{address}") for address in others}
     stranded = bed.client_of(leader, timeout=None)
-    bed.members[leader].send_signal(signal.SIGSTOP)
+    freeze(bed.members[leader])
     try:
         assert stranded.member() is None
         bed.reaches(*others)

@@ -9,7 +9,7 @@ import pytest
 from tests.kubernetes.contiv.client import HISTORY, Client
 from tests.kubernetes.contiv.go_client import WATCHES, GoClient
 from tests.kubernetes.contiv.proxy_bed import proxy_bed
-from tests.support.waiting import until
+from tests.support.waiting import freeze, until
 
 pytestmark = pytest.mark.drill
 
@@ -90,7 +90,7 @@ def test_what_changes_while_a_member_hangs_arrives_from_another(bed):
     leader = bed.leader()
     hung = next(member for member in VOTERS if member != leader)
     with Contiv(bed, hung) as contiv:
-        bed.members[hung].send_signal(signal.SIGSTOP)
+        freeze(bed.members[hung])
         try:
             contiv.write("one", leader)
             contiv.write("two", leader)
@@ -132,7 +132,7 @@ def test_a_write_that_reached_a_member_is_never_sent_to_another(bed):
     leader = bed.leader()
     victim = next(member for member in VOTERS if member != leader)
     client = bed.client_of(victim)
-    bed.members[victim].send_signal(signal.SIGSTOP)
+    freeze(bed.members[victim])
     client.connection.request("PUT", "/v2/keys/in-flight?value=once")
     # HAProxy has one thread, so it has passed the write on before it answers this.
     bed.client_of(leader, timeout=1)
