@@ -13,7 +13,7 @@ from botocore.exceptions import BotoCoreError, ClientError
 
 from etcd_agent.credentials.secret import secret_arn
 from etcd_agent.runtime.errors import AgentError
-from etcd_agent.runtime.vault.bucket import Missing
+from etcd_agent.runtime.vault.objects import Missing
 from platform_app.cli import backups, credentials, export, repair, restore, revoke, status, verify
 from platform_app.cli.cluster import Cluster, CommandError
 

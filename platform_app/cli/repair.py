@@ -15,9 +15,9 @@ from etcd_agent.runtime.names import RECORD_KEY
 from etcd_agent.runtime.tls.authority import CA_KEY
 from etcd_agent.runtime.tls.certificates import TOKEN_KEY
 from etcd_agent.runtime.tls.client_secrets import read_secret
-from etcd_agent.runtime.vault.bucket import Conflict, Vault, VersionedRecord
+from etcd_agent.runtime.vault.bucket import Vault, VersionedRecord
 from etcd_agent.runtime.vault.catalog import Backup, Listed, Segment, Snapshot, V2Dump
-from etcd_agent.runtime.vault.objects import Versions
+from etcd_agent.runtime.vault.objects import Conflict, Versions
 from etcd_agent.runtime.vault.parsing import Unreadable
 from etcd_agent.runtime.vault.record import Generation, Record
 from platform_app.cli.cluster import Cluster

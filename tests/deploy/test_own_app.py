@@ -10,8 +10,8 @@ from aws_cdk import aws_ec2 as ec2
 from aws_cdk import aws_iam as iam
 from botocore.exceptions import ClientError
 
+from etcd_agent.runtime.names import RECORD_KEY
 from etcd_agent.runtime.tls.authority import Authority, new_key, pem
-from etcd_agent.runtime.vault.bucket import RECORD_KEY
 from etcd_agent.runtime.vault.record import Generation, Record
 from etcd_fargate import EtcdService, EtcdSettings
 from platform_app.cli.cluster import Cluster

@@ -9,8 +9,7 @@ from aws_cdk import aws_ec2 as ec2
 from aws_cdk import aws_iam as iam
 
 from etcd_agent.outputs import VAULT, by_cluster
-from etcd_agent.runtime.names import PRUNED_TAG
-from etcd_agent.runtime.vault.bucket import RECORD_KEY
+from etcd_agent.runtime.names import PRUNED_TAG, RECORD_KEY
 from etcd_agent.runtime.vault.catalog import UPLOADS, Segment, Snapshot
 from etcd_agent.runtime.vault.notes import note_key
 from etcd_agent.runtime.vault.status import STATUS_KEY

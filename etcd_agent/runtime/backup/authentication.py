@@ -7,8 +7,9 @@ from etcd_agent.runtime.backup import snapshot
 from etcd_agent.runtime.errors import Corrupt
 from etcd_agent.runtime.etcd.storage.database import Database
 from etcd_agent.runtime.log import log
-from etcd_agent.runtime.vault.bucket import Missing, Vault
+from etcd_agent.runtime.vault.bucket import Vault
 from etcd_agent.runtime.vault.catalog import GENERATION_ID, Snapshot, require_id
+from etcd_agent.runtime.vault.objects import Missing
 from etcd_agent.runtime.vault.record import Generation, Record
 
 

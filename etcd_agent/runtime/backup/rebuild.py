@@ -9,8 +9,9 @@ from etcd_agent.runtime.backup.plan import Plan, Step
 from etcd_agent.runtime.errors import AgentError, Corrupt
 from etcd_agent.runtime.etcd.api import pb
 from etcd_agent.runtime.etcd.storage.database import Database
-from etcd_agent.runtime.vault.bucket import Missing, Vault
+from etcd_agent.runtime.vault.bucket import Vault
 from etcd_agent.runtime.vault.catalog import GENERATION_ID, Segment, Snapshot, require_id
+from etcd_agent.runtime.vault.objects import Missing
 from etcd_agent.runtime.vault.record import Point, Record
 
 Damage = dict[str, str]

@@ -11,9 +11,9 @@ from etcd_agent.runtime.duties.snapshots import Snapshotter
 from etcd_agent.runtime.errors import describe
 from etcd_agent.runtime.log import log
 from etcd_agent.runtime.names import RECORD_KEY
-from etcd_agent.runtime.vault.bucket import Conflict, Vault
+from etcd_agent.runtime.vault.bucket import Vault
 from etcd_agent.runtime.vault.catalog import Segment
-from etcd_agent.runtime.vault.objects import Head
+from etcd_agent.runtime.vault.objects import Conflict, Head
 from etcd_agent.runtime.vault.record import Generation
 from etcd_agent.runtime.vault.status import read_status
 

@@ -14,7 +14,8 @@ from etcd_agent.runtime.member.quota import outgrown
 from etcd_agent.runtime.member.survey import Answer, Survey, leads
 from etcd_agent.runtime.names import RECORD_KEY, RUN_REPAIR
 from etcd_agent.runtime.roster.interface import Roster, Verdicts
-from etcd_agent.runtime.vault.bucket import Conflict, Vault, VersionedRecord
+from etcd_agent.runtime.vault.bucket import Vault, VersionedRecord
+from etcd_agent.runtime.vault.objects import Conflict
 from etcd_agent.runtime.vault.record import Record
 from etcd_agent.runtime.vault.status import Status, read_status
 

@@ -16,7 +16,8 @@ from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 from etcd_agent.runtime.aws import FAIL_FAST
 from etcd_agent.runtime.errors import AgentError
 from etcd_agent.runtime.names import RUN_REPAIR
-from etcd_agent.runtime.vault.bucket import Conflict, Missing, Vault
+from etcd_agent.runtime.vault.bucket import Vault
+from etcd_agent.runtime.vault.objects import Conflict, Missing
 
 CA_KEY = "ca.pem"
 # etcd reads the CA once, at start, so it is made to outlast the cluster.

@@ -22,8 +22,6 @@ from etcd_agent.runtime.vault.objects import (
 from etcd_agent.runtime.vault.parsing import LaterFormat, Unreadable, parse_object
 from etcd_agent.runtime.vault.record import Record
 
-__all__ = ["RECORD_KEY", "Conflict", "Missing", "Vault", "VersionedRecord"]
-
 # Whoever writes the record has compared them first, so the true one is never far from the current one.
 VERSIONS_COMPARED = 10
 # The most that S3 lists at once.

@@ -6,7 +6,8 @@ from typing import Literal
 
 from etcd_agent.runtime.errors import Corrupt
 from etcd_agent.runtime.names import NOTES
-from etcd_agent.runtime.vault.bucket import Missing, Vault
+from etcd_agent.runtime.vault.bucket import Vault
+from etcd_agent.runtime.vault.objects import Missing
 from etcd_agent.runtime.vault.parsing import LaterFormat, parse
 from etcd_agent.runtime.vault.record import StoredModel
 from etcd_agent.runtime.vault.status import STALE_SECONDS, Seconds

@@ -5,7 +5,8 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from etcd_agent.runtime.errors import Corrupt
-from etcd_agent.runtime.vault.bucket import Missing, Vault
+from etcd_agent.runtime.vault.bucket import Vault
+from etcd_agent.runtime.vault.objects import Missing
 from etcd_agent.runtime.vault.parsing import LaterFormat, Unreadable, parse, parse_object
 from etcd_agent.runtime.vault.record import StoredModel
 
