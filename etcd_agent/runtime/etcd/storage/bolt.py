@@ -71,6 +71,13 @@ class Bolt:
             self.close()
             raise
 
+    def create_empty(self, path: Path) -> None:
+        """Writes a file with this one's page size, and no bucket."""
+        meta = self._meta._replace(root=2, sequence=0, freelist=NO_FREELIST, pages=3, transaction=0).signed()
+        pages = [PAGE.pack(id, META, 0, 0) + META_FIELDS.pack(*meta) for id in (0, 1)]
+        pages.append(PAGE.pack(meta.root, LEAF, 0, 0))
+        path.write_bytes(b"".join(page.ljust(meta.page_size, b"\0") for page in pages))
+
     def close(self) -> None:
         self._file.close()
 

@@ -132,6 +132,19 @@ class Database:
         """They follow the last revision, in order."""
         self._bolt.append(KEYS, _stored(events))
 
+    def copy_with(self, target: Path, keys: Iterable[pb.KeyValue], leases: Mapping[int, int]) -> None:
+        """Writes a database with this one's users and versions, those keys and leases, and no history.
+
+        The keys come in the order of their `mod_revision`. Each keeps both revisions and its version.
+        """
+        self._bolt.create_empty(target)
+        with Database(target, writable=True) as copy:
+            for bucket in self._bolt.buckets.keys() - {KEYS, LEASES}:
+                copy._bolt.replace(bucket, dict(self._bolt.items(bucket)))
+            copy.append(pb.Event(kv=kv) for kv in keys)
+            copy.bump(max(self.revision, copy.revision) + 1)
+            copy.commit(granted=leases)
+
     def bump(self, revision: int) -> None:
         """Moves on to a later revision and marks it compacted, as `etcdutl snapshot restore` can."""
         self._bolt.append(KEYS, [(_key(revision), b"")])
