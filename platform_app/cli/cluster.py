@@ -33,6 +33,7 @@ class Cluster:
     """Each client's name and its secret's ARN."""
     options: str
     """How to name this cluster in a command that is suggested."""
+    stack_arn: str | None = None
 
     @classmethod
     def of_stack(cls, session: boto3.Session, name: str, cluster: str | None = None) -> Self:
@@ -47,11 +48,21 @@ class Cluster:
             raise CommandError(f"the stack {name} has no Vault output: give --stack an etcd or contiv stack")
         secrets = {what.removeprefix(SECRET): arn for what, arn in chosen.items() if what.startswith(SECRET)}
         options = ["--stack", name, *(["--cluster", cluster] if cluster else [])]
-        return cls(session, Vault(session, chosen[VAULT]), secrets, _with_session(options, session))
+        vault = Vault(session, chosen[VAULT])
+        return cls(session, vault, secrets, _with_session(options, session), stack["StackId"])
 
     @classmethod
     def of_vault(cls, session: boto3.Session, bucket: str) -> Self:
         return cls(session, Vault(session, bucket), {}, _with_session(["--vault", bucket], session))
+
+    def place(self) -> str:
+        """Names the stack, account and region, for a question."""
+        if self.stack_arn:
+            _, _, _, region, account, resource = self.stack_arn.split(":")
+            return f"the stack {resource.split('/')[1]} (account {account}, {region})"
+        account = self.session.client("sts").get_caller_identity()["Account"]
+        region = self.session.client("s3").head_bucket(Bucket=self.vault.bucket)["BucketRegion"]
+        return f"the vault {self.vault.bucket} (reached from account {account}, {region})"
 
     def record(self) -> Record:
         record = self.vault.read().record

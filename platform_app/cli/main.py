@@ -1,5 +1,6 @@
 """The arguments of every command, and how errors are shown."""
 
+import os
 import sys
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable
@@ -73,6 +74,14 @@ def _parser() -> ArgumentParser:
         point.add_argument("--revision", type=int)
     source.add_argument("--file", type=Path, help="a snapshot or database of any etcd, compressed or not")
     source.add_argument("--cancel", action="store_true", help="withdraw a restore that is under way")
+    restoring.add_argument(
+        "--prefix", type=os.fsencode, help="restore only these keys, while the cluster serves"
+    )
+    restoring.add_argument(
+        "--leased-keys",
+        action="store_true",
+        help="turn back keys with leases too, such as locks and elections",
+    )
     restoring.add_argument("--v2-keys", type=Path, metavar="FILE", help="with --file, for Contiv's etcd")
     restoring.add_argument("--yes", action="store_true", help="do not ask first")
 

@@ -53,7 +53,7 @@ def repair(cluster: Cluster, arguments: Namespace) -> int:
         print(f"{each.key} was {_harm(each)}. Its first version comes back.")
     for (kind, harm), count in Counter((type(each), _harm(stored[each.key])) for each in backups).items():
         print(f"{KINDS[kind].capitalize()} that were {harm} and come back: {count}.")
-    confirm(arguments, "No version is deleted, and no running member stops.")
+    confirm(cluster, arguments, "No version is deleted, and no running member stops.", keys=0)
 
     with ThreadPoolExecutor(COPIES_AT_ONCE) as pool:
         lost = [*files, *(stored[each.key] for each in backups)]

@@ -35,7 +35,7 @@ def _prepare(cluster: Cluster, arguments: Namespace, folder: Path) -> Restore:
         source = sources.from_backups(cluster.vault, record, arguments, folder)
     print(f"This stops the cluster in {cluster.vault.bucket} and replaces all its data")
     print(f"with {source.description}.")
-    confirm(arguments, "What it replaces is kept with the backups.")
+    confirm(cluster, arguments, "What it replaces is kept with the backups.", keys=0)
     return source.request()
 
 

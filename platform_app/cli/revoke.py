@@ -21,7 +21,7 @@ def revoke(cluster: Cluster, arguments: Namespace) -> int:
     print(
         f"This shuts out every certificate and password that {name} has had, until it reads its secret again."
     )
-    confirm(arguments, "Each member's etcd restarts in turn, so all clients reconnect.")
+    confirm(cluster, arguments, "Each member's etcd restarts in turn, so all clients reconnect.", keys=0)
 
     secrets, arn = cluster.session.client("secretsmanager"), cluster.secrets[name]
     # The record may not list the secret's certificate yet, if someone put that secret or the record back.

@@ -1,5 +1,6 @@
 """How the commands print."""
 
+import shlex
 from collections.abc import Sequence
 from datetime import UTC, datetime
 
@@ -17,3 +18,23 @@ def table(rows: Sequence[Sequence[object]]) -> None:
     widths = [max(len(str(cell)) for cell in column) for column in zip(*rows, strict=True)]
     for row in rows:
         print("  ".join(str(cell).ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
+
+
+def escaped(data: bytes) -> str:
+    """Makes a key or a value safe for a terminal. Only printable characters stay as they are."""
+    text = data.decode(errors="surrogateescape").replace("\\", "\\\\")
+    return text if text.isprintable() else "".join(map(_escaped_character, text))
+
+
+def _escaped_character(character: str) -> str:
+    if character.isprintable():
+        return character
+    hexadecimal = "".join(f"\\x{byte:02x}" for byte in character.encode(errors="surrogateescape"))
+    return {"\n": "\\n", "\t": "\\t"}.get(character, hexadecimal)
+
+
+def shell_word(data: bytes) -> str:
+    """Quotes a key for a command that is suggested."""
+    if (text := data.decode(errors="surrogateescape")).isprintable():
+        return shlex.quote(text)
+    return "$'" + escaped(data).replace("'", "\\'") + "'"
