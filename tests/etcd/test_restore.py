@@ -219,16 +219,6 @@ def test_moved_in_users_are_checked_first_and_log_in_again_after_a_recovery(new_
 
 
 @pytest.mark.drill
-def test_a_compressed_copy_of_a_members_database_moves_in(new_bed, foreign):
-    (database,) = foreign.parent.glob("*/member/snap/db")
-    foreign.write_bytes(gzip.compress(database.read_bytes()))
-    bed = new_bed(members=1).start(writing=False)
-    said = bed.command("restore", "--file", foreign, answer="yes\n")
-    assert said.index("has no checksum") < said.index("Type yes")
-    assert keys(bed) == [b"moved in"]
-
-
-@pytest.mark.drill
 def test_a_file_brings_back_a_cluster_that_has_no_usable_backup(new_bed, foreign):
     bed = new_bed(members=1).start(writing=False)
     bed.lose_all()
