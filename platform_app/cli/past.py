@@ -1,6 +1,8 @@
 """Rebuilds, on this machine, the point in history that a time or a revision stands for."""
 
+import contextlib
 import itertools
+import sys
 import time
 from argparse import Namespace
 from datetime import datetime
@@ -10,9 +12,12 @@ from typing import NamedTuple
 from etcd_agent.runtime.backup import plan, v2
 from etcd_agent.runtime.backup.rebuild import Damage, Rebuild
 from etcd_agent.runtime.errors import Corrupt
+from etcd_agent.runtime.names import RUN_REPAIR
 from etcd_agent.runtime.vault.bucket import Vault
-from etcd_agent.runtime.vault.catalog import Snapshot, V2Dump
+from etcd_agent.runtime.vault.catalog import Segment, Snapshot, V2Dump
 from etcd_agent.runtime.vault.record import Generation, Point, Record
+from etcd_agent.runtime.vault.status import read_status
+from platform_app.cli import progress
 from platform_app.cli.cluster import CommandError
 from platform_app.cli.text import moment
 
@@ -26,6 +31,59 @@ class Past(NamedTuple):
     dump: V2Dump | None
     unusable: tuple[str, ...]
     """The backups that were passed over."""
+
+
+def asked_for_or_newest(vault: Vault, record: Record, arguments: Namespace, folder: Path) -> Past:
+    if arguments.time or arguments.revision is not None:
+        return asked_for(vault, record, arguments, folder)
+    return newest(vault, record, folder)
+
+
+def newest(vault: Vault, record: Record, folder: Path) -> Past:
+    """Gets as far as the sound backups allow, and warns on stderr of whatever that leaves out."""
+    damage: Damage = {}
+    report = read_status(vault)  # Read first, so that it cannot name a revision stored during the rebuild.
+    rebuild = Rebuild(vault, record, folder, damage)
+    with progress.step("Rebuilding the newest backup"):
+        chosen = _latest_generation(rebuild, record)
+        end = chosen.reaches
+        generation = record.find(end.generation)
+        dump = _newest_dump(vault, generation, damage) if any(V2Dump.of(vault, generation)) else None
+        # A running cluster has added to the log meanwhile, which is no gap.
+        has_gap = any(Segment.of(vault, generation, since=end.revision + 1)) and not any(
+            plan.follow(vault, generation, end.revision, bad=damage.keys())
+        )
+    _warn_of_damage(damage)
+    for later in (each.number for each in record.history if each.number > end.generation):
+        warn(f"generation {later} has no usable snapshot, and is left out")
+    if has_gap:
+        warn(f"the log lacks revision {end.revision + 1}, so the later ones are left out")
+    elif report and report.generation == end.generation and report.backed_up_revision > end.revision:
+        warn(f"the backups end at revision {end.revision}, but the leader stored {report.backed_up_revision}")
+    return Past(rebuild.path, chosen, dump, tuple(damage))
+
+
+def warn(problem: str) -> None:
+    print(f"Warning: {problem}.", file=sys.stderr)
+
+
+def _warn_of_damage(damage: Damage) -> None:
+    for key, cause in sorted(damage.items()):
+        if cause:
+            warn(f"{key} was not used: {cause}")
+
+
+def _latest_generation(rebuild: Rebuild, record: Record) -> plan.Plan:
+    """A replica's record can name a generation whose snapshot has not arrived."""
+    for generation in reversed(record.history):
+        with contextlib.suppress(plan.NoBackup):
+            return rebuild.build(Point(generation=generation.number, revision=plan.END), check_pages=True)
+    raise CommandError(f"the vault has no usable snapshot: {RUN_REPAIR}, and then `verify --all`")
+
+
+def _newest_dump(vault: Vault, generation: Generation, damage: Damage) -> V2Dump:
+    v2.newest(vault, generation, damage)  # Adds each damaged one that it passes over to `damage`.
+    return next(each for each in v2.latest_first(vault, generation) if each.key not in damage)
 
 
 def asked_for(vault: Vault, record: Record, arguments: Namespace, folder: Path) -> Past:
