@@ -19,7 +19,7 @@ from etcd_agent.runtime.member.observation import Observation
 from etcd_agent.runtime.tls.client_secrets import ClientSecrets
 from etcd_agent.runtime.vault.bucket import Vault, VersionedRecord
 from etcd_agent.runtime.vault.catalog import Snapshot, snapshot_metadata
-from etcd_agent.runtime.vault.record import Point, Record
+from etcd_agent.runtime.vault.record import Point, Record, Saved
 
 READ_ERROR_LIMIT = 10
 
@@ -113,8 +113,11 @@ class Actions:
         closed = local.stop()
         if seen.leader == seen.me and not closed and not seen.hung:
             raise AgentError("etcd ended without closing its database, so it must first apply its log")
-        complete = closed and seen.leader == seen.me and seen.voters == {seen.me} and not local.config.v2
-        local.save_disk_state(disk.replace(retired=True, complete=complete))
+        # An etcd answers clients only once it has applied its log, and that resets `crashes`.
+        applied = seen.leader == seen.me or not local.crashes
+        # v2 keys may have been written since they were read above.
+        complete = closed and applied and seen.me in seen.voters and not local.config.v2
+        local.save_disk_state(disk.replace(retired=True, voters=tuple(seen.voters) if complete else ()))
 
     def _save(self) -> None:
         local, disk = self._local, self._local.disk
@@ -132,9 +135,11 @@ class Actions:
                 raise
             log("disk not saved", error=str(error))
             revision = None
-        end = revision and disk.complete and Point(generation=disk.generation, revision=revision)
-        sealed = {"sealed": end} if end else {}
-        self._vault.update(lambda record: record.with_stopped(local.me.address).replace(**sealed))
+        if revision and disk.voters:
+            saved = Saved(revision=revision, voters=disk.voters)
+            self._vault.update(lambda record: record.with_saved(local.me.address, disk.generation, saved))
+        else:
+            self._vault.update(lambda record: record.with_stopped(local.me.address))
         local.discard()
 
     def _upload_database(self, disk: DiskState, record: Record) -> int | None:

@@ -34,8 +34,8 @@ class DiskState(StoredModel):
     initial_cluster: str
     voted: bool = False
     retired: bool = False
-    complete: bool = False
-    """It was the only voter when it retired, so it has every write."""
+    voters: tuple[str, ...] = ()
+    """Those that it knew when it retired. Empty if its database may lack a write that it acknowledged."""
 
 
 class LocalMember:
@@ -94,6 +94,7 @@ class LocalMember:
             enforces_access=bool(self.config.access),
             crl_number=self.crl_number,
             retention_seconds=self.config.retention_seconds,
+            keeps_leased_keys=True,
         )
 
     def revoke(self, record: Record) -> None:

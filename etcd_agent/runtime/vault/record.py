@@ -22,6 +22,14 @@ class StoredModel(BaseModel):
         return self.model_copy(update=changes)
 
 
+class Saved(StoredModel):
+    """A retired member's database, which holds every write that the member acknowledged."""
+
+    revision: int
+    voters: tuple[str, ...]
+    """The addresses of the voters, as the member last knew them."""
+
+
 class Entry(StoredModel):
     """A member that may be running etcd. It writes its entry before it starts etcd."""
 
@@ -41,6 +49,9 @@ class Entry(StoredModel):
     """Of the revocation list that its etcd started with."""
     retention_seconds: int | None = None
     """Tells `repair` which of the deleted backups were pruned."""
+    keeps_leased_keys: bool = False
+    """In a restore that it builds, leased keys keep their present state."""
+    saved: Saved | None = None
 
 
 class Certificate(StoredModel):
@@ -99,6 +110,27 @@ class Restore(StoredModel):
     upload: str | None = None
     v2: str | None = None
     """The object that holds the v2 keys to go with it."""
+    leased_keys: bool = False
+    """Turn leased keys back too. Those of an uploaded snapshot always come in."""
+
+
+class PrefixRestore(StoredModel):
+    """An operator's request to write some keys back, and how far the leaders have got with it."""
+
+    id: str
+    generation: int
+    upload: str
+    """The object that lists the changes. The record itself holds no key or value."""
+    began_after: int | None = None
+    """The revision before the first write, which an undo goes back to."""
+    done: int = 0
+    """How many of the changes have been made or left."""
+    left: int = 0
+    """How many were left, because their keys had changed."""
+    first_left: tuple[int, ...] = ()
+    """The positions of the first of those."""
+    ended: bool = False
+    error: str | None = None
 
 
 class Outcome(StoredModel):
@@ -120,10 +152,12 @@ class Record(StoredModel):
     """By IP address. A task that is given an address knows that the task before it there is gone."""
     history: tuple[Generation, ...] = ()
     sealed: Point | None = None
-    """Where a generation ended whose last voter saved everything."""
+    """Where a generation ended whose voters all saved their databases."""
     paused: bool = False
     restore: Restore | None = None
     outcome: Outcome | None = None
+    prefix_restore: PrefixRestore | None = None
+    """The last one, also after it has ended."""
     certificates: tuple[Certificate, ...] = ()
     crl_number: int = 0
     """Grows with each revocation."""
@@ -143,6 +177,10 @@ class Record(StoredModel):
     @property
     def revoked(self) -> set[str]:
         return {each.serial for each in self.certificates if each.revoked}
+
+    @property
+    def restoring_prefix(self) -> PrefixRestore | None:
+        return self.prefix_restore if self.prefix_restore and not self.prefix_restore.ended else None
 
     def lists(self, certificate: Certificate) -> bool:
         return any(each.serial == certificate.serial for each in self.certificates)
@@ -184,6 +222,21 @@ class Record(StoredModel):
 
     def with_stopped(self, address: str) -> Self:
         return self.with_changed(address, stopped=True)
+
+    def with_saved(self, address: str, generation: int, saved: Saved) -> Self:
+        """Seals the generation once every voter has saved: then no acknowledged write can be missing."""
+        if generation != self.generation:
+            return self
+        record = self.with_changed(address, stopped=True, saved=saved)
+        disks = {address: entry.saved for address, entry in record.members.items() if entry.saved}
+        if not disks or not all(disks.keys() >= {*each.voters} for each in disks.values()):
+            return record
+        revision = max(each.revision for each in disks.values())
+        return record.replace(sealed=Point(generation=generation, revision=revision))
+
+    def with_prefix_restore(self, before: PrefixRestore, after: PrefixRestore) -> Self:
+        """Changes nothing if somebody else has changed the request meanwhile."""
+        return self.replace(prefix_restore=after) if self.prefix_restore == before else self
 
     def without_restore(self, request: Restore, cause: str) -> Self:
         failed = Outcome(id=request.id, error=cause)

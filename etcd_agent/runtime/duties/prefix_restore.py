@@ -1,0 +1,130 @@
+"""The leader writes keys back for `restore --prefix`, as any client would.
+
+It notes its progress in the record about once a second, and the next leader goes on from there. A change
+that is repeated does nothing, because its key no longer has the revision that it compares.
+"""
+
+import itertools
+import tempfile
+import time
+from collections.abc import Mapping
+from pathlib import Path
+
+import grpc
+
+from etcd_agent.runtime.backup import changes
+from etcd_agent.runtime.config import AgentConfig
+from etcd_agent.runtime.errors import Corrupt, describe
+from etcd_agent.runtime.etcd.api import pb
+from etcd_agent.runtime.etcd.client import REQUEST_TIMEOUT_SECONDS as TIMEOUT
+from etcd_agent.runtime.etcd.client import Etcd
+from etcd_agent.runtime.log import log
+from etcd_agent.runtime.member.health import Health
+from etcd_agent.runtime.member.local import LocalMember
+from etcd_agent.runtime.member.observer import Observer
+from etcd_agent.runtime.vault.bucket import Vault
+from etcd_agent.runtime.vault.objects import Missing
+from etcd_agent.runtime.vault.record import PrefixRestore
+from etcd_agent.runtime.vault.status import Limits
+
+CHECKPOINT_SECONDS = 1
+# The record names no more of the keys that were left, so that it stays small.
+LEFT_LISTED = 100
+
+
+def limits(config: AgentConfig) -> Limits:
+    tuning = config.tuning
+    return Limits(transaction_operations=tuning.max_txn_ops, request_bytes=tuning.max_request_kib << 10)
+
+
+class PrefixRestorer:
+    """Its thread owns its state."""
+
+    def __init__(self, local: LocalMember, vault: Vault, observer: Observer, health: Health) -> None:
+        self._local, self._vault, self._observer, self._health = local, vault, observer, health
+        self._stored: PrefixRestore | None = None
+
+    def carry_out(self) -> None:
+        seen = self._observer.last_record
+        if not (self._health.leading and seen and seen.restoring_prefix):
+            return
+        record = self._vault.read().record
+        self._stored = request = record.restoring_prefix
+        if request is None:
+            return
+        if record.generation != request.generation:
+            self._fail("the cluster began a new generation meanwhile")  # It may lack what was written.
+            return
+        try:
+            with (
+                tempfile.TemporaryDirectory(dir=self._local.scratch) as folder,
+                self._local.connect() as etcd,
+            ):
+                self._vault.download(request.upload, path := Path(folder, "changes"))
+                self._write(etcd, request, path)
+        except (Corrupt, Missing):
+            self._fail(f"{request.upload} is damaged or missing")
+        except grpc.RpcError as error:
+            if error.code() != grpc.StatusCode.INVALID_ARGUMENT and "space exceeded" not in str(
+                error.details()
+            ):
+                raise  # Such as a change of leader.
+            self._fail(describe(error))
+
+    def _write(self, etcd: Etcd, request: PrefixRestore, path: Path) -> None:
+        ttls = changes.header(path).leases
+        request = request.replace(began_after=request.began_after or etcd.status().header.revision)
+        if not self._checkpoint(request):
+            return
+        noted_at, rest = time.monotonic(), itertools.islice(changes.read(path), request.done, None)
+        for batch in changes.batches(rest, limits(self._local.config)):
+            self._local.require_generation(request.generation)
+            left = _apply(etcd, dict(enumerate(batch, request.done)), ttls)
+            request = request.replace(
+                done=request.done + len(batch),
+                left=request.left + len(left),
+                first_left=(*request.first_left, *left)[:LEFT_LISTED],
+            )
+            if time.monotonic() - noted_at > CHECKPOINT_SECONDS:
+                if not (self._checkpoint(request) and self._health.leading):
+                    return
+                noted_at = time.monotonic()
+        if self._checkpoint(request.replace(ended=True)):
+            log("prefix restored", changes=request.done, left=request.left, began_after=request.began_after)
+
+    def _checkpoint(self, request: PrefixRestore) -> bool:
+        """False if the restore was cancelled, or another leader has gone on with it."""
+        before = self._stored
+        assert before
+        if self._vault.update(lambda now: now.with_prefix_restore(before, request)).prefix_restore != request:
+            return False
+        self._stored = request
+        return True
+
+    def _fail(self, cause: str) -> None:
+        assert self._stored
+        if self._checkpoint(self._stored.replace(ended=True, error=cause)):
+            log("prefix not restored", cause=cause)
+
+
+def _apply(etcd: Etcd, batch: dict[int, pb.Event], ttls: Mapping[int, int]) -> list[int]:
+    """Makes the changes in one transaction, but for those whose keys have changed. Returns their positions."""
+    for lease in {change.kv.lease for change in batch.values()} - {0}:
+        _grant(etcd, lease, ttls[lease])
+    left = []
+    while batch and not etcd.kv.Txn(changes.transaction(batch.values()), timeout=TIMEOUT).succeeded:
+        for position, change in list(batch.items()):
+            kv = next(iter(etcd.kv.Range(pb.RangeRequest(key=change.kv.key), timeout=TIMEOUT).kvs), None)
+            if (kv.mod_revision if kv else 0) != change.kv.mod_revision:
+                del batch[position]
+                if not changes.is_made(change, kv):
+                    left.append(position)
+    return sorted(left)
+
+
+def _grant(etcd: Etcd, lease: int, ttl: int) -> None:
+    try:
+        etcd.leases.LeaseGrant(pb.LeaseGrantRequest(ID=lease, TTL=ttl), timeout=TIMEOUT)
+    except grpc.RpcError as error:
+        if "lease already exists" not in str(error.details()):
+            raise
