@@ -4,12 +4,12 @@ import sys
 from argparse import Namespace
 
 from platform_app.cli.cluster import Cluster, CommandError
+from platform_app.cli.text import counted
 
 
 def confirm(cluster: Cluster, arguments: Namespace, remark: str, *, keys: int) -> None:
     """`keys` is how many of etcd's keys the command will change."""
-    count = {0: "No key", 1: "1 key"}.get(keys, f"{keys:,} keys")
-    print(f"{count} will change in {cluster.place()}.", flush=True)
+    print(f"{counted(keys, 'key') if keys else 'No key'} will change in {cluster.place()}.", flush=True)
     if not arguments.yes:
         print(f"{remark} Type yes to go on: ", end="", flush=True)
         if sys.stdin.readline().strip().lower() != "yes":

@@ -6,11 +6,15 @@ from argparse import Namespace
 from pathlib import Path
 
 from etcd_agent.runtime.backup import plan
-from etcd_agent.runtime.vault.record import Record, Restore
+from etcd_agent.runtime.vault.record import PrefixRestore, Record, Restore
 from etcd_agent.runtime.vault.status import read_status
-from platform_app.cli import sources
+from platform_app.cli import impact, progress, sources
 from platform_app.cli.cluster import POLL_SECONDS, Cluster, CommandError, is_current
 from platform_app.cli.confirm import confirm
+from platform_app.cli.restore_prefix import restore_prefix, unless_busy
+from platform_app.cli.text import counted
+
+CANCELLED = "it was cancelled"
 
 
 def restore(cluster: Cluster, arguments: Namespace) -> int:
@@ -18,33 +22,57 @@ def restore(cluster: Cluster, arguments: Namespace) -> int:
         raise CommandError("--v2-keys goes with --file")
     if arguments.cancel:
         return _cancel(cluster)
+    if arguments.prefix is not None:
+        if arguments.file:
+            raise CommandError("--prefix goes with --time or --revision: --file replaces every key")
+        return restore_prefix(cluster, arguments)
     with tempfile.TemporaryDirectory() as folder:
         request = _prepare(cluster, arguments, Path(folder))
     return _carry_out(cluster, request)
 
 
 def _prepare(cluster: Cluster, arguments: Namespace, folder: Path) -> Restore:
-    record, report = _unless_busy(cluster.record_to_change()), cluster.last_status()
+    record, report = unless_busy(cluster.record_to_change()), cluster.last_status()
     silent = [each.name for each in report.members if not each.answering] if report else []
     if silent and is_current(report, record):
         raise CommandError(f"a restore waits for every member, and {silent[0]} is silent: replace it first")
-    if arguments.file:
-        source = sources.from_file(cluster, record, report, arguments, folder)
-    else:
-        print("Checking the backups.")
-        source = sources.from_backups(cluster.vault, record, arguments, folder)
-    print(f"This stops the cluster in {cluster.vault.bucket} and replaces all its data")
-    print(f"with {source.description}.")
-    confirm(cluster, arguments, "What it replaces is kept with the backups.", keys=0)
+    with progress.step("Comparing it with the present keys"):
+        if arguments.file:
+            source = sources.from_file(cluster, record, report, arguments, folder)
+        else:
+            source = sources.from_backups(cluster.vault, record, arguments, folder)
+        effect = impact.of(source, cluster.vault, record, folder)
+    keeps_leased = not (arguments.file or arguments.leased_keys)
+    running = [each for each in record.members.values() if not each.stopped]
+    if keeps_leased and effect.leased and not all(each.keeps_leased_keys for each in running):
+        raise CommandError(
+            "the members' release would hand locks and elections to their past holders: "
+            "deploy this one first, or accept that with --leased-keys"
+        )
+
+    print(f"This stops the cluster and replaces all its data with {source.description}.")
+    if not effect.present_is_known:
+        print("The last backups are damaged, so the present keys are unknown, and counted as none.")
+    if effect.leased:
+        print(
+            f"{counted(effect.leased, 'key')} with a lease {_leased_fate(effect, keeps_leased=keeps_leased)}."
+        )
+    keys = effect.unleased if keeps_leased else effect.unleased + effect.leased
+    confirm(cluster, arguments, "What it replaces is kept with the backups.", keys=keys)
     return source.request()
 
 
+def _leased_fate(effect: impact.Impact, *, keeps_leased: bool) -> str:
+    if not keeps_leased:
+        return "will change too, so a lock or an election can pass to a past holder"
+    return "will stay as now" if effect.present_is_known else "will be left out"
+
+
 def _carry_out(cluster: Cluster, request: Restore) -> int:
-    cluster.vault.update(
-        lambda now: _unless_busy(now).replace(restore=request) if _new(now, request) else now
-    )
+    cluster.vault.update(lambda now: unless_busy(now).replace(restore=request) if _new(now, request) else now)
     print("Requested. The members carry on with it even if this command is interrupted.")
-    record = _follow(cluster, request)
+    with progress.step("Restoring"):
+        record = _follow(cluster, request)
     print(f"Generation {record.generation} is serving. The other members are joining: see `status`.")
     if request.v2:
         print("Restart Contiv: its watches do not list the keys again by themselves.")
@@ -55,30 +83,47 @@ def _carry_out(cluster: Cluster, request: Restore) -> int:
     except plan.NoBackup:
         print("The cluster had no usable data before, so there is nothing to undo.")
     else:
-        print(f"To undo: etcd-eks-platform restore {cluster.options} --revision {replaced.reaches.revision}")
+        options = f"--revision {replaced.reaches.revision}" + (
+            " --leased-keys" if request.leased_keys else ""
+        )
+        print(f"To undo: etcd-eks-platform restore {cluster.options} {options}")
     return 0
 
 
 def _cancel(cluster: Cluster) -> int:
-    request = cluster.record_to_change().restore
-    if request is None:
+    record = cluster.record_to_change()
+    if record.restoring_prefix:
+        return _cancel_prefix(cluster, record.restoring_prefix)
+    if (request := record.restore) is None:
         raise CommandError("no restore is under way")
-    outcome = cluster.vault.update(lambda now: now.without_restore(request, "it was cancelled")).outcome
+    outcome = cluster.vault.update(lambda now: now.without_restore(request, CANCELLED)).outcome
     if outcome and outcome.id == request.id and not outcome.error:
         raise CommandError("the restore has just finished: undo it with --revision")
     print("Cancelled. The cluster is going back to its data: see `status`.")
     return 0
 
 
+def _cancel_prefix(cluster: Cluster, request: PrefixRestore) -> int:
+    def cancel(record: Record) -> Record:
+        now = record.restoring_prefix
+        if now is None or now.id != request.id:
+            return record
+        return record.replace(prefix_restore=now.replace(ended=True, error=CANCELLED))
+
+    ended = cluster.vault.update(cancel).prefix_restore
+    if ended is None or ended.id != request.id or ended.error != CANCELLED:
+        raise CommandError("the restore has just ended by itself: see `history`")
+    if ended.began_after:
+        print("Cancelled. The leader stops within a second, and the keys that it has written stay.")
+        print(f"To undo them, restore the same --prefix with --revision {ended.began_after}.")
+    else:
+        print("Cancelled. Nothing was changed.")
+    return 0
+
+
 def _new(record: Record, request: Restore) -> bool:
     """False when a write whose reply was lost is being repeated."""
     return request.id not in {each.id for each in (record.restore, record.outcome) if each}
-
-
-def _unless_busy(record: Record) -> Record:
-    if record.restore:
-        raise CommandError("another restore is under way: wait for it, or run `restore --cancel`")
-    return record
 
 
 def _follow(cluster: Cluster, request: Restore) -> Record:

@@ -144,7 +144,5 @@ def _report(request: PrefixRestore, path: Path) -> int:
             print(f"left    {escaped(change.kv.key)}")
     print(f"Restored {counted(request.done - request.left, 'key')}.")
     if request.left:
-        print(
-            f"Left {counted(request.left, 'key')} that changed meanwhile. To restore those too, run this again."
-        )
+        print(f"Left {counted(request.left, 'key')} that changed meanwhile. Run this again to restore all.")
     return int(bool(request.left))

@@ -23,6 +23,9 @@ from platform_app.cli.text import mebibytes, moment
 
 class Source(NamedTuple):
     description: str
+    path: Path
+    """Its database, on this machine."""
+    v2_keys: v2.Keys | None
     request: Callable[[], Restore]
     """Uploads whatever the agent will need."""
 
@@ -62,9 +65,13 @@ def from_backups(vault: Vault, record: Record, arguments: Namespace, folder: Pat
     if newest.auth != found.plan.snapshot.auth:
         print("Warning: etcd's users or roles have changed since. Those that were made by hand go back too.")
     request = Restore(
-        id=uuid.uuid4().hex, point=point, unusable=found.unusable, v2=dump.key if dump else None
+        id=uuid.uuid4().hex,
+        point=point,
+        unusable=found.unusable,
+        v2=dump.key if dump else None,
+        leased_keys=arguments.leased_keys,
     )
-    return Source(description, lambda: request)
+    return Source(description, found.path, v2.decode(vault.get(dump.key)) if dump else None, lambda: request)
 
 
 def from_file(
@@ -78,8 +85,8 @@ def from_file(
         versions.check_snapshot(checked, min((each.version for each in members), key=versions.parse))
     if report and checked.stat().st_size > report.quota_bytes:
         raise CommandError(
-            f"--file {path} is over the quota of {mebibytes(report.quota_bytes)}: "
-            "defragment its etcd first, or raise etcd.memory_mib"
+            f"the keys in --file {path} take {mebibytes(checked.stat().st_size)}, which is over the quota of "
+            f"{mebibytes(report.quota_bytes)}: raise etcd.memory_mib, and deploy"
         )
     if any(V2Dump.listed(vault)) != bool(v2_path):
         raise CommandError(
@@ -96,13 +103,13 @@ def from_file(
     def request() -> Restore:
         name = uuid.uuid4().hex
         stem = f"{UPLOADS}{now_ms()}-{name}"
-        print(f"Uploading {path}.")
         vault.upload(checked, f"{stem}.db")
         if keys:
             vault.put(f"{stem}.json.gz", keys.encode())
         return Restore(id=name, upload=f"{stem}.db", v2=f"{stem}.json.gz" if keys else None)
 
-    return Source(f"the snapshot {path}" + (f" and the v2 keys in {v2_path}" if v2_path else ""), request)
+    description = f"the snapshot {path}" + (f" and the v2 keys in {v2_path}" if v2_path else "")
+    return Source(description, checked, keys, request)
 
 
 def _warn_of_lockout(snapshot: Path, clients: set[str]) -> None:

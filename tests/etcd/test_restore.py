@@ -74,6 +74,77 @@ def test_a_restore_goes_back_in_time_and_can_be_undone(new_bed, members):
 
 
 @pytest.mark.drill
+def test_leased_keys_keep_their_present_state_unless_their_past_is_asked_for(new_bed):
+    bed = new_bed(members=1).start(writing=False)
+
+    def stored():
+        with bed.settle().client() as client:
+            return {kv.key: kv for kv in client.items()}
+
+    with bed.client() as client:
+        past_lease, steady_lease = client.grant(600), client.grant(600)
+        client.put(b"steady", b"1", lease=steady_lease)
+        for key in (b"lock", b"released", b"unleased since"):
+            client.put(key, b"past holder", lease=past_lease)
+        client.put(b"leased since", b"then")
+        revision = client.put(b"data", b"then").revision
+        past = stored()
+
+        client.put(b"unleased since", b"now")
+        client.leases.LeaseRevoke(pb.LeaseRevokeRequest(ID=past_lease))
+        lease, keyless_lease = client.grant(700), client.grant(800)
+        for key in (b"lock", b"lock", b"leased since", b"new lock"):
+            client.put(key, b"present holder", lease=lease)
+        client.put(b"data", b"now")
+    present = stored()
+    bed.shipped()
+
+    def by_old_agents(record):
+        return record.with_changed(bed.tasks[0].address, keeps_leased_keys=False)
+
+    bed.gateway.faults["s3"] = "failing"
+    bed.vault.update(by_old_agents)
+    assert "deploy this one first" in bed.command("restore", "--revision", revision, status=2)
+    bed.gateway.faults = {}
+    bed.until(lambda: all(each.keeps_leased_keys for each in bed.record.members.values()), "a new entry")
+
+    said = restore(bed, "--revision", revision)
+    assert "5 keys with a lease will stay as now.\n1 key will change in the stack" in said
+    assert stored() == present | {b"data": past[b"data"]}
+    with bed.client() as client:
+        assert [client.ttl(each) for each in (past_lease, lease, keyless_lease)] == [0, 700, 800]
+        client.put(b"lock", b"renewed", lease=lease)
+    lock = stored()[b"lock"]  # An election compares this revision at every write.
+    assert (lock.create_revision, lock.version) == (present[b"lock"].create_revision, 3)
+
+    said = restore(bed, "--revision", revision, "--leased-keys")
+    assert "can pass to a past holder" in said
+    assert said.endswith(" --leased-keys\n")
+    assert stored() == past
+
+    # With the present lost, nobody is known to hold anything.
+    bed.lose_all()
+    bed.purge(f"snapshots/{bed.record.generation:06}/")
+    bed.scheduler.launching = True
+    assert "will be left out" in restore(bed, "--revision", revision)
+    assert stored() == {key: kv for key, kv in past.items() if not kv.lease}
+
+
+@pytest.mark.drill
+def test_a_restore_that_is_cancelled_while_it_is_built_reports_no_loss(bed):
+    bed.shipped()
+    bed.restore(1)
+    request = bed.record.restore
+
+    def cancel_once_claimed():
+        return bed.record.generation == 2 and bed.vault.update(lambda now: now.without_restore(request, "no"))
+
+    assert bed.until(cancel_once_claimed, "the claim").outcome.error == "no"
+    bed.verify(generations=2)
+    assert [(each.reason, each.lossy) for each in bed.record.history[1:]] == [("recovery", False)]
+
+
+@pytest.mark.drill
 def test_what_cannot_be_restored_is_refused_before_anything_stops(new_bed):
     bed = new_bed(members=1, environment={"AGENT_QUOTA_BYTES": "1000000"}).start(writing=False)
     revision = put(bed, b"a")
@@ -282,13 +353,17 @@ def test_the_v2_keys_are_exported_and_restored_too(new_v2_bed):
         bed.settle()
         return sorted(node["value"] for node in bed.v2("GET", "folder")["nodes"])
 
+    bed.v2("PUT", "lock?value=past&ttl=600")
     write("a")
     then = datetime.now(UTC).isoformat()
     write("b")
     bed.command("export", "both.db")
+    bed.v2("PUT", "lock?value=present&ttl=600")
     last = write("c")
     said = bed.command("restore", "--yes", "--time", then)
+    assert "1 key with a lease will stay as now.\n2 keys will change" in said
     assert values() == ["a"]
+    assert bed.v2("GET", "lock")["value"] == "present"
     assert write("undone") > last + REVISION_GAP
     undo(bed, said)
     assert values() == ["a", "b", "c"]
@@ -296,7 +371,8 @@ def test_the_v2_keys_are_exported_and_restored_too(new_v2_bed):
     assert "add --v2-keys" in bed.command("restore", "--yes", "--file", "both.db", status=2)
     listing = bed.folder / "both.db.v2.json"
     edited = json.loads(listing.read_text())
-    edited["node"]["nodes"][0]["nodes"][0]["modifiedIndex"] = 10**12  # As from a much older cluster.
+    (folder,) = (node for node in edited["node"]["nodes"] if node.get("dir"))
+    folder["nodes"][0]["modifiedIndex"] = 10**12  # As from a much older cluster.
     listing.write_text(json.dumps(edited, indent=2), encoding="utf-8-sig", newline="\r\n")
     bed.command("restore", "--yes", "--file", "both.db", "--v2-keys", listing)
     assert values() == ["a", "b"]

@@ -84,8 +84,8 @@ def drafts(events: Iterable[pb.Event], first: int) -> Iterator[Draft]:
         yield draft
 
 
-def header(path: Path) -> Header:
-    """Also verifies the file's checksum."""
+def first_line(path: Path) -> bytes:
+    """Reads a gzip file to its end, which verifies its checksum."""
     try:
         with gzip.open(path) as file:
             line = file.readline()
@@ -93,6 +93,12 @@ def header(path: Path) -> Header:
                 pass
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise Corrupt("its checksum does not match") from error
+    return line
+
+
+def header(path: Path) -> Header:
+    """Also verifies the file's checksum."""
+    line = first_line(path)
     if not (line.startswith(b"{") and line.endswith(b"}\n")):
         raise Corrupt("it is not a segment of the change log")
     return parse(Header, line, "a segment of the change log")

@@ -38,6 +38,19 @@ class Keys(StoredModel):
         return self.index == other.index and _values(self.nodes) != _values(other.nodes)
 
 
+def count_differences(one: Iterable[dict[str, Any]], other: Iterable[dict[str, Any]]) -> int:
+    """How many keys have another value, or are in only one of the two. Folders do not count."""
+    return len({key for key, _ in {*_leaves(one)} ^ {*_leaves(other)}})
+
+
+def _leaves(nodes: Iterable[dict[str, Any]]) -> Iterator[tuple[str, str]]:
+    for node in nodes:
+        if node.get("dir"):
+            yield from _leaves(node.get("nodes", ()))
+        else:
+            yield node["key"], node.get("value", "")
+
+
 def _values(nodes: Iterable[dict[str, Any]]) -> dict[str, object]:
     return {
         each["key"]: _values(each.get("nodes", ())) if each.get("dir") else each.get("value", "")

@@ -1,11 +1,12 @@
 """Puts a generation's data on the disk, and in the vault whatever recovering it would take."""
 
 import itertools
+import tempfile
 import time
 import uuid
 from pathlib import Path
 
-from etcd_agent.runtime.backup import authentication, plan, snapshot, traces, v2
+from etcd_agent.runtime.backup import authentication, leased, plan, present, snapshot, traces, v2
 from etcd_agent.runtime.backup.plan import NoBackup, Plan
 from etcd_agent.runtime.backup.rebuild import Damage, Rebuild
 from etcd_agent.runtime.backup.staging import Staging
@@ -70,6 +71,8 @@ class Build:
     def restore(self, request: Restore) -> Generation:
         keys = v2.decode(self._vault.get(request.v2)) if request.v2 else v2.Keys()
         path = self._planned(request.point, request) if request.point else self._uploaded(str(request.upload))
+        if request.point and not request.leased_keys:
+            keys = self._keep_leased_keys(path, keys)
         self._staging.try_out(path)
         if not self._config.access:
             authentication.keep_on(self._vault, self._record, path, self._config.clients)
@@ -128,6 +131,18 @@ class Build:
         if (reaches := rebuild.build(point, check_pages=True).reaches) != point:
             raise NoBackup(f"the backups reach only revision {reaches.revision}")
         return rebuild.path
+
+    def _keep_leased_keys(self, path: Path, keys: v2.Keys) -> v2.Keys:
+        """Every member has saved its disk by now, so the backups end where the cluster stopped."""
+        with tempfile.TemporaryDirectory(dir=self._folder) as folder:
+            now = present.rebuild(self._vault, self._record, Path(folder))
+            if now is None:
+                log("leased keys left out", cause="the last backups are damaged")
+            leased.keep_present(path, now.path if now else None)
+        if not self._v2:
+            return keys
+        nodes = leased.keep_present_v2(keys.nodes, present.v2_keys(self._vault, self._record).nodes)
+        return keys.replace(nodes=tuple(nodes))
 
     def _uploaded(self, key: str) -> Path:
         self._vault.download(key, path := self._folder / "upload.db")

@@ -16,7 +16,7 @@ def _requests(methods: str) -> re.Pattern[str]:
     return _totals("grpc_server_handling_seconds", rf'\{{grpc_method="(?:{methods})",[^}}]*\}}')
 
 
-# The agents call none of these methods, and none is a stream.
+# None of these methods is a stream, and the agents call them only rarely.
 DURATIONS = {
     Metric.FSYNC: _totals("etcd_disk_wal_fsync_duration_seconds"),
     Metric.READ_LATENCY: _requests("Range"),

@@ -108,7 +108,7 @@ class PrefixRestorer:
 
 
 def _apply(etcd: Etcd, batch: dict[int, pb.Event], ttls: Mapping[int, int]) -> list[int]:
-    """Makes the changes in one transaction, but for those whose keys have changed. Returns their positions."""
+    """Makes the changes in one transaction. Returns the positions of those left for a changed key."""
     for lease in {change.kv.lease for change in batch.values()} - {0}:
         _grant(etcd, lease, ttls[lease])
     left = []

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from etcd_agent.runtime.duties.access import Access
 from etcd_agent.runtime.duties.backups import Backups
 from etcd_agent.runtime.duties.metrics import Durations, emit
+from etcd_agent.runtime.duties.prefix_restore import limits
 from etcd_agent.runtime.duties.verifying import OVERDUE_SECONDS, due_at
 from etcd_agent.runtime.etcd.api import pb
 from etcd_agent.runtime.etcd.client import Member
@@ -118,6 +119,7 @@ class Reporter:
                 replica_problem=replication.problem if replication else None,
                 replicated_revision=replication.revision if replication else 0,
                 client_problems=self._access.problems(),
+                limits=limits(self._local.config),
             )
 
     def _member(self, member: Member, record: Record, answer: Answer | None, committed: int) -> MemberStatus:

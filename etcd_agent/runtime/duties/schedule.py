@@ -5,6 +5,7 @@ from etcd_agent.runtime.duties.access import Access
 from etcd_agent.runtime.duties.backups import Backups
 from etcd_agent.runtime.duties.corruption import Corruption
 from etcd_agent.runtime.duties.notes import PUBLISHING, Notes
+from etcd_agent.runtime.duties.prefix_restore import PrefixRestorer
 from etcd_agent.runtime.duties.reporting import Reporter
 from etcd_agent.runtime.duties.upkeep import Upkeep
 from etcd_agent.runtime.duties.verifying import Verifier
@@ -27,6 +28,7 @@ class Duties:
         self._reporter = Reporter(local, vault, observer, health, secrets, self.backups, self._access)
         self._corruption = Corruption(local, observer, self.backups)
         self._verifier = Verifier(local, vault, observer)
+        self._prefix_restorer = PrefixRestorer(local, vault, observer, health)
 
     def start(self) -> None:
         every(0.5, "checking health", self._health.check)
@@ -36,6 +38,7 @@ class Duties:
         every(REPORT_SECONDS, "verifying the backup", self._verifier.verify_if_due)
         every(1, "keeping client secrets", self._access.keep_secrets)
         every(1, "keeping etcd's users", self._access.keep_users)
+        every(1, "restoring a prefix", self._prefix_restorer.carry_out)
         every(3, "upkeep", self.upkeep.reclaim_space)
         every(1, "replacing a corrupt member", self._corruption.repair)
         every(REPORT_SECONDS, "reporting on the member", self._reporter.report_member)

@@ -42,6 +42,13 @@ class MemberStatus(StoredModel):
     """Committed Raft entries that it has yet to apply."""
 
 
+class Limits(StoredModel):
+    """What etcd takes in one request."""
+
+    transaction_operations: int
+    request_bytes: int
+
+
 class Status(StoredModel):
     format: Literal[1] = 1
     written_at: Seconds
@@ -64,6 +71,8 @@ class Status(StoredModel):
     """Where the next leader goes on checking that the log reaches the replica."""
     client_problems: tuple[str, ...] = ()
     """Each says which declared client cannot do what it was given, why, and the cure."""
+    limits: Limits | None = None
+    """None from a leader that cannot restore a prefix."""
 
     @property
     def backup_problem(self) -> str | None:

@@ -259,24 +259,89 @@ class RequestOp(_message.Message):
 Global___RequestOp: _TypeAlias = RequestOp  # noqa: Y015
 
 @_typing.final
+class Compare(_message.Message):
+    """Its result is left at etcd's default, EQUAL."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    class _CompareTarget:
+        ValueType = _typing.NewType("ValueType", _builtins.int)
+        V: _TypeAlias = ValueType  # noqa: Y015
+
+    class _CompareTargetEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[Compare._CompareTarget.ValueType], _builtins.type):
+        DESCRIPTOR: _descriptor.EnumDescriptor
+        VERSION: Compare._CompareTarget.ValueType  # 0
+        MOD: Compare._CompareTarget.ValueType  # 2
+
+    class CompareTarget(_CompareTarget, metaclass=_CompareTargetEnumTypeWrapper): ...
+    VERSION: Compare.CompareTarget.ValueType  # 0
+    MOD: Compare.CompareTarget.ValueType  # 2
+
+    TARGET_FIELD_NUMBER: _builtins.int
+    KEY_FIELD_NUMBER: _builtins.int
+    MOD_REVISION_FIELD_NUMBER: _builtins.int
+    target: Global___Compare.CompareTarget.ValueType
+    key: _builtins.bytes
+    mod_revision: _builtins.int
+    def __init__(
+        self,
+        *,
+        target: Global___Compare.CompareTarget.ValueType = ...,
+        key: _builtins.bytes = ...,
+        mod_revision: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["mod_revision", b"mod_revision", "target_union", b"target_union"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "mod_revision", b"mod_revision", "target", b"target", "target_union", b"target_union"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType_target_union: _TypeAlias = _typing.Literal["mod_revision"]  # noqa: Y015
+    _WhichOneofArgType_target_union: _TypeAlias = _typing.Literal["target_union", b"target_union"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType_target_union) -> _WhichOneofReturnType_target_union | None: ...
+
+Global___Compare: _TypeAlias = Compare  # noqa: Y015
+
+@_typing.final
 class TxnRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
+    COMPARE_FIELD_NUMBER: _builtins.int
     SUCCESS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def compare(self) -> _containers.RepeatedCompositeFieldContainer[Global___Compare]: ...
     @_builtins.property
     def success(self) -> _containers.RepeatedCompositeFieldContainer[Global___RequestOp]: ...
     def __init__(
         self,
         *,
+        compare: _abc.Iterable[Global___Compare] | None = ...,
         success: _abc.Iterable[Global___RequestOp] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["success", b"success"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["compare", b"compare", "success", b"success"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___TxnRequest: _TypeAlias = TxnRequest  # noqa: Y015
+
+@_typing.final
+class TxnResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SUCCEEDED_FIELD_NUMBER: _builtins.int
+    succeeded: _builtins.bool
+    def __init__(
+        self,
+        *,
+        succeeded: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["succeeded", b"succeeded"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___TxnResponse: _TypeAlias = TxnResponse  # noqa: Y015
 
 @_typing.final
 class CompactionRequest(_message.Message):

@@ -52,7 +52,7 @@ class KVStub:
         self.Txn = channel.unary_unary(
                 '/etcdserverpb.KV/Txn',
                 request_serializer=etcd__agent_dot_runtime_dot_etcd_dot_api_dot_rpc__pb2.TxnRequest.SerializeToString,
-                response_deserializer=etcd__agent_dot_runtime_dot_etcd_dot_api_dot_rpc__pb2.Ignored.FromString,
+                response_deserializer=etcd__agent_dot_runtime_dot_etcd_dot_api_dot_rpc__pb2.TxnResponse.FromString,
                 _registered_method=True)
         self.Compact = channel.unary_unary(
                 '/etcdserverpb.KV/Compact',
@@ -115,7 +115,7 @@ def add_KVServicer_to_server(servicer, server):
             'Txn': grpc.unary_unary_rpc_method_handler(
                     servicer.Txn,
                     request_deserializer=etcd__agent_dot_runtime_dot_etcd_dot_api_dot_rpc__pb2.TxnRequest.FromString,
-                    response_serializer=etcd__agent_dot_runtime_dot_etcd_dot_api_dot_rpc__pb2.Ignored.SerializeToString,
+                    response_serializer=etcd__agent_dot_runtime_dot_etcd_dot_api_dot_rpc__pb2.TxnResponse.SerializeToString,
             ),
             'Compact': grpc.unary_unary_rpc_method_handler(
                     servicer.Compact,
@@ -230,7 +230,7 @@ class KV:
             target,
             '/etcdserverpb.KV/Txn',
             etcd__agent_dot_runtime_dot_etcd_dot_api_dot_rpc__pb2.TxnRequest.SerializeToString,
-            etcd__agent_dot_runtime_dot_etcd_dot_api_dot_rpc__pb2.Ignored.FromString,
+            etcd__agent_dot_runtime_dot_etcd_dot_api_dot_rpc__pb2.TxnResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -19,7 +19,7 @@ class KVStub:
     Range: _grpc.UnaryUnaryMultiCallable[_rpc_pb2.RangeRequest, _rpc_pb2.RangeResponse]
     Put: _grpc.UnaryUnaryMultiCallable[_rpc_pb2.PutRequest, _rpc_pb2.PutResponse]
     DeleteRange: _grpc.UnaryUnaryMultiCallable[_rpc_pb2.DeleteRangeRequest, _rpc_pb2.Ignored]
-    Txn: _grpc.UnaryUnaryMultiCallable[_rpc_pb2.TxnRequest, _rpc_pb2.Ignored]
+    Txn: _grpc.UnaryUnaryMultiCallable[_rpc_pb2.TxnRequest, _rpc_pb2.TxnResponse]
     Compact: _grpc.UnaryUnaryMultiCallable[_rpc_pb2.CompactionRequest, _rpc_pb2.Ignored]
 
 class KVServicer(metaclass=_abc_1.ABCMeta):
@@ -49,7 +49,7 @@ class KVServicer(metaclass=_abc_1.ABCMeta):
         self,
         request: _rpc_pb2.TxnRequest,
         context: _grpc.ServicerContext,
-    ) -> _rpc_pb2.Ignored: ...
+    ) -> _rpc_pb2.TxnResponse: ...
 
     @_abc_1.abstractmethod
     def Compact(
