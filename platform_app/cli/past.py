@@ -18,8 +18,8 @@ from etcd_agent.runtime.vault.catalog import Segment, Snapshot, V2Dump
 from etcd_agent.runtime.vault.record import Generation, Point, Record
 from etcd_agent.runtime.vault.status import read_status
 from platform_app.cli import progress
-from platform_app.cli.cluster import CommandError
-from platform_app.cli.text import moment
+from platform_app.cli.cluster import Cluster, CommandError
+from platform_app.cli.text import moment, shell_word
 
 SEE_BACKUPS = "`backups` lists what can be restored"
 
@@ -65,6 +65,18 @@ def newest(vault: Vault, record: Record, folder: Path) -> Past:
 
 def warn(problem: str) -> None:
     print(f"Warning: {problem}.", file=sys.stderr)
+
+
+def warn_of_v2_keys(vault: Vault, command: str) -> None:
+    if any(V2Dump.listed(vault)):
+        warn(f"this cluster has v2 keys, such as Contiv's, which `{command}` leaves out: `get` reads them")
+
+
+def suggestion(cluster: Cluster, command: str, key: bytes, *options: str) -> str:
+    """A command line to paste, for a command that takes a key."""
+    word, rest = shell_word(key), [*options, cluster.options]
+    words = [*rest, "--", word] if key.startswith(b"-") else [word, *rest]
+    return " ".join(["etcd-eks-platform", command, *words])
 
 
 def _warn_of_damage(damage: Damage) -> None:

@@ -1,0 +1,159 @@
+"""The arguments of every command, and the examples that its `--help` shows."""
+
+import os
+from argparse import ArgumentParser, Namespace, RawDescriptionHelpFormatter, _ActionsContainer
+from collections.abc import Callable
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from etcd_agent.credentials.secret import secret_arn
+from platform_app.cli import (
+    backups,
+    credentials,
+    export,
+    get,
+    history,
+    repair,
+    restore,
+    revoke,
+    status,
+    verify,
+)
+from platform_app.cli.cluster import Cluster
+from platform_app.cli.times import zoned_time
+
+PROGRAM = "etcd-eks-platform"
+TIME = "2027-01-31T09:30:00Z"
+EXAMPLES = {
+    "status": ["", "--stack prod-contiv --json"],
+    "backups": ["", "--stack prod-etcd-replica --region eu-central-1"],
+    "get": [f"/config/x --time {TIME}", "/config/x --revision 184466 > x.yaml", "/config/ --prefix --json"],
+    "history": ["/config/x", f"/config/ --since {TIME} --json"],
+    "verify": ["--all"],
+    "export": ["snapshot.db", f"--time {TIME} past.db"],
+    "restore": [
+        f"--prefix /config/ --time {TIME}",
+        "--prefix /jobs/ --revision 184466 --leased-keys",
+        f"--time {TIME}",
+        "--file snapshot.db",
+    ],
+    "repair": ["--stack prod-etcd"],
+    "credentials": ["--client orders ./certificates"],
+    "revoke": ["--client orders"],
+    "pause": ["--stack prod-etcd"],
+    "resume": ["--stack prod-etcd"],
+}
+
+Run = Callable[[Cluster, Namespace], int]
+AddCommand = Callable[[str, Run, str], ArgumentParser]
+
+
+def parser() -> ArgumentParser:
+    top = ArgumentParser(prog=PROGRAM, description="Deploys and operates the platform's etcd.")
+    top.add_argument("--version", action="version", version=f"%(prog)s {version(PROGRAM)}")
+    commands = top.add_subparsers(dest="command", required=True)
+    commands.add_parser("app", **_help("be the CDK app", [f"cdk deploy --all --app '{PROGRAM} app'"]))
+
+    def command(name: str, run: Run, purpose: str) -> ArgumentParser:
+        examples = [f"{PROGRAM} {name} {example}".rstrip() for example in EXAMPLES[name]]
+        added = commands.add_parser(name, **_help(purpose, examples))
+        added.set_defaults(run=run)
+        where = added.add_mutually_exclusive_group()
+        where.add_argument(
+            "--stack", default="platform-etcd", help="<name>-etcd, <name>-contiv or your own (%(default)s)"
+        )
+        where.add_argument("--vault", metavar="BUCKET", help="a replica, or a vault whose stack is gone")
+        if name == "credentials":
+            where.add_argument("--secret", type=secret_arn, metavar="ARN", help="needs no other permission")
+        added.add_argument("--cluster", metavar="NAME", help="needed if the stack has several")
+        added.add_argument("--profile", help="the AWS profile")
+        added.add_argument("--region", help="the AWS region")
+        return added
+
+    _add_reading_commands(command)
+    _add_changing_commands(command)
+    _add_client_commands(command)
+    return top
+
+
+def _help(purpose: str, examples: list[str]) -> dict[str, Any]:
+    return {
+        "help": purpose,
+        "description": purpose,
+        "epilog": "\n  ".join(["examples:", *examples]),
+        "formatter_class": RawDescriptionHelpFormatter,
+    }
+
+
+def _add_point(exclusive: _ActionsContainer) -> None:
+    exclusive.add_argument("--time", type=zoned_time, help=f"what was backed up by then, such as {TIME}")
+    exclusive.add_argument("--revision", type=int, help="as `history` and `backups` list them")
+
+
+def _add_reading_commands(command: AddCommand) -> None:
+    reporting = command("status", status.status, "show the members and the backup; exit 1 unless all is well")
+    listing = command("backups", backups.backups, "list what can be restored")
+
+    getting = command("get", get.get, "print a key's value, from the newest backup or the past")
+    getting.add_argument("key", type=os.fsencode, metavar="KEY")
+    _add_point(getting.add_mutually_exclusive_group())
+    getting.add_argument("--prefix", action="store_true", help="print each key under KEY, and its value")
+
+    tracing = command("history", history.history, "list each put and delete; etcd does not record who wrote")
+    tracing.add_argument("prefix", type=os.fsencode, metavar="PREFIX", help="a key, a prefix, or '' for all")
+    tracing.add_argument("--since", type=zoned_time, metavar="TIME", help=f"such as {TIME}")
+    tracing.add_argument("--until", type=zoned_time, metavar="TIME", help="both ends are included")
+
+    for each in (reporting, listing, getting, tracing):
+        each.add_argument("--json", action="store_true", help="print JSON")
+
+    verifying = command(
+        "verify", verify.verify, "rebuild the newest backup here; exit 1 if any of it is damaged"
+    )
+    verifying.add_argument("--all", action="store_true", help="check the whole retention period")
+
+    exporting = command(
+        "export", export.export, "write a standard snapshot, of the end of the log or the past"
+    )
+    exporting.add_argument("file", type=Path)
+    _add_point(exporting.add_mutually_exclusive_group())
+
+
+def _add_changing_commands(command: AddCommand) -> None:
+    restoring = command("restore", restore.restore, "turn back one prefix or all data; it can be undone")
+    source = restoring.add_mutually_exclusive_group(required=True)
+    _add_point(source)
+    source.add_argument("--file", type=Path, help="a snapshot or database of any etcd, compressed or not")
+    source.add_argument("--cancel", action="store_true", help="withdraw a restore that is under way")
+    restoring.add_argument(
+        "--prefix", type=os.fsencode, help="restore only these keys, while the cluster serves"
+    )
+    restoring.add_argument(
+        "--leased-keys",
+        action="store_true",
+        help="turn back keys with leases too, such as locks and elections",
+    )
+    restoring.add_argument("--v2-keys", type=Path, metavar="FILE", help="with --file, for Contiv's etcd")
+    restoring.add_argument("--yes", action="store_true", help="do not ask first")
+
+    repairing = command("repair", repair.repair, "bring back what was deleted or overwritten in the vault")
+    repairing.add_argument("--yes", action="store_true", help="do not ask first")
+
+    command("pause", status.pause, "keep a cluster that loses quorum from recovering by itself")
+    command("resume", status.pause, "let it recover by itself again")
+
+
+def _add_client_commands(command: AddCommand) -> None:
+    writing = command(
+        "credentials", credentials.credentials, "write a client's files, print ETCDCTL_* variables"
+    )
+    writing.add_argument(
+        "folder", type=Path, nargs="?", default=Path("etcd-credentials"), help="(%(default)s)"
+    )
+    writing.add_argument("--client", help="needed if the stack has several")
+    writing.add_argument("--watch", action="store_true", help="keep the files current until stopped")
+
+    revoking = command("revoke", revoke.revoke, "shut out a client's certificates, and issue a new one")
+    revoking.add_argument("--client", required=True)
+    revoking.add_argument("--yes", action="store_true", help="do not ask first")

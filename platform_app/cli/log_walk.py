@@ -1,0 +1,36 @@
+"""Walks a generation's change log to its end, past any gap, in memory that does not grow with the log."""
+
+import itertools
+from collections import deque
+from collections.abc import Iterator
+
+from etcd_agent.runtime.backup.plan import Step
+from etcd_agent.runtime.vault.catalog import Listing, Segment
+from etcd_agent.runtime.vault.record import Generation
+
+# Segments are listed by their last revision, so one that fills a gap can be listed after many later ones.
+LOOKAHEAD = 5000
+
+
+class LogWalk:
+    """Yields each revision after `reached` once, from the segment that a recovery would take it from."""
+
+    def __init__(self, vault: Listing, generation: Generation, reached: int) -> None:
+        self._reached = reached
+        self._listing = Segment.of(vault, generation, since=reached + 1)
+        self.ahead = deque(itertools.islice(self._listing, LOOKAHEAD))
+        """The next segments in the listing."""
+
+    def __iter__(self) -> Iterator[Step]:
+        while self.ahead:
+            adjoining = (each for each in self.ahead if each.first <= self._reached + 1)
+            segment = next(adjoining, None) or min(self.ahead, key=lambda each: each.first)
+            self.ahead.remove(segment)
+            self.ahead.extend(itertools.islice(self._listing, 1))
+            if revisions := range(max(self._reached + 1, segment.first), segment.last + 1):
+                self._reached = segment.last
+                yield Step(segment, revisions)
+
+    def reject(self, step: Step) -> None:
+        """Takes back the last step, whose segment is damaged. Another segment may hold its revisions."""
+        self._reached = step.revisions.start - 1
