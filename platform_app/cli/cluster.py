@@ -17,6 +17,7 @@ from etcd_agent.runtime.vault.parsing import Unreadable
 from etcd_agent.runtime.vault.record import Record
 from etcd_agent.runtime.vault.status import STALE_SECONDS, Status, load_status
 from platform_app.cli.lineage import completed
+from platform_app.cli.progress import step
 
 POLL_SECONDS = 0.5
 
@@ -48,12 +49,12 @@ class Cluster:
             raise CommandError(f"the stack {name} has no Vault output: give --stack an etcd or contiv stack")
         secrets = {what.removeprefix(SECRET): arn for what, arn in chosen.items() if what.startswith(SECRET)}
         options = ["--stack", name, *(["--cluster", cluster] if cluster else [])]
-        vault = Vault(session, chosen[VAULT])
+        vault = _vault(session, chosen[VAULT])
         return cls(session, vault, secrets, _with_session(options, session), stack["StackId"])
 
     @classmethod
     def of_vault(cls, session: boto3.Session, bucket: str) -> Self:
-        return cls(session, Vault(session, bucket), {}, _with_session(["--vault", bucket], session))
+        return cls(session, _vault(session, bucket), {}, _with_session(["--vault", bucket], session))
 
     def place(self) -> str:
         """Names the stack, account and region, for a question."""
@@ -103,6 +104,12 @@ class Cluster:
         except Unreadable as error:
             print(f"Warning: {error}. Going on without it.", file=sys.stderr)
             return None
+
+
+def _vault(session: boto3.Session, bucket: str) -> Vault:
+    vault = Vault(session, bucket)
+    vault.meter = step
+    return vault
 
 
 def _with_session(options: list[str], session: boto3.Session) -> str:

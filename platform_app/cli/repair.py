@@ -23,6 +23,7 @@ from etcd_agent.runtime.vault.record import Generation, Record
 from platform_app.cli.cluster import Cluster
 from platform_app.cli.confirm import confirm
 from platform_app.cli.lineage import UNKNOWN, completed
+from platform_app.cli.progress import step
 from platform_app.cli.verify import Check
 
 KINDS: dict[type[Backup], str] = {
@@ -36,11 +37,14 @@ COPIES_AT_ONCE = 8
 def repair(cluster: Cluster, arguments: Namespace) -> int:
     vault = cluster.vault
     print(f"Reading the old versions in {vault.bucket}.", flush=True)
-    stored = {each.key: each for kind in KINDS for each in vault.versions(f"{kind.FOLDER}/") if each.stored}
-    versioned = _read(vault)
-    record = _completed(cluster, versioned.record)
-    files = [each for key in (CA_KEY, TOKEN_KEY) for each in vault.versions(key) if _lost(vault, key, each)]
-    backups = _harmed(vault, record, stored)
+    stored = _stored_backups(vault)
+    with step("Looking for what was deleted or overwritten"):
+        versioned = _read(vault)
+        record = _completed(cluster, versioned.record)
+        files = [
+            each for key in (CA_KEY, TOKEN_KEY) for each in vault.versions(key) if _lost(vault, key, each)
+        ]
+        backups = _harmed(vault, record, stored)
     # No member reads a replica's record, and commands find it among its old versions.
     rewrite = (versioned.slip or record != versioned.record) and not vault.is_replica()
     if not (rewrite or files or backups):
@@ -55,13 +59,28 @@ def repair(cluster: Cluster, arguments: Namespace) -> int:
         print(f"{KINDS[kind].capitalize()} that were {harm} and come back: {count}.")
     confirm(cluster, arguments, "No version is deleted, and no running member stops.", keys=0)
 
-    with ThreadPoolExecutor(COPIES_AT_ONCE) as pool:
-        lost = [*files, *(stored[each.key] for each in backups)]
-        list(pool.map(lambda each: vault.store_again(each.key, each.stored[-1]), lost))
+    lost = [*files, *(stored[each.key] for each in backups)]
+    with (
+        step("Bringing back", "objects", lambda: len(lost)) as advance,
+        ThreadPoolExecutor(COPIES_AT_ONCE) as pool,
+    ):
+        for _ in pool.map(lambda each: vault.store_again(each.key, each.stored[-1]), lost):
+            advance(1)
     if rewrite:
         _write(vault, versioned, record)
     print(f"Repaired. Check it with: etcd-eks-platform verify --all {cluster.options}")
     return 0
+
+
+def _stored_backups(vault: Vault) -> dict[str, Versions]:
+    stored = {}
+    with step("Listing", "objects") as advance:
+        for kind in KINDS:
+            for each in vault.versions(f"{kind.FOLDER}/"):
+                advance(1)
+                if each.stored:
+                    stored[each.key] = each
+    return stored
 
 
 def _read(vault: Vault) -> VersionedRecord:

@@ -6,6 +6,7 @@ from argparse import Namespace
 from etcd_agent.runtime.tls.client_secrets import read_secret
 from platform_app.cli.cluster import POLL_SECONDS, Cluster, CommandError
 from platform_app.cli.confirm import confirm
+from platform_app.cli.progress import step
 
 PATIENCE_SECONDS = 90
 STANDS = "The revocation is recorded, and holds on every member that starts or reads it"
@@ -28,14 +29,21 @@ def revoke(cluster: Cluster, arguments: Namespace) -> int:
     known = [secret.certificate(name)] if (secret := read_secret(secrets, arn)) else []
     number = cluster.vault.update(lambda now: now.with_certificates(known).with_revoked({name})).crl_number
     print("Revoked. The members carry on with it even if this command is interrupted.", flush=True)
+    with step("Waiting for each member to restart etcd, and for the new secret"):
+        _wait(cluster, name, number)
+    print(f"Every member has cut its connections, and the secret of {name} is new.")
+    return 0
+
+
+def _wait(cluster: Cluster, name: str, number: int) -> None:
+    secrets, arn = cluster.session.client("secretsmanager"), cluster.secrets[name]
     deadline = time.monotonic() + PATIENCE_SECONDS
     while True:
         record, secret = cluster.record(), read_secret(secrets, arn)
         running = [entry for entry in record.members.values() if not entry.stopped]
         behind = [entry.name for entry in running if (entry.crl_number or 0) < number]
         if not behind and secret and secret.certificate(name).serial not in record.revoked:
-            print(f"Every member has cut its connections, and the secret of {name} is new.")
-            return 0
+            return
         if time.monotonic() > deadline:
             lacking = (
                 f"{', '.join(behind)} may still admit it" if behind else "no leader has renewed the secret"

@@ -12,6 +12,7 @@ from etcd_agent.runtime.vault.catalog import Backup, Segment, Snapshot, V2Dump
 from etcd_agent.runtime.vault.record import Generation, Record
 from etcd_agent.runtime.vault.status import Status
 from platform_app.cli.cluster import Cluster
+from platform_app.cli.progress import step
 from platform_app.cli.text import moment
 
 SEGMENTS_AT_ONCE = 500
@@ -21,7 +22,8 @@ def verify(cluster: Cluster, arguments: Namespace) -> int:
     record = cluster.history()
     with tempfile.TemporaryDirectory() as folder:
         check = Check(cluster.vault, record, Path(folder))
-        problems = list(check.newest(cluster.last_status()))
+        with step("Rebuilding the newest backup"):
+            problems = list(check.newest(cluster.last_status()))
         if arguments.all:
             problems += [problem for generation in record.history for problem in check.generation(generation)]
     problems = [*(f"{key} is damaged: {cause}" for key, cause in sorted(check.damage.items())), *problems]
@@ -64,16 +66,20 @@ class Check:
 
     def generation(self, generation: Generation) -> Iterator[str]:
         number, vault = generation.number, self._vault
-        snapshots, segments = list(Snapshot.of(vault, generation)), list(Segment.of(vault, generation))
-        dumps = list(V2Dump.of(vault, generation))
-        for each in (*snapshots, *dumps):
-            self._read(each)
-        for at in range(0, len(segments), SEGMENTS_AT_ONCE):
-            batch = segments[at : at + SEGMENTS_AT_ONCE]
-            self._rebuild.fetch_segments(each.key for each in batch)
-            for segment in batch:
-                self._read(segment)
-                self._rebuild.local(segment.key).unlink(missing_ok=True)
+        with step(f"Listing the backups of generation {number}"):
+            snapshots, segments = list(Snapshot.of(vault, generation)), list(Segment.of(vault, generation))
+            full = [*snapshots, *V2Dump.of(vault, generation)]
+        with step(f"Reading generation {number}", "backups", lambda: len(full) + len(segments)) as advance:
+            for each in full:
+                self._read(each)
+                advance(1)
+            for at in range(0, len(segments), SEGMENTS_AT_ONCE):
+                batch = segments[at : at + SEGMENTS_AT_ONCE]
+                self._rebuild.fetch_segments(each.key for each in batch)
+                for segment in batch:
+                    self._read(segment)
+                    self._rebuild.local(segment.key).unlink(missing_ok=True)
+                    advance(1)
         if not (snapshots or segments):
             return  # It has been pruned.
         print(f"Read generation {number}: {len(snapshots)} snapshots and {len(segments)} segments.")

@@ -25,7 +25,7 @@ class Statuses(Listed):
 
     def head(self, key):
         status, age = self.waiting.get(key, ("COMPLETED", 0))
-        return Head(Version("1", "1"), time.time() - age, status, {})
+        return Head(Version("1", "1"), time.time() - age, status, {}, 0)
 
     def store_again(self, key, _):
         self.stored_again.append(key)

@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import re
 import time
 import uuid
 from dataclasses import replace
@@ -19,6 +20,8 @@ from etcd_agent.runtime.vault.status import STALE_SECONDS, STATUS_KEY, read_stat
 from platform_app.cli.main import main
 from tests.etcd.bed.cluster import Session
 from tests.support import command
+from tests.support.intrinsics import ACCOUNT
+from tests.support.terminal import on_terminal, screen
 
 RELEASED = Path(__file__).with_name("formats") / "1/vault"
 RELEASED_KEYS = {
@@ -198,6 +201,27 @@ def test_version_needs_no_command(enforcing_aws):
     assert command.run(enforcing_aws, "--version") == f"etcd-eks-platform {version('etcd-eks-platform')}\n"
 
 
+@pytest.mark.drill
+def test_progress_shows_only_on_a_terminal_and_leaves_the_output_as_it_is(enforcing_aws, vault, tmp_path):
+    line = f"etcd-eks-platform verify --all --vault {vault.bucket}"
+    plain = command.run(enforcing_aws, *line.split()[1:], FORCE_COLOR="1", TERM="xterm")
+    assert re.fullmatch(r"Rebuilt revision .*\nRead generation 1: .*\nNothing is damaged.\n", plain)
+
+    # "Rebuilt revision" is printed inside a step, and is longer than this terminal is wide.
+    sent = on_terminal(enforcing_aws, line, COLUMNS="48")
+    assert screen(sent) == plain
+    assert "Rebuilding the newest backup" in sent
+
+    sent = on_terminal(enforcing_aws, f"{line} > {tmp_path}/said")
+    assert (tmp_path / "said").read_text() == plain
+    assert screen(sent) == "\n"
+    assert re.search(r"Downloading a snapshot +.+ of [\d.]+ kB", sent)
+    assert re.search(r"Downloading the change log +\d+ of \d+ segments", sent)
+    assert re.search(r"Reading generation 1 +7 of 7 backups", sent)
+
+    assert on_terminal(enforcing_aws, f"{line} | cat", FORCE_COLOR="1") == plain.replace("\n", "\r\n")
+
+
 @pytest.fixture
 def versioned(enforcing_aws, vault):
     """The same vault, keeping old versions from now on."""
@@ -230,6 +254,9 @@ def test_repair_asks_and_brings_back_what_was_deleted_or_overwritten(versioned, 
     assert "Snapshots that were overwritten and come back: 1." in said
     assert "Segments of the change log that were deleted and come back: 2." in said
     assert "ca.pem was deleted" in said
+    assert (
+        f"No key will change in the vault {vault.bucket} (reached from account {ACCOUNT}, us-east-1)" in said
+    )
     assert contents(vault) == harmed
 
     assert f"--vault {vault.bucket} --region us-east-1" in run("repair", "--yes", status=0)

@@ -4,7 +4,7 @@ import contextlib
 import http.client
 import shutil
 import ssl
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -16,7 +16,9 @@ CONNECTIONS = 32
 TIMEOUT_SECONDS = 5
 
 
-def download(base_url: str, signer: S3SigV4Auth, paths: Mapping[str, Path]) -> list[str]:
+def download(
+    base_url: str, signer: S3SigV4Auth, paths: Mapping[str, Path], advance: Callable[[int], None]
+) -> list[str]:
     """Returns the keys that it did not get, for whatever reason: it neither retries nor reads errors."""
     base, keys = urlsplit(base_url), list(paths)
     tls = ssl.create_default_context() if base.scheme == "https" else None
@@ -36,6 +38,7 @@ def download(base_url: str, signer: S3SigV4Auth, paths: Mapping[str, Path]) -> l
                     shutil.copyfileobj(reply, file)
                 if reply.status == 200 and reply.length == 0:
                     got.add(key)
+                    advance(1)
         return [key for key in share if key not in got]
 
     with ThreadPoolExecutor(CONNECTIONS) as pool:

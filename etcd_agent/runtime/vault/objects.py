@@ -2,7 +2,7 @@
 
 import contextlib
 import itertools
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from operator import itemgetter
 from pathlib import Path
@@ -22,6 +22,11 @@ from etcd_agent.runtime.vault import batch
 WRITTEN_FOR = "vault"
 # Few parts in flight, so that memory does not grow with the database.
 TRANSFER = TransferConfig(max_concurrency=4, max_io_queue=16)
+
+BYTES = "bytes"
+Advance = Callable[[int], None]
+Meter = Callable[[str, str, Callable[[], int]], contextlib.AbstractContextManager[Advance]]
+"""Follows a transfer. It is given a description, a unit, and a way to learn the total."""
 
 
 class Missing(AgentError):
@@ -57,6 +62,7 @@ class Head(NamedTuple):
     replication: str | None
     """PENDING, COMPLETED or FAILED in a vault, REPLICA in its replica, and None if no rule copies it."""
     metadata: dict[str, str]
+    size: int
 
 
 @contextlib.contextmanager
@@ -68,7 +74,7 @@ def translated(key: str) -> Iterator[None]:
             case "NoSuchKey" | "404":
                 raise Missing(key) from error
             case "PreconditionFailed" | "ConditionalRequestConflict":
-                raise Conflict(key) from error
+                raise Conflict(f"someone else changed {key} first") from error
         raise
 
 
@@ -76,11 +82,17 @@ def version_of(reply: Mapping[str, Any]) -> Version:
     return Version(reply.get("VersionId", "null"), reply["ETag"])
 
 
+def _unmetered(*_: object) -> contextlib.AbstractContextManager[Advance]:
+    return contextlib.nullcontext(lambda _: None)
+
+
 class Bucket:
     def __init__(self, session: boto3.Session, bucket: str) -> None:
         self.bucket, self._session = bucket, session
         self._s3 = session.client("s3", config=FAIL_FAST)
         self._bulk = session.client("s3", config=BULK_TRANSFER)
+        self.meter: Meter = _unmetered
+        """The commands replace it, to show progress."""
 
     def create(self, key: str, body: bytes) -> None:
         with translated(key):
@@ -106,15 +118,18 @@ class Bucket:
             with contextlib.suppress(Missing):
                 paths[key].write_bytes(self.get(key))
 
-        missed = batch.download(f"{self._bulk.meta.endpoint_url}/{self.bucket}/", signer, paths)
-        with ThreadPoolExecutor(MAX_POOL_CONNECTIONS) as pool:  # boto3 retries, and tells the errors apart.
-            list(pool.map(fetch, missed))
+        with self.meter("Downloading the change log", "segments", lambda: len(paths)) as advance:
+            missed = batch.download(f"{self._bulk.meta.endpoint_url}/{self.bucket}/", signer, paths, advance)
+            # boto3 retries, and tells the errors apart.
+            with ThreadPoolExecutor(MAX_POOL_CONNECTIONS) as pool:
+                for _ in pool.map(fetch, missed):
+                    advance(1)
 
     def head(self, key: str, version: Version | None = None) -> Head:
         with translated(key):
             reply = self._s3.head_object(**self._address(key, version))
-        stored_at = reply["LastModified"].timestamp()
-        return Head(version_of(reply), stored_at, reply.get("ReplicationStatus"), reply["Metadata"])
+        stored_at, replication = reply["LastModified"].timestamp(), reply.get("ReplicationStatus")
+        return Head(version_of(reply), stored_at, replication, reply["Metadata"], reply["ContentLength"])
 
     def etag(self, key: str) -> str | None:
         """None if there is no such object."""
@@ -128,7 +143,8 @@ class Bucket:
 
     def upload(self, path: Path, key: str, metadata: Mapping[str, str] | None = None) -> None:
         options = {"Metadata": {WRITTEN_FOR: self.bucket, **(metadata or {})}}
-        self._bulk.upload_file(str(path), self.bucket, key, options, Config=TRANSFER)
+        with self.meter("Uploading a snapshot", BYTES, lambda: path.stat().st_size) as advance:
+            self._bulk.upload_file(str(path), self.bucket, key, options, advance, TRANSFER)
 
     def store_again(self, key: str, version: Version) -> None:
         """Makes a copy of that version the current one. Nobody may delete versions or delete markers."""
@@ -137,8 +153,9 @@ class Bucket:
         self._bulk.copy(self._address(key, version), self.bucket, key, options, Config=TRANSFER)
 
     def download(self, key: str, path: Path) -> None:
-        with translated(key):
-            self._bulk.download_file(self.bucket, key, str(path), Config=TRANSFER)
+        meter = self.meter("Downloading a snapshot", BYTES, lambda: self.head(key).size)
+        with translated(key), meter as advance:
+            self._bulk.download_file(self.bucket, key, str(path), Callback=advance, Config=TRANSFER)
 
     def keys(self, prefix: str, after: str = "") -> Iterator[str]:
         pages = self._s3.get_paginator("list_objects_v2")
