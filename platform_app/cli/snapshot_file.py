@@ -1,66 +1,50 @@
-"""Takes a snapshot as people keep it: compressed or not, with its checksum or as a member's database."""
+"""Turns what `restore --file` was given into a checked snapshot that holds no history."""
 
-import bz2
-import gzip
-import lzma
-import shutil
-import zipfile
-import zlib
-from collections.abc import Callable
+import os
+import sys
+import tempfile
 from pathlib import Path
-from typing import IO, Any
 
-from etcd_agent.runtime.backup import snapshot
+from etcd_agent.runtime.backup import keyspace, snapshot
 from etcd_agent.runtime.errors import Corrupt
 from etcd_agent.runtime.etcd.storage.database import Database
 from platform_app.cli.cluster import CommandError
-
-
-def _largest_in_zip(path: Path) -> IO[bytes]:
-    with zipfile.ZipFile(path) as archive:
-        return archive.open(max(archive.infolist(), key=lambda each: each.file_size))
-
-
-# By a file's first bytes, because names tell nothing: tools call theirs anything.
-OPENERS: dict[bytes, Callable[[Path], Any]] = {
-    b"\x1f\x8b": gzip.open,
-    b"BZh": bz2.open,
-    b"\xfd7zXZ": lzma.open,
-    b"PK\x03\x04": _largest_in_zip,
-}
+from platform_app.cli.progress import step
+from platform_app.cli.unpacking import unpack
 
 
 def as_snapshot(path: Path, folder: Path) -> Path:
-    """Returns a checked copy in the folder, with its checksum."""
+    """Returns a copy in the folder, with its checksum.
+
+    A restore compacts the history anyway, so the copy leaves it out, and only live keys count for the quota.
+    """
     copy = folder / "snapshot.db"
     try:
-        _unpack(path, copy)
-        if summed := snapshot.has_checksum(copy):
-            snapshot.verify(copy)
-        with Database(copy, writable=True) as database:
-            if not summed:
-                print(f"{path} has no checksum, so every page is checked instead.")
-                print("That cannot show a changed value, or writes that were only in etcd's write-ahead log.")
-            database.check()
-            if not summed:
-                database.commit(granted={})  # This cuts off the space that a member keeps ready.
+        with tempfile.TemporaryDirectory(dir=folder) as scratch, step(f"Checking {path}"):
+            # `by_revision` works beside the database, and the operator's own folder may be read-only.
+            (original := Path(scratch, "original")).symlink_to(unpack(path, Path(scratch)).resolve())
+            if summed := snapshot.has_checksum(original):
+                snapshot.verify(original)
+            with Database(original) as database:
+                database.check()
+                database.copy_with(copy, keyspace.by_revision(original), database.leases())
+            snapshot.append_checksum(copy)
     except Corrupt as error:
         raise CommandError(
-            f"--file {path}: {error}. Give what `etcdctl snapshot save` wrote or a member's member/snap/db, "
-            "plain or in gzip, bzip2, xz or zip"
+            f"--file {path}: {error}. Give one file that `etcdctl snapshot save` wrote, or one member's "
+            "data folder or member/snap/db, plain or in tar, zip, gzip, bzip2, xz or zstd"
         ) from error
-    snapshot.append_checksum(copy)
+    if not summed:
+        print(f"{path} has no checksum, so every page was checked instead.")
+        print("That cannot show a changed value, or writes that were only in etcd's write-ahead log.")
+    if os.path.samestat(path.stat(), os.fstat(0)):
+        _take_answers_from_terminal()
     return copy
 
 
-def _unpack(path: Path, copy: Path) -> None:
-    with path.open("rb") as file:
-        start = file.read(8)
-    opener = next((opener for magic, opener in OPENERS.items() if start.startswith(magic)), None)
+def _take_answers_from_terminal() -> None:
+    """Standard input held the snapshot. With no terminal, the question gets no answer and names --yes."""
     try:
-        with opener(path) if opener else path.open("rb") as source, copy.open("wb") as target:
-            shutil.copyfileobj(source, target)
-    except (EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, RuntimeError, OSError) as error:
-        if getattr(error, "errno", None):  # Such as a full disk. gzip and bz2 raise OSError with no number.
-            raise
-        raise Corrupt(f"it cannot be unpacked ({error})") from error
+        sys.stdin = Path("/dev/tty").open()  # noqa: SIM115
+    except OSError:
+        sys.stdin = Path(os.devnull).open()  # noqa: SIM115

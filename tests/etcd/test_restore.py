@@ -15,6 +15,7 @@ from etcd_agent.runtime.control.build import REVISION_GAP
 from etcd_agent.runtime.errors import AgentError
 from etcd_agent.runtime.etcd.api import pb, stubs
 from etcd_agent.runtime.etcd.storage.bolt import Bolt
+from etcd_agent.runtime.etcd.storage.database import Database
 from etcd_agent.runtime.etcd.versions import check_snapshot
 from etcd_agent.runtime.vault.catalog import V2Dump
 from etcd_agent.runtime.vault.record import Restore
@@ -157,8 +158,9 @@ def test_what_cannot_be_restored_is_refused_before_anything_stops(new_bed):
     files["pages"] = good[:8192].ljust(len(good) - 32, b"\0")
     for name, content in files.items():
         (bed.folder / name).write_bytes(content)
-    (bed.folder / "large").write_bytes(good[:-32].ljust(1 << 20, b"\0"))
-    append_checksum(bed.folder / "large")
+    with Database(bed.folder / "good") as database:
+        live = pb.KeyValue(key=b"a", value=bytes(1 << 20), create_revision=2, mod_revision=2, version=1)
+        database.copy_with(bed.folder / "large", [live], {})
     marked(bed.folder / "good", bed.folder / "later", "3.99.0", "3.99.0")
     (version,) = {each.version for each in bed.record.members.values()}
     both_versions = f"from etcd 3.99, and this cluster runs {version}"
