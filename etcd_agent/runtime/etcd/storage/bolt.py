@@ -90,9 +90,17 @@ class Bolt:
 
     def check(self) -> None:
         """Every page is in one tree only, and every key is where a search would find it."""
+        self._used_pages()
+
+    def bytes_in_use(self) -> int:
+        """Leaves out the pages that no tree holds any more."""
+        return sum(self._used_pages()) * self._meta.page_size
+
+    def _used_pages(self) -> bytearray:
         used = bytearray(self._pages)
         for root in (self._read(self._meta.root), *map(self._root, self.buckets)):
             self._check(root, used, b"", None, 0)
+        return used
 
     def append(self, bucket: bytes, items: Iterable[Item]) -> None:
         """The keys ascend, from above the bucket's last. Only its right edge is written again."""

@@ -71,6 +71,9 @@ class Database:
         matches = (re.match(rb"(\d+)\.(\d+)\.", mark) for mark in marks)
         return max(((int(match[1]), int(match[2])) for match in matches if match), default=None)
 
+    def bytes_in_use(self) -> int:
+        return self._bolt.bytes_in_use()
+
     def users_with_roles(self) -> set[str]:
         try:
             return {
