@@ -18,6 +18,7 @@ from platform_app.cli import (
     restore,
     revoke,
     status,
+    usage,
     verify,
 )
 from platform_app.cli.cluster import Cluster
@@ -30,6 +31,7 @@ EXAMPLES = {
     "backups": ["", "--stack prod-etcd-replica --region eu-central-1"],
     "get": [f"/config/x --time {TIME}", "/config/x --revision 184466 > x.yaml", "/config/ --prefix --json"],
     "history": ["/config/x", f"/config/ --since {TIME} --json"],
+    "usage": ["", "/registry/ --json"],
     "verify": ["--all"],
     "export": ["snapshot.db", f"--time {TIME} past.db"],
     "restore": [
@@ -105,7 +107,10 @@ def _add_reading_commands(command: AddCommand) -> None:
     tracing.add_argument("--since", type=zoned_time, metavar="TIME", help=f"such as {TIME}")
     tracing.add_argument("--until", type=zoned_time, metavar="TIME", help="both ends are included")
 
-    for each in (reporting, listing, getting, tracing):
+    measuring = command("usage", usage.usage, "show the keys and bytes by prefix, and the database's size")
+    measuring.add_argument("prefix", type=os.fsencode, metavar="PREFIX", nargs="?", default=b"")
+
+    for each in (reporting, listing, getting, tracing, measuring):
         each.add_argument("--json", action="store_true", help="print JSON")
 
     verifying = command(

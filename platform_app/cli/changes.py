@@ -15,7 +15,7 @@ from etcd_agent.runtime.vault.bucket import Vault
 from etcd_agent.runtime.vault.catalog import Segment, Snapshot
 from etcd_agent.runtime.vault.record import Generation, Record
 from etcd_agent.runtime.vault.status import read_status
-from platform_app.cli import progress
+from platform_app.cli import past, progress
 from platform_app.cli.log_walk import LogWalk
 from platform_app.cli.text import moment
 
@@ -60,8 +60,7 @@ class Changes:
 
     def __init__(self, vault: Vault, record: Record, prefix: bytes, period: Period, folder: Path) -> None:
         self._vault, self._record, self._prefix, self._period = vault, record, prefix, period
-        self._damage: Damage = {}
-        self._files = Rebuild(vault, record, folder, self._damage)
+        self._files = Rebuild(vault, record, folder, damage={})
         self._fetched: set[Segment] = set()
         # Read before the log is listed, so that it cannot name a revision that was stored after that.
         self._report = read_status(vault)
@@ -91,27 +90,34 @@ class Changes:
             earlier = [each.revision for each in snapshots if each.time_ms <= period.after_ms]
             reached = earlier[-2] if len(earlier) > 1 else start
             walk = LogWalk(self._vault, generation, reached)
-        reached_ms, damaged = generation.began_ms, list[Segment]()
+        reached_ms, damaged = generation.began_ms, dict[Segment, str]()
+
+        def gap(last: int, before_ms: float) -> Iterator[Gap]:
+            """The revisions after `reached` up to `last`, if they may lie in the period."""
+            covering = [each for each in snapshots if each.revision >= last]
+            blamed = {
+                each.key: why for each, why in damaged.items() if each.last > reached and each.first <= last
+            }
+            before_ms = min([before_ms, *(each.time_ms for each in covering)])
+            if last > reached and (blamed or period.overlaps(reached_ms, before_ms)):
+                yield Gap(generation.number, reached + 1, last, self._cause(blamed, covering))
+
         for step in walk:
             segment = step.segment
             try:
                 changes = self._read(step, walk) if period.holds(segment.time_ms) else []
             except Damaged as error:
-                self._damage[error.key] = error.cause
-                damaged.append(segment)
+                damaged[segment] = error.cause
                 walk.reject(step)
                 continue
-            if segment.first > reached + 1 and period.overlaps(reached_ms, segment.time_ms):
-                yield self._gap(generation, range(reached + 1, segment.first), snapshots, damaged)
+            yield from gap(segment.first - 1, segment.time_ms)
             if segment.time_ms > period.until_ms:
                 return
             yield from changes
             reached, reached_ms = segment.last, segment.time_ms
 
-        end = max([self._known_end(generation, snapshots), *(each.last for each in damaged)])
-        stored_ms = min((each.time_ms for each in snapshots if each.revision >= end), default=ended_ms)
-        if end > reached and period.overlaps(reached_ms, math.inf if damaged else stored_ms):
-            yield self._gap(generation, range(reached + 1, end + 1), snapshots, damaged)
+        end = past.known_end(self._record, generation, snapshots, self._report)
+        yield from gap(max([end, *(each.last for each in damaged)]), ended_ms)
 
     def _read(self, step: Step, walk: LogWalk) -> list[Change]:
         """Returns nothing until the whole segment has proved sound."""
@@ -147,25 +153,13 @@ class Changes:
         points = (each.continues for each in self._record.history if each.number > number)
         return min((each.revision for each in points if each and each.generation <= number), default=math.inf)
 
-    def _known_end(self, generation: Generation, snapshots: list[Snapshot]) -> int:
-        """The last revision that anything but the log shows the generation to have reached."""
-        points = [self._record.sealed, *(each.continues for each in self._record.history)]
-        revisions = [each.revision for each in points if each and each.generation == generation.number]
-        if self._report and self._report.generation == generation.number:
-            revisions.append(self._report.backed_up_revision)
-        return max([generation.start, *revisions, *(each.revision for each in snapshots)])
-
-    def _gap(
-        self, generation: Generation, lacking: range, snapshots: list[Snapshot], damaged: list[Segment]
-    ) -> Gap:
-        first, last = lacking[0], lacking[-1]
-        if blamed := [each.key for each in damaged if each.last >= first and each.first <= last]:
+    def _cause(self, blamed: Damage, covering: list[Snapshot]) -> str:
+        if blamed:
+            key, why = min(blamed.items())
             others = f", nor can {len(blamed) - 1} more" if len(blamed) > 1 else ""
-            cause = f"{blamed[0]} cannot be read ({self._damage[blamed[0]]}){others}: {RUN_REPAIR}"
-        elif covering := [each for each in snapshots if each.revision >= last]:
-            cause = f"only their result is kept, in the snapshot of revision {covering[0].revision}"
-        elif self._vault.is_replica():
-            cause = "they have not reached this replica"
-        else:
-            cause = f"their segments are missing: {RUN_REPAIR}"
-        return Gap(generation.number, first, last, cause)
+            return f"{key} cannot be read ({why}){others}: {RUN_REPAIR}"
+        if covering:
+            return f"only the result is kept, in the snapshot of revision {covering[0].revision}"
+        if self._vault.is_replica():
+            return "that part of the log has not reached this replica"
+        return f"that part of the log is missing: {RUN_REPAIR}"

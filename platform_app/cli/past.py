@@ -16,7 +16,7 @@ from etcd_agent.runtime.names import RUN_REPAIR
 from etcd_agent.runtime.vault.bucket import Vault
 from etcd_agent.runtime.vault.catalog import Segment, Snapshot, V2Dump
 from etcd_agent.runtime.vault.record import Generation, Point, Record
-from etcd_agent.runtime.vault.status import read_status
+from etcd_agent.runtime.vault.status import Status, read_status
 from platform_app.cli import progress
 from platform_app.cli.cluster import Cluster, CommandError
 from platform_app.cli.text import moment, shell_word
@@ -49,17 +49,12 @@ def newest(vault: Vault, record: Record, folder: Path) -> Past:
         end = chosen.reaches
         generation = record.find(end.generation)
         dump = _newest_dump(vault, generation, damage) if any(V2Dump.of(vault, generation)) else None
-        # A running cluster has added to the log meanwhile, which is no gap.
-        has_gap = any(Segment.of(vault, generation, since=end.revision + 1)) and not any(
-            plan.follow(vault, generation, end.revision, bad=damage.keys())
-        )
+        lacks_next = _lacks_next(vault, record, end, report, damage)
     _warn_of_damage(damage)
     for later in (each.number for each in record.history if each.number > end.generation):
         warn(f"generation {later} has no usable snapshot, and is left out")
-    if has_gap:
+    if lacks_next:
         warn(f"the log lacks revision {end.revision + 1}, so the later ones are left out")
-    elif report and report.generation == end.generation and report.backed_up_revision > end.revision:
-        warn(f"the backups end at revision {end.revision}, but the leader stored {report.backed_up_revision}")
     return Past(rebuild.path, chosen, dump, tuple(damage))
 
 
@@ -83,6 +78,26 @@ def _warn_of_damage(damage: Damage) -> None:
     for key, cause in sorted(damage.items()):
         if cause:
             warn(f"{key} was not used: {cause}")
+
+
+def known_end(
+    record: Record, generation: Generation, snapshots: list[Snapshot], report: Status | None
+) -> int:
+    """The last revision that anything but the log shows the generation to have reached."""
+    points = [record.sealed, *(each.continues for each in record.history)]
+    revisions = [each.revision for each in points if each and each.generation == generation.number]
+    if report and report.generation == generation.number:
+        revisions.append(report.backed_up_revision)
+    return max([generation.start, *revisions, *(each.revision for each in snapshots)])
+
+
+def _lacks_next(vault: Vault, record: Record, point: Point, report: Status | None, damage: Damage) -> bool:
+    """Whether the cluster went on after the point, and the log does not."""
+    generation = record.find(point.generation)
+    went_on = known_end(record, generation, list(Snapshot.of(vault, generation)), report) > point.revision
+    went_on = went_on or any(Segment.of(vault, generation, since=point.revision + 1))
+    # The log is looked at last, because a running cluster keeps adding to it.
+    return went_on and not any(plan.follow(vault, generation, point.revision, bad=damage.keys()))
 
 
 def _latest_generation(rebuild: Rebuild, record: Record) -> plan.Plan:
@@ -111,20 +126,33 @@ def asked_for(vault: Vault, record: Record, arguments: Namespace, folder: Path) 
     }
     rebuild = Rebuild(vault, record, folder, unusable)
     try:
-        chosen = rebuild.build(point, check_pages=True)
+        with progress.step(f"Rebuilding revision {point.revision}"):
+            chosen = rebuild.build(point, check_pages=True)
     except plan.NoBackup as error:
         raise CommandError(f"no usable backup is as old as {asked}: {SEE_BACKUPS}") from error
+    finally:
+        _warn_of_damage(unusable)
     if chosen.reaches != point:
         raise CommandError(
             f"the backups reach revision {chosen.reaches.revision}, not {asked}: {SEE_BACKUPS}"
         )
+    if when and _lacks_next(vault, record, point, read_status(vault), unusable):
+        warn(f"the log lacks revision {point.revision + 1}, so changes made before {asked} may be left out")
 
     dump = None
     if any(V2Dump.listed(vault)):
         if not when and plan.choose(vault, record, point.replace(revision=plan.END)).reaches != point:
-            limit = chosen.time_ms
+            limit = _v2_limit(vault, generation, chosen)
         dump = _dump(vault, generation, limit, asked)
     return Past(rebuild.path, chosen, dump, tuple(unusable))
+
+
+def _v2_limit(vault: Vault, generation: Generation, chosen: plan.Plan) -> int:
+    """When the revision was backed up, or the first v2 keys if it was still the newest revision by then."""
+    first_ms = min((each.time_ms for each in V2Dump.of(vault, generation)), default=0)
+    if first_ms > chosen.time_ms and backed_up_by(vault, generation, first_ms) == chosen.reaches.revision:
+        return first_ms
+    return chosen.time_ms
 
 
 def _dump(vault: Vault, generation: Generation, limit_ms: float, asked: str) -> V2Dump:
@@ -146,17 +174,21 @@ def _at_revision(record: Record, revision: int) -> Point:
 
 
 def _at_time(vault: Vault, record: Record, when: datetime) -> Point:
-    """The last revision that had been backed up by then."""
     if when.timestamp() > time.time() + 1:
         raise CommandError(f"--time {when.isoformat()} is in the future: {SEE_BACKUPS}")
-    begun = [each for each in record.history if each.began_at <= when.timestamp()]
+    begun = [each for each in record.history if each.began_ms <= when.timestamp() * 1000]
     if not begun:
         raise CommandError(f"--time {when.isoformat()} is before the first backup: {SEE_BACKUPS}")
-    generation, limit = begun[-1], when.timestamp() * 1000
-    revisions = [each.revision for each in Snapshot.of(vault, generation) if each.time_ms <= limit]
+    return Point(
+        generation=begun[-1].number, revision=backed_up_by(vault, begun[-1], when.timestamp() * 1000)
+    )
+
+
+def backed_up_by(vault: Vault, generation: Generation, limit_ms: float) -> int:
+    """The last revision that had been backed up by then."""
+    revisions = [each.revision for each in Snapshot.of(vault, generation) if each.time_ms <= limit_ms]
     start = max(revisions, default=generation.start)
     steps = itertools.takewhile(
-        lambda step: step.segment.time_ms <= limit, plan.follow(vault, generation, start)
+        lambda step: step.segment.time_ms <= limit_ms, plan.follow(vault, generation, start)
     )
-    revision = max((step.revisions[-1] for step in steps), default=start)
-    return Point(generation=generation.number, revision=revision)
+    return max((step.revisions[-1] for step in steps), default=start)
