@@ -2,9 +2,10 @@
 //
 //	go-client write SECRET            eight writers that never retry
 //	go-client mix SECRET              registers, a watch, leases, a mutex and an election
+//	go-client campaign SECRET         one candidate, which never resigns
 //	go-client check HISTORY KEPT NEXT what mix printed, with the revisions between KEPT and NEXT lost
 //
-// The first two print a history, an Entry to a line, until SIGTERM.
+// The first three print a history, an Entry to a line, until SIGTERM.
 package main
 
 import (
@@ -33,10 +34,12 @@ func main() {
 		err = run(args[1], writers())
 	case len(args) == 2 && args[0] == "mix":
 		err = run(args[1], mix())
+	case len(args) == 2 && args[0] == "campaign":
+		err = run(args[1], []worker{candidate})
 	case len(args) == 4 && args[0] == "check":
 		err = checkFile(args[1], args[2], args[3])
 	default:
-		err = errors.New("usage: go-client write SECRET | mix SECRET | check HISTORY KEPT NEXT")
+		err = errors.New("usage: go-client write SECRET | mix SECRET | campaign SECRET | check HISTORY KEPT NEXT")
 	}
 	if err != nil {
 		log.Fatal(err)

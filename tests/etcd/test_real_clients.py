@@ -1,15 +1,18 @@
 """Real clients, which hold only the published secret and the DNS name."""
 
+import signal
 import subprocess
 from datetime import UTC, datetime
 
 import pytest
 from cryptography import x509
 
+from etcd_agent.runtime.etcd.api import pb
 from tests.etcd.clients import events, go, kubernetes, patroni
 from tests.etcd.clients.sidecar import sidecar
 from tests.etcd.test_access import enabled
 from tests.support.tools import tool
+from tests.support.waiting import freeze
 
 pytestmark = pytest.mark.drill
 
@@ -106,6 +109,48 @@ def test_patronis_primary_stays_primary_and_takes_writes_through_every_event(bed
             unharmed()
             events.lose_all(bed, lambda: primary.says_again("because failsafe mode is enabled"))
             unharmed()
+
+
+def test_no_restore_hands_patronis_leader_key_or_an_election_to_a_past_holder(new_bed):
+    bed = new_bed(members=1)
+    bed.need_vpc()
+    bed.start(writing=False)
+    with patroni.Node(bed, "first") as stale, go.GoClient(bed, "campaign") as deposed:
+        assert deposed.proclaims()
+        bed.until(lambda: stale.answers("/primary"), "a primary")
+        with patroni.Node(bed, "second") as primary, go.GoClient(bed, "campaign") as elected:
+            bed.until(lambda: primary.answers("/replica"), "a replica")
+            stale.says_again("the leader with the lock")
+            bed.etcdctl("put", "/service/setting", "then")
+            bed.shipped()
+            then = datetime.now(UTC).isoformat()
+
+            # The deposed candidate sleeps through the loss of its lease, so it still believes that it leads.
+            freeze(deposed.process)
+            with bed.client() as client:
+                client.leases.LeaseRevoke(pb.LeaseRevokeRequest(ID=int(deposed.since(0)[0]["value"])))
+            assert elected.proclaims()
+            stale.switch_over("second")
+            stale.says_again("following a leader (second)")
+            primary.query("alter role copier nologin")
+            primary.query("select pg_terminate_backend(pid) from pg_stat_replication")
+            primary.query("create table rows as select generate_series(1, 100000)")
+            promotions = stale.count("promoted")
+
+            for scope in (["--prefix", "/service/"], ["--prefix", "term"], []):
+                bed.etcdctl("put", "/service/setting", "now")
+                bed.command("restore", "--yes", "--time", then, *scope)
+                restored = bed.etcdctl("get", "--print-value-only", "/service/setting").stdout
+                assert restored == ("now\n" if "term" in scope else "then\n")
+                assert elected.proclaims()
+                primary.says_again("the leader with the lock")
+                stale.says_again("following a leader (second)")
+
+            deposed.process.send_signal(signal.SIGCONT)
+            assert not deposed.proclaims()
+            assert (stale.count("promoted"), primary.count("Demoting")) == (promotions, 0)
+            assert int(primary.query("select count(*) from rows")) == 100_000
+            assert stale.query("select to_regclass('rows')") == "\n"
 
 
 def test_a_running_patroni_moves_over_to_authentication_and_outlives_its_certificate(new_bed):

@@ -4,7 +4,9 @@ import contextlib
 import json
 import os
 import subprocess
+import tempfile
 import time
+from pathlib import Path
 
 from tests.support.tools import tool
 from tests.support.waiting import until
@@ -17,10 +19,11 @@ class GoClient(contextlib.ExitStack):
     def __init__(self, bed, mode):
         super().__init__()
         self._bed, self._entries = bed, []
-        self._history, secret = bed.folder / f"{mode}.jsonl", bed.folder / "secret.json"
+        folder = Path(tempfile.mkdtemp(prefix=f"{mode}-", dir=bed.folder))
+        self._history, secret = folder / "history.jsonl", folder / "secret.json"
         secret.write_text(json.dumps(bed.secret()))
         command = bed.network.command([tool("go-client"), mode, str(secret)])
-        with self._history.open("w") as output, (bed.folder / f"{mode}.log").open("w") as log:
+        with self._history.open("w") as output, (folder / "log").open("w") as log:
             self.process = self.enter_context(subprocess.Popen(command, stdout=output, stderr=log))
         self.callback(self.process.kill)
         self._reader = self.enter_context(self._history.open("rb"))
@@ -43,6 +46,16 @@ class GoClient(contextlib.ExitStack):
             return {entry["key"] for entry in self.since(now) if entry["sent"] > now and "error" not in entry}
 
         self._bed.until(lambda: len(keys()) == WRITERS, "every writer to write")
+
+    def proclaims(self):
+        """Waits for a candidate's next proclamation that gets an answer. Returns whether it still leads."""
+        now = time.monotonic()
+
+        def answered():
+            entries = (entry for entry in self.since(now) if entry["sent"] > now)
+            return [entry for entry in entries if entry.get("error") in (None, "election: not leader")]
+
+        return "error" not in self._bed.until(answered, "a proclamation")[0]
 
     def mixing(self):
         """Waits for each kind of work to succeed at a new revision, and so for the watch to catch up."""

@@ -45,6 +45,11 @@ class Node(contextlib.ExitStack):
         self._config.write_text(json.dumps(self._settings()))
         self.process.send_signal(signal.SIGHUP)
 
+    def switch_over(self, candidate):
+        body = {"leader": self._name, "candidate": candidate}
+        reply = urllib3.request("POST", f"http://{self._api}/switchover", json=body, timeout=120)
+        assert reply.status == 200, reply.data
+
     def count(self, words):
         return self.log.read_text().count(words)
 
