@@ -10,16 +10,17 @@ from tests.support.tools import search_path
 PROGRAM = Path(sys.executable).with_name("etcd-eks-platform")
 
 
+def isolated_environment(aws):
+    """The command's whole environment, which leads only to the emulator."""
+    no_profiles = {"AWS_CONFIG_FILE": os.devnull, "AWS_SHARED_CREDENTIALS_FILE": os.devnull}
+    return {"PATH": search_path()} | no_profiles | aws.environment()
+
+
 def run(aws, *arguments, status=0, answer="", folder=None, **environment):
     """Returns what it printed. With `status` None, any exit status will do."""
-    isolated = {
-        "PATH": search_path(),
-        "AWS_CONFIG_FILE": os.devnull,
-        "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
-    }
     result = subprocess.run(
         [PROGRAM, *map(str, arguments)],
-        env=isolated | aws.environment() | environment,
+        env=isolated_environment(aws) | environment,
         cwd=folder,
         input=answer,
         stdout=subprocess.PIPE,

@@ -44,10 +44,10 @@ class Session(boto3.Session):
 
 
 class Bed:
-    def __init__(self, aws, folder, network, environment, **deployment):
+    def __init__(self, aws, folder, network, environment, stack_name=None, **deployment):
         self.aws, self.folder, self.network, self._environment = aws, folder, network, environment
         self._deployment = deployment
-        self.stack = Stack(aws, self._assembly(**deployment).templates["etcd"])
+        self.stack = Stack(aws, self._assembly(**deployment).templates["etcd"], stack_name)
         self.vault = Vault(Session(aws.url), self.stack.bucket)
         self.dns = self.balancer = None
         if isinstance(network, Vpc):
@@ -180,12 +180,12 @@ class Bed:
         with contextlib.suppress(grpc.RpcError), self.client(task) as client:
             return client.status()
 
-    def leader(self):
-        def find():
-            statuses = ((task, self.status(task)) for task in self.tasks)
-            return next((task for task, s in statuses if s and s.leader == s.header.member_id), None)
+    def current_leader(self):
+        statuses = ((task, self.status(task)) for task in self.tasks)
+        return next((task for task, s in statuses if s and s.leader == s.header.member_id), None)
 
-        return self.until(find, "a leader")
+    def leader(self):
+        return self.until(self.current_leader, "a leader")
 
     def followers(self):
         leader = self.leader()
@@ -242,10 +242,13 @@ class Bed:
     def until(self, condition, what, timeout=150):
         return until(condition, lambda: f"{what}\n{self._story()}", timeout)
 
+    def settled(self):
+        return self.scheduler.steady() and self._one_cluster()
+
     def settle(self):
         """Waits for one cluster whose voters are exactly the wanted tasks, and that takes writes."""
         self.scheduler.launching = True
-        self.until(lambda: self.scheduler.steady() and self._one_cluster(), "the wanted voters")
+        self.until(self.settled, "the wanted voters")
         if self.writers:
             self.more_writes()
         return self

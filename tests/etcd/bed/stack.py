@@ -13,9 +13,9 @@ ENDPOINT_SERVICE_ID = "vpce-svc-0123456789abcdef0"
 
 
 class Stack:
-    def __init__(self, aws, template):
+    def __init__(self, aws, template, name=None):
         self._aws = aws
-        self.name = f"bed-{uuid.uuid4().hex[:12]}"
+        self.name = name or f"bed-{uuid.uuid4().hex[:12]}"
         self._made = {}
         self.update(template)
         self.bucket = self.resolve(template["Outputs"]["Vault"]["Value"])
