@@ -8,6 +8,7 @@ DRILLS ?= drill
 
 BIN := .venv/bin
 APP := .venv/.app-installed
+DEMO := .venv/.demo-installed
 PACKAGES := .venv/.installed
 TOOLS := $(patsubst tests/tools/%.sh,.tools/%.installed,$(wildcard tests/tools/*.sh))
 DRILL_TOOLS := $(patsubst tests/tools/%.sh,.tools/%.installed,$(wildcard tests/tools/drills/*.sh))
@@ -26,11 +27,17 @@ export CDK_DISABLE_CLI_TELEMETRY := true
 unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: synth install tools drill-tools lint test drills server-drills other-drills
-.PHONY: upgrade soak bench snapshots pins stubs
+.PHONY: demo demo-install upgrade soak bench snapshots pins stubs
 
 synth:
 	@$(MAKE) --no-print-directory --silent --jobs=2 $(APP) $(BIN)/cdk
 	$(BIN)/cdk synth --no-notices $(ARGS)
+
+# The demo runs `make demo-install` itself, so that it can also clean up after an interrupted installation.
+demo:
+	@$(PYTHON) -m tests.demo
+
+demo-install: $(DEMO) $(if $(ETCD_BIN),,.tools/etcd.installed)
 
 install: $(PACKAGES) $(BIN)/cdk
 
@@ -92,8 +99,13 @@ $(APP): requirements.txt pyproject.toml | $(BIN)/uv
 	$(UV_INSTALL) --constraints requirements.txt --editable .
 	touch $@
 
+# The demo's test bed needs the emulator, and imports pytest.
+$(DEMO): $(APP)
+	$(UV_INSTALL) --constraints requirements.txt ministack pytest
+	touch $@
+
 # Tests start many processes. uv's own option would compile only the packages that this step adds.
-$(PACKAGES): $(APP)
+$(PACKAGES): $(DEMO)
 	$(UV_INSTALL) --requirements requirements.txt
 	$(BIN)/python -m compileall -q -j0 .venv/lib
 	touch $@

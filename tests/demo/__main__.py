@@ -1,0 +1,112 @@
+"""`make demo`: installs what the demo needs, runs it, and then removes every process and file that it made.
+
+This file runs before anything is installed, so it imports only the standard library.
+"""
+
+import contextlib
+import ctypes
+import os
+import select
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+ROOT = Path(__file__).parents[2]
+PR_SET_CHILD_SUBREAPER = 36
+STOP_SIGNALS = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT}
+
+
+class Stopped(Exception):
+    """The user has stopped the demo, or closed its terminal."""
+
+
+def main():
+    if sys.platform != "linux":
+        sys.exit(
+            "The demo needs Linux, where all of 127.0.0.0/8 is loopback. Run it in a Linux container or VM."
+        )
+    node = find_node()
+    # These signals stay pending until `run` takes them, so they cannot interrupt the clean-up.
+    signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
+    # Orphans become children of this process, even those that are in sessions of their own, as tasks are.
+    ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, ctypes.c_ulong(1))
+    folder = tempfile.mkdtemp(prefix="etcd-demo-")
+    try:
+        print(
+            "Installing what is missing of the Python packages (in .venv) and etcd (in .tools).", flush=True
+        )
+        if run(["make", "--silent", "demo-install"], {**os.environ, "TMPDIR": folder}):
+            return "The demo's packages could not be installed: see the error above."
+        cluster = [str(ROOT / ".venv/bin/python"), "-u", "-m", "tests.demo.cluster", folder]
+        return run(cluster, isolated_environment(folder, node))
+    except Stopped:
+        pass
+    finally:
+        kill_descendants()
+        shutil.rmtree(folder)
+    with contextlib.suppress(OSError):  # The terminal may have been closed.
+        os.write(sys.stdout.fileno(), b"\nThe demo has stopped, and its processes and files are gone.\n")
+    return 0
+
+
+def find_node():
+    """Returns the program itself. A version manager's shim would not work in the isolated environment."""
+    try:
+        return subprocess.check_output(["node", "--print", "process.execPath"], text=True).strip()
+    except (OSError, subprocess.CalledProcessError):
+        sys.exit("The demo needs Node.js, because CDK runs on it. Install it, so that `node` is on the PATH.")
+
+
+def isolated_environment(folder, node):
+    """Has none of the user's AWS settings or proxies, and keeps temporary files and caches in the folder."""
+    etcd_bin = os.environ.get("ETCD_BIN")
+    return {
+        "PATH": os.environ["PATH"],
+        "ETCD_BIN": str(Path(etcd_bin).expanduser().resolve()) if etcd_bin else "",
+        "HOME": folder,
+        "TMPDIR": folder,
+        "JSII_NODE": node,
+        # Synth works on these versions of Node, and jsii's warning about them would fill the screen.
+        "JSII_SILENCE_WARNING_DEPRECATED_NODE_VERSION": "1",
+        "JSII_SILENCE_WARNING_END_OF_LIFE_NODE_VERSION": "1",
+        "JSII_SILENCE_WARNING_UNTESTED_NODE_VERSION": "1",
+        "AWS_EC2_METADATA_DISABLED": "true",
+        "GRPC_ENABLE_FORK_SUPPORT": "0",  # gRPC's fork handlers can crash a child before it calls exec.
+    }
+
+
+def run(command, environment):
+    """Returns the command's exit status. It has a session of its own, so Ctrl-C reaches only this process."""
+    child = os.posix_spawnp(command[0], command, environment, setsid=True, setsigmask=())
+    # If make leads the session, as under `ssh -t`, it alone gets SIGHUP, and does not pass it on.
+    hang_up = select.poll()
+    hang_up.register(sys.stdout, select.POLLHUP)
+    while not hang_up.poll(0) and not signal.sigtimedwait(STOP_SIGNALS, 0.1):
+        ended, status = os.waitpid(child, os.WNOHANG)
+        if ended:
+            return os.waitstatus_to_exitcode(status)
+    raise Stopped
+
+
+def kill_descendants():
+    """Kills only children, whose ids cannot be reused until they are reaped. Their own children come next."""
+    while pids := list(children()):
+        for pid in pids:
+            os.kill(pid, signal.SIGKILL)
+        for pid in pids:
+            os.waitpid(pid, 0)
+
+
+def children():
+    for process in Path("/proc").glob("[0-9]*"):
+        with contextlib.suppress(OSError):  # The process has ended.
+            _, parent, *_ = (process / "stat").read_bytes().rpartition(b")")[2].split()
+            if int(parent) == os.getpid():
+                yield int(process.name)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
