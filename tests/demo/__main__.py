@@ -69,10 +69,6 @@ def isolated_environment(folder, node):
         "HOME": folder,
         "TMPDIR": folder,
         "JSII_NODE": node,
-        # Synth works on these versions of Node, and jsii's warning about them would fill the screen.
-        "JSII_SILENCE_WARNING_DEPRECATED_NODE_VERSION": "1",
-        "JSII_SILENCE_WARNING_END_OF_LIFE_NODE_VERSION": "1",
-        "JSII_SILENCE_WARNING_UNTESTED_NODE_VERSION": "1",
         "AWS_EC2_METADATA_DISABLED": "true",
         "GRPC_ENABLE_FORK_SUPPORT": "0",  # gRPC's fork handlers can crash a child before it calls exec.
     }

@@ -156,8 +156,8 @@ def test_sigterm_while_cdk_loads_leaves_nothing_behind(demo):
 
 
 @pytest.mark.drill
-def test_closing_the_terminal_while_the_members_start_leaves_nothing_behind(demo):
-    until(lambda: any(command.startswith("etcd ") for command in demo.processes().values()), demo.screen, 240)
+def test_closing_the_terminal_during_synth_leaves_nothing_behind(demo):
+    demo.wait_for("Synthesizing")
     # Frozen, the cluster's process cannot end the demo by failing to print.
     for pid, command in demo.processes().items():
         if "tests.demo.cluster" in command:
