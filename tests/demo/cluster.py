@@ -20,9 +20,10 @@ or one by one. They write a key, delete it, read its history and bring it back.
 Then they kill the leader, and then every member.
 
 {lines}
-The programs in $demo reach only this demo. `wait` returns when the cluster is
-whole and every write is backed up. After `kill all`, `status` warns that writes
-may be lost, because no member survived to confirm that the backup had them all.
+The programs in $demo reach only this demo, so put $demo/ before any command that
+they suggest. `wait` returns when the cluster is whole and every write is backed
+up. After `kill all`, `status` warns that writes may be lost, because no member
+survived to confirm that the backup had them all.
 
 The agents' decisions appear below. Ctrl-C stops the demo and removes its files.
 """
@@ -34,7 +35,7 @@ def main(folder):
     print("Starting the AWS emulator.")
     with emulator(folder, AUTH="true") as aws:
         print("Synthesizing the etcd stack, and creating its resources in the emulator.")
-        # `restore` suggests commands without $demo, so the stack's name must not be that of a real one.
+        # Suggested commands lack $demo/, so the stack's name must not be that of a real stack.
         name = f"demo-{secrets.token_hex(2)}"
         bed = Bed(aws, folder, network, {}, stack_name=name, version=checks.DEFAULT_ETCD)
         print(f"Starting three members on {network.prefix}.x, each under its own agent.")

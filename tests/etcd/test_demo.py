@@ -131,7 +131,7 @@ def test_the_printed_lines_do_what_the_demo_says_and_reach_nothing_else(demo, sh
 
     assert (put, deleted) == ("OK\n", "1\n")
     assert re.findall(r"\b(put|delete)\b.*/config/colour", history) == ["put", "delete"], history
-    assert "1 key will change" in restored
+    assert "Restored 1 key." in restored
     assert re.match(r"Killed 127[\d.]+, disk.*\nAfter \d+ s, three members vote", killed)
     assert healed.startswith("All is well.")
     assert re.match(r"Killed (127[\d.]+, ){3}disk.*\nAfter \d+ s, three members vote", all_killed)
@@ -139,7 +139,7 @@ def test_the_printed_lines_do_what_the_demo_says_and_reach_nothing_else(demo, sh
     assert len(members(healed)) == len(members(recovered)) == len(members(recovered) - members(healed)) == 3
     assert value == "/config/colour\nblue\n"
     demo.wait_for("bootstrap: every member is gone or has stopped")
-    assert "is gone or has stopped" in demo.screen().partition("evict: ")[2].splitlines()[0]
+    assert re.search(r"evict: 127[\d.]+ is gone", demo.screen())
 
     demo.terminal.write(CTRL_C)
     demo.assert_nothing_is_left()
