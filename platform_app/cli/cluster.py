@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import boto3
+from botocore.exceptions import ClientError
 
 from etcd_agent.outputs import SECRET, VAULT, by_cluster
 from etcd_agent.runtime.backup import traces
@@ -16,6 +17,7 @@ from etcd_agent.runtime.vault.bucket import Vault
 from etcd_agent.runtime.vault.parsing import Unreadable
 from etcd_agent.runtime.vault.record import Record
 from etcd_agent.runtime.vault.status import STALE_SECONDS, Status, load_status
+from platform_app.cli import missing_stack
 from platform_app.cli.lineage import completed
 from platform_app.cli.progress import step
 
@@ -38,7 +40,15 @@ class Cluster:
 
     @classmethod
     def of_stack(cls, session: boto3.Session, name: str, cluster: str | None = None) -> Self:
-        (stack,) = session.client("cloudformation").describe_stacks(StackName=name)["Stacks"]
+        cloudformation = session.client("cloudformation")
+        try:
+            (stack,) = cloudformation.describe_stacks(StackName=name)["Stacks"]
+        except ClientError as error:
+            if "does not exist" not in str(error):  # Its code, ValidationError, has other causes too.
+                raise
+            with step(f"Looking for a deleted stack called {name}"):
+                cause = missing_stack.explain(cloudformation, name, _with_session([], session))
+            raise CommandError(cause) from error
         outputs = stack.get("Outputs", [])
         described = [(each.get("Description", ""), each["OutputValue"]) for each in outputs]
         _require_distinct_names(described)

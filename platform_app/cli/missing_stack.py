@@ -1,0 +1,66 @@
+"""Explains why a stack cannot be found, and leads to the vault that a deleted one left behind."""
+
+import difflib
+import re
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from botocore.exceptions import ClientError
+
+if TYPE_CHECKING:
+    from types_boto3_cloudformation import CloudFormationClient
+
+DELETED = "DELETE_COMPLETE"
+# A deletion's events come first, and a stack has at most 500 resources with two events each.
+DELETION_EVENTS = 1100
+FIND_BY_HAND = (
+    "A deleted stack leaves its vault behind: look for its name with `aws s3 ls | grep vaultbucket`, "
+    "and give it to --vault in place of --stack"
+)
+
+
+def explain(cloudformation: "CloudFormationClient", name: str, session_options: str) -> str:
+    """CloudFormation remembers a deleted stack for 90 days, but only by its id."""
+    absent = f"the stack {name} does not exist in {cloudformation.meta.region_name}"
+    try:
+        pages = cloudformation.get_paginator("list_stacks").paginate()
+        stacks = [each for page in pages for each in page["StackSummaries"]]
+        deleted = [each for each in stacks if each["StackName"] == name and each["StackStatus"] == DELETED]
+        kept = [
+            f"etcd-eks-platform backups --vault {vault} {session_options}"
+            f"  # created {stack['CreationTime']:%Y-%m-%d}"
+            for stack in sorted(deleted, key=lambda each: each["CreationTime"], reverse=True)
+            for vault in _retained_vaults(cloudformation, stack["StackId"])
+        ]
+    except ClientError as error:
+        return (
+            f"{absent}: check --stack, --region and --profile. "
+            f"Deleted stacks could not be searched ({error.response['Error']['Code']}). {FIND_BY_HAND}"
+        )
+    if kept:
+        advice = "It was deleted, and left its backups. Give any command --vault in place of --stack, as in:"
+        return "\n  ".join([f"{absent}. {advice}", *kept])
+    if deleted:
+        return f"{absent}. It was deleted, and left no vault"
+    living = {each["StackName"] for each in stacks if each["StackStatus"] != DELETED}
+    similar = "".join(f" Did you mean {each}?" for each in difflib.get_close_matches(name, living, n=1))
+    return (
+        f"{absent}, and none of that name was deleted there in the last 90 days: "
+        f"check --stack, --region and --profile.{similar} {FIND_BY_HAND}"
+    )
+
+
+def _retained_vaults(cloudformation: "CloudFormationClient", stack_id: str) -> Iterator[str]:
+    """A vault or a replica is a bucket with the id `Bucket`, beside one with the id `AccessLogs`."""
+    pages = cloudformation.get_paginator("describe_stack_events").paginate(
+        StackName=stack_id, PaginationConfig={"MaxItems": DELETION_EVENTS}
+    )
+    events = [
+        each for page in pages for each in page["StackEvents"] if each["ResourceType"] == "AWS::S3::Bucket"
+    ]
+    # CDK ends each logical id with a hash of eight digits.
+    paths = {event["LogicalResourceId"][:-8] for event in events}
+    for event in events:
+        match = re.fullmatch(r"(.*)Bucket.{8}", event["LogicalResourceId"])
+        if match and f"{match[1]}AccessLogs" in paths and event["ResourceStatus"] == "DELETE_SKIPPED":
+            yield event["PhysicalResourceId"]
