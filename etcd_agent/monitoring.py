@@ -47,6 +47,7 @@ def symptoms(members: int) -> list[Symptom]:
         Symptom("Backup unproven", "Maximum", Metric.BACKUP_UNPROVEN, ABOVE, 0, minutes=1),
         Symptom("Corrupt data", "Maximum", Metric.CORRUPT, ABOVE, 0, minutes=3),
         Symptom("Database near quota", "Maximum", Metric.QUOTA_USED, ABOVE, 80, minutes=5),
+        Symptom("Full database refuses writes", "Maximum", Metric.DATABASE_FULL, ABOVE, 0, minutes=3),
         Symptom("Slow disk", "Maximum", Metric.FSYNC, ABOVE, 25, minutes=10),
         Symptom("Certificate near expiry", "Minimum", Metric.CERTIFICATE_LIFE_LEFT, BELOW, 50, minutes=10),
         Symptom("Recovery may have lost writes", "Maximum", Metric.LOSSY_RECOVERY, ABOVE, 0, minutes=1),

@@ -51,6 +51,7 @@ class Metric(StrEnum):
     # From the leader.
     LEADER_CHANGES = "LeaderChanges"  # 1 when it takes over from another, so their sum counts the changes
     CORRUPT = "Corrupt"  # 1 while etcd's CORRUPT alarm is raised
+    DATABASE_FULL = "DatabaseFull"  # 1 while etcd's NOSPACE alarm is raised
     VOTERS = "Voters"  # those that answer
     ZONE_HOLDS_QUORUM = "ZoneHoldsQuorum"  # 1 if several voters would lose quorum with one zone
     BACKUP_AGE = "BackupAgeSeconds"  # since the vault last held every write

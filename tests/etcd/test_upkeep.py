@@ -25,6 +25,9 @@ def test_a_full_database_takes_writes_again_once_there_is_room(new_bed, members)
         bed.until(
             lambda: any(line.get("QuotaUsedPercent", 0) > 90 for line in bed.lines("metrics")), "the metric"
         )
+        bed.until(
+            lambda: any(line.get("DatabaseFull") for line in bed.lines("metrics")), "the alarm's metric"
+        )
         assert not bed.lines("alarm cleared")
         # On a busy machine the fill leaves more free pages, which can earn defragmentations of their own.
         earlier = bed.lines("defragmenting")

@@ -218,7 +218,7 @@ def test_every_alarm_links_to_its_own_section_of_the_runbook():
     links = {alarm["AlarmDescription"].rpartition(" ")[2] for alarm in alarms}
     headings = re.findall(r"^#+ (.*)", (ROOT / "docs/runbook.md").read_text(), re.MULTILINE)
     sections = {f"https://wiki.example.com/platform/runbook#{h.lower().replace(' ', '-')}" for h in headings}
-    assert len(links) == len(alarms) == 14
+    assert len(links) == len(alarms) == 15
     assert links <= sections
 
 

@@ -77,6 +77,7 @@ class Reporter:
             Metric.BACKUP_AGE: time.time() - status.backed_up_at,
             Metric.BACKUP_UNPROVEN: status.backup_problem is not None,
             Metric.CORRUPT: "CORRUPT" in status.alarms,
+            Metric.DATABASE_FULL: "NOSPACE" in status.alarms,
             Metric.CLIENT_PROBLEMS: len(status.client_problems),
             Metric.LEADER_CHANGES: 0,
         }

@@ -441,8 +441,9 @@ Resources:
           - height: 3
             properties:
               alarms: ['${ContivMonitoringnoleader69120303.Arn}', '${ContivMonitoringtoofewvoters1E2823A8.Arn}', '${ContivMonitoringvoterscrowdedinonezoneBD1F8C81.Arn}', '${ContivMonitoringstalebackupD9BDF0A6.Arn}',
-                '${ContivMonitoringbackupunproven10CE2FE3.Arn}', '${ContivMonitoringcorruptdata0875B642.Arn}', '${ContivMonitoringdatabasenearquota50361412.Arn}', '${ContivMonitoringslowdiskE88E9EFB.Arn}',
-                '${ContivMonitoringcertificatenearexpiry9514F7AC.Arn}', '${ContivMonitoringrecoverymayhavelostwrites0D4D6A72.Arn}', '${ContivMonitoringclientshutout5447AE7D.Arn}', '${ContivMonitoringsilence36A7A03A.Arn}']
+                '${ContivMonitoringbackupunproven10CE2FE3.Arn}', '${ContivMonitoringcorruptdata0875B642.Arn}', '${ContivMonitoringdatabasenearquota50361412.Arn}', '${ContivMonitoringfulldatabaserefuseswrites5A89664B.Arn}',
+                '${ContivMonitoringslowdiskE88E9EFB.Arn}', '${ContivMonitoringcertificatenearexpiry9514F7AC.Arn}', '${ContivMonitoringrecoverymayhavelostwrites0D4D6A72.Arn}', '${ContivMonitoringclientshutout5447AE7D.Arn}',
+                '${ContivMonitoringsilence36A7A03A.Arn}']
               title: platform-contiv
             type: alarm
             width: 24
@@ -572,6 +573,18 @@ Resources:
           - height: 6
             properties:
               annotations:
+                alarms: ['${ContivMonitoringfulldatabaserefuseswrites5A89664B.Arn}']
+              region: ${AWS::Region}
+              title: Full database refuses writes
+              view: timeSeries
+              yAxis: {}
+            type: metric
+            width: 8
+            x: 8
+            y: 21
+          - height: 6
+            properties:
+              annotations:
                 alarms: ['${ContivMonitoringslowdiskE88E9EFB.Arn}']
               region: ${AWS::Region}
               title: Slow disk
@@ -579,7 +592,7 @@ Resources:
               yAxis: {}
             type: metric
             width: 8
-            x: 8
+            x: 16
             y: 21
           - height: 6
             properties:
@@ -591,8 +604,8 @@ Resources:
               yAxis: {}
             type: metric
             width: 8
-            x: 16
-            y: 21
+            x: 0
+            y: 27
           - height: 6
             properties:
               annotations:
@@ -603,7 +616,7 @@ Resources:
               yAxis: {}
             type: metric
             width: 8
-            x: 0
+            x: 8
             y: 27
           - height: 6
             properties:
@@ -615,7 +628,7 @@ Resources:
               yAxis: {}
             type: metric
             width: 8
-            x: 8
+            x: 16
             y: 27
           - height: 6
             properties:
@@ -627,8 +640,8 @@ Resources:
               yAxis: {}
             type: metric
             width: 8
-            x: 16
-            y: 27
+            x: 0
+            y: 33
           - height: 6
             properties: {query: 'SOURCE ''${ContivLogs8968BC94}'' | fields @timestamp, @logStream, @message
 
@@ -640,7 +653,7 @@ Resources:
             type: log
             width: 24
             x: 0
-            y: 33
+            y: 39
     Type: AWS::CloudWatch::Dashboard
   ContivMonitoringTopic803A7C35:
     DependsOn: [ContivMembersD8D21651]
@@ -756,6 +769,24 @@ Resources:
       Period: 60
       Statistic: Maximum
       Threshold: 80
+      TreatMissingData: notBreaching
+    Type: AWS::CloudWatch::Alarm
+  ContivMonitoringfulldatabaserefuseswrites5A89664B:
+    DependsOn: [ContivMembersD8D21651]
+    Properties:
+      AlarmActions: ['${ContivMonitoringTopic803A7C35}']
+      AlarmDescription: 'platform-contiv: Full database refuses writes. What to do: docs/runbook.md#full-database-refuses-writes'
+      AlarmName: platform-contiv-full-database-refuses-writes
+      ComparisonOperator: GreaterThanThreshold
+      Dimensions:
+      - {Name: Cluster, Value: platform-contiv}
+      EvaluationPeriods: 3
+      MetricName: DatabaseFull
+      Namespace: EtcdEksPlatform
+      OKActions: ['${ContivMonitoringTopic803A7C35}']
+      Period: 60
+      Statistic: Maximum
+      Threshold: 0
       TreatMissingData: notBreaching
     Type: AWS::CloudWatch::Alarm
   ContivMonitoringnoleader69120303:

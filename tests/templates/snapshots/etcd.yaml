@@ -260,8 +260,9 @@ Resources:
           - height: 3
             properties:
               alarms: ['${EtcdMonitoringnoleader6BD3300C.Arn}', '${EtcdMonitoringtoofewvotersB6CFBEBE.Arn}', '${EtcdMonitoringvoterscrowdedinonezoneE882698A.Arn}', '${EtcdMonitoringstalebackup7E235026.Arn}',
-                '${EtcdMonitoringbackupunproven8018A1A3.Arn}', '${EtcdMonitoringcorruptdata9D96E438.Arn}', '${EtcdMonitoringdatabasenearquota12F7C4F2.Arn}', '${EtcdMonitoringslowdiskB4C74D25.Arn}', '${EtcdMonitoringcertificatenearexpiry1C41A95A.Arn}',
-                '${EtcdMonitoringrecoverymayhavelostwritesB80453F7.Arn}', '${EtcdMonitoringclientshutout03E91D21.Arn}', '${EtcdMonitoringsilenceD5C52B4A.Arn}']
+                '${EtcdMonitoringbackupunproven8018A1A3.Arn}', '${EtcdMonitoringcorruptdata9D96E438.Arn}', '${EtcdMonitoringdatabasenearquota12F7C4F2.Arn}', '${EtcdMonitoringfulldatabaserefuseswritesD36EFA5E.Arn}',
+                '${EtcdMonitoringslowdiskB4C74D25.Arn}', '${EtcdMonitoringcertificatenearexpiry1C41A95A.Arn}', '${EtcdMonitoringrecoverymayhavelostwritesB80453F7.Arn}', '${EtcdMonitoringclientshutout03E91D21.Arn}',
+                '${EtcdMonitoringsilenceD5C52B4A.Arn}']
               title: platform-etcd
             type: alarm
             width: 24
@@ -391,6 +392,18 @@ Resources:
           - height: 6
             properties:
               annotations:
+                alarms: ['${EtcdMonitoringfulldatabaserefuseswritesD36EFA5E.Arn}']
+              region: ${AWS::Region}
+              title: Full database refuses writes
+              view: timeSeries
+              yAxis: {}
+            type: metric
+            width: 8
+            x: 8
+            y: 21
+          - height: 6
+            properties:
+              annotations:
                 alarms: ['${EtcdMonitoringslowdiskB4C74D25.Arn}']
               region: ${AWS::Region}
               title: Slow disk
@@ -398,7 +411,7 @@ Resources:
               yAxis: {}
             type: metric
             width: 8
-            x: 8
+            x: 16
             y: 21
           - height: 6
             properties:
@@ -410,8 +423,8 @@ Resources:
               yAxis: {}
             type: metric
             width: 8
-            x: 16
-            y: 21
+            x: 0
+            y: 27
           - height: 6
             properties:
               annotations:
@@ -422,7 +435,7 @@ Resources:
               yAxis: {}
             type: metric
             width: 8
-            x: 0
+            x: 8
             y: 27
           - height: 6
             properties:
@@ -434,7 +447,7 @@ Resources:
               yAxis: {}
             type: metric
             width: 8
-            x: 8
+            x: 16
             y: 27
           - height: 6
             properties:
@@ -446,8 +459,8 @@ Resources:
               yAxis: {}
             type: metric
             width: 8
-            x: 16
-            y: 27
+            x: 0
+            y: 33
           - height: 6
             properties: {query: 'SOURCE ''${EtcdLogsE78D4D01}'' | fields @timestamp, @logStream, @message
 
@@ -459,7 +472,7 @@ Resources:
             type: log
             width: 24
             x: 0
-            y: 33
+            y: 39
     Type: AWS::CloudWatch::Dashboard
   EtcdMonitoringTopicCDCA34FD:
     DependsOn: [EtcdServiceAAF10FAF]
@@ -575,6 +588,24 @@ Resources:
       Period: 60
       Statistic: Maximum
       Threshold: 80
+      TreatMissingData: notBreaching
+    Type: AWS::CloudWatch::Alarm
+  EtcdMonitoringfulldatabaserefuseswritesD36EFA5E:
+    DependsOn: [EtcdServiceAAF10FAF]
+    Properties:
+      AlarmActions: ['${EtcdMonitoringTopicCDCA34FD}']
+      AlarmDescription: 'platform-etcd: Full database refuses writes. What to do: docs/runbook.md#full-database-refuses-writes'
+      AlarmName: platform-etcd-full-database-refuses-writes
+      ComparisonOperator: GreaterThanThreshold
+      Dimensions:
+      - {Name: Cluster, Value: platform-etcd}
+      EvaluationPeriods: 3
+      MetricName: DatabaseFull
+      Namespace: EtcdEksPlatform
+      OKActions: ['${EtcdMonitoringTopicCDCA34FD}']
+      Period: 60
+      Statistic: Maximum
+      Threshold: 0
       TreatMissingData: notBreaching
     Type: AWS::CloudWatch::Alarm
   EtcdMonitoringnoleader6BD3300C:
