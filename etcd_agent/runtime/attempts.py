@@ -2,40 +2,74 @@
 
 import threading
 import time
-from collections.abc import Callable
-from typing import TypeVar
+from collections.abc import Callable, Iterable
+from typing import NamedTuple, TypeVar
 
 from etcd_agent.runtime import errors
 from etcd_agent.runtime.log import forget, log_change
+from etcd_agent.runtime.vault.objects import Conflict
 
 T = TypeVar("T")
 SHORTEST_PAUSE_SECONDS = 0.05
+# An election, a restart of etcd or a lost race fails an attempt or two. Only the log tells of those.
+PATIENCE_SECONDS = 10
 # A task that has not been tried again for this long is no longer needed.
 FAILURE_STANDS_SECONDS = 30
+# A race that was lost is over as soon as the agent has turned to something else, such as waiting its turn.
+CONFLICT_STANDS_SECONDS = 3
+
+
+class Failure(NamedTuple):
+    """The attempts at one task that have failed in a row."""
+
+    error: str
+    first_at: float
+    last_at: float
+    stands_seconds: float
+    retrying: bool = False
+
+    def is_current(self) -> bool:
+        return self.retrying or time.monotonic() - self.last_at < self.stands_seconds
+
 
 _lock = threading.Lock()
-# The error of each task whose last attempt failed, and when. Guarded by `_lock`.
-_failures: dict[str, tuple[str, float]] = {}
+# By task. Guarded by `_lock`.
+_failures: dict[str, Failure] = {}
 
 
 def outcome(task: str, work: Callable[[], T]) -> T | Exception:
+    began = time.monotonic()
+    with _lock:
+        if (before := _failures.pop(task, None)) and before.is_current():
+            began = before.first_at
+            _failures[task] = before._replace(retrying=True)
     try:
         result = work()
     except Exception as error:
         log_change(f"failure of {task}", "failed", task=task, **errors.details(error))
+        stands = CONFLICT_STANDS_SECONDS if isinstance(error, Conflict) else FAILURE_STANDS_SECONDS
         with _lock:
-            _failures[task] = errors.describe(error), time.monotonic()
+            _failures[task] = Failure(errors.describe(error), began, time.monotonic(), stands)
         return error
     forget(f"failure of {task}")
-    with _lock:
-        _failures.pop(task, None)
+    forget_failures([task])
     return result
 
 
 def standing_failures() -> dict[str, str]:
+    """The error of each task that has been failing for a while, and is still being tried."""
     with _lock:
-        since = time.monotonic() - FAILURE_STANDS_SECONDS
-        return {task: error for task, (error, at) in _failures.items() if at > since}
+        return {
+            task: failure.error
+            for task, failure in _failures.items()
+            if failure.last_at - failure.first_at >= PATIENCE_SECONDS and failure.is_current()
+        }
+
+
+def forget_failures(tasks: Iterable[str]) -> None:
+    with _lock:
+        for task in tasks:
+            _failures.pop(task, None)
 
 
 def attempt(task: str, work: Callable[[], object]) -> bool:

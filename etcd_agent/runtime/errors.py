@@ -1,4 +1,4 @@
-"""Tells the failures that the agent expects from its own bugs."""
+"""Separates expected errors from bugs, and puts both into words."""
 
 import traceback
 from pathlib import Path
@@ -24,12 +24,19 @@ EXPECTED = (
     *(AgentError, OSError, ValidationError),
     *(grpc.RpcError, HTTPError, Boto3Error, BotoCoreError, ClientError),
 )
+GRPC_FAILURES = {
+    grpc.StatusCode.UNAVAILABLE: "etcd is unavailable",
+    grpc.StatusCode.DEADLINE_EXCEEDED: "etcd did not answer in time",
+    grpc.StatusCode.CANCELLED: "the call to etcd was cancelled",
+}
 
 
 def describe(error: Exception) -> str:
     if not isinstance(error, EXPECTED):
         return type(error).__name__  # Its message could quote a key or a value.
-    return f"{type(error).__name__}: {error.details() if isinstance(error, grpc.RpcError) else error}"
+    if isinstance(error, grpc.RpcError):
+        return f"{GRPC_FAILURES.get(error.code(), 'etcd refused the call')}: {error.details()}"
+    return f"{type(error).__name__}: {error}"
 
 
 def details(error: Exception) -> dict[str, str]:

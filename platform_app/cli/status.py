@@ -9,7 +9,7 @@ from etcd_agent.runtime.vault.notes import Note
 from etcd_agent.runtime.vault.record import Generation
 from etcd_agent.runtime.vault.status import Status, Verification
 from platform_app.cli.cluster import Cluster
-from platform_app.cli.findings import Findings
+from platform_app.cli.findings import Findings, Problem
 from platform_app.cli.text import mebibytes, moment, table
 
 
@@ -20,7 +20,9 @@ def status(cluster: Cluster, arguments: Namespace) -> int:
     if arguments.json:
         print(json.dumps(_summary(findings, report, verdict, problems), indent=2))
         return int(bool(problems))
-    print(verdict, *(f"Problem: {problem}" for problem in problems), sep="\n")
+    print(verdict)
+    for text, next_step in problems:
+        print(f"Problem: {text.removesuffix(f': {next_step}')}\n   Next: {next_step}")
     for rows in (_members(report), _agents(findings, report), _facts(findings, report)):
         if listed := list(rows):
             print()
@@ -28,7 +30,7 @@ def status(cluster: Cluster, arguments: Namespace) -> int:
     return int(bool(problems))
 
 
-def _verdict(findings: Findings, report: Status | None, problems: list[str]) -> str:
+def _verdict(findings: Findings, report: Status | None, problems: list[Problem]) -> str:
     if report is None:
         # With no word from any agent, the cluster may be serving while S3 is out of its reach.
         return "No leader." if findings.leaderless else "No leader is reporting."
@@ -37,12 +39,13 @@ def _verdict(findings: Findings, report: Status | None, problems: list[str]) -> 
     return "Serving, with problems." if problems else "All is well."
 
 
-def _summary(findings: Findings, report: Status | None, verdict: str, problems: list[str]) -> object:
+def _summary(findings: Findings, report: Status | None, verdict: str, problems: list[Problem]) -> object:
     last, members, loss = findings.last_report, report.members if report else (), findings.lossy_recovery
     return {
         "verdict": verdict,
         "healthy": not problems,
-        "problems": problems,
+        "problems": [problem.text for problem in problems],
+        "next_steps": dict(problems),
         "generation": findings.record.generation,
         "paused": findings.record.paused,
         "leader": next((member.name for member in members if member.role == "leader"), None),

@@ -78,7 +78,22 @@ def test_with_three_of_five_dead_and_ecs_silent_status_says_no_leader_and_why(ne
 
 
 @pytest.mark.drill
-def test_status_fails_while_a_voter_is_missing_and_when_nothing_runs(bed):
+def test_status_shows_no_error_after_planned_events_and_fails_while_voters_are_missing(bed):
+    def assert_no_error():
+        agents = status(bed)["agents"]
+        assert not [each for each in agents if each["failures"]]
+        assert {each["name"] for each in agents} <= {task.id for task in bed.tasks}
+
+    bed.shipped()
+    bed.restore(bed.segments()[-1].last)
+    bed.until(lambda: bed.record.outcome, "the restore")
+    bed.settle().until(lambda: len(status(bed)["members"]) == 3, "a report of all three")
+    assert_no_error()
+    (replaced := bed.leader()).terminate()
+    bed.until(lambda: replaced.state == "STOPPED", "the task to end")
+    bed.settle().until(lambda: replaced.address not in bed.record.members, "a tidy record")
+    assert_no_error()
+
     bed.kill(bed.followers()[0], replace=False)
     bed.until(lambda: "2 of 3 voters answer" in status(bed)["problems"], "the missing voter")
     bed.stop_all()

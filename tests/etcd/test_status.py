@@ -15,13 +15,14 @@ from etcd_agent.runtime.backup.pruning import Pruner
 from etcd_agent.runtime.vault.bucket import Vault
 from etcd_agent.runtime.vault.catalog import Segment, Snapshot, V2Dump
 from etcd_agent.runtime.vault.notes import Note, delete_stale_notes, note_key
-from etcd_agent.runtime.vault.record import Generation, Point
+from etcd_agent.runtime.vault.record import Generation, Point, Restore
 from etcd_agent.runtime.vault.status import STALE_SECONDS, STATUS_KEY, read_status
 from platform_app.cli.main import main
 from tests.etcd.bed.cluster import Session
 from tests.support import command
 from tests.support.intrinsics import ACCOUNT
 from tests.support.terminal import on_terminal, screen
+from tests.support.tools import ROOT
 
 RELEASED = Path(__file__).with_name("formats") / "1/vault"
 RELEASED_KEYS = {
@@ -99,6 +100,62 @@ def test_a_released_agents_report_is_shown_after_the_verdict(vault, run):
     assert (summary["leader"], summary["agents"]) == (member.name, [])
     report(vault, alarms=["NOSPACE"])
     assert run("status", status=1).startswith("Refusing writes.\nProblem: etcd has raised the NOSPACE alarm")
+
+
+def test_each_problem_has_a_next_step_that_names_this_cluster_or_a_section_of_the_runbook(vault, run):
+    def next_steps():
+        summary = json.loads(run("status", "--json", status=1))
+        assert list(summary["next_steps"]) == summary["problems"]
+        return summary["next_steps"]
+
+    member = report(vault)
+    vault.update(lambda now: now.replace(paused=True, restore=Restore(id="1")))
+    report(vault, wanted=2, members=[member.model_dump()] * 2)
+    steps = next_steps()
+    report(
+        vault,
+        wanted=3,
+        quota_bytes=1,
+        alarms=["CORRUPT", "NOSPACE"],
+        verification_overdue=True,
+        replica_problem="S3 is late",
+        client_problems=["client web is locked out (OSError: no): add the user"],
+    )
+    vault.put(STATUS_KEY, changed(vault.get(STATUS_KEY), backed_up_at=0))
+    steps |= next_steps()
+    said = run("status", status=1)
+    assert "\nProblem: client web is locked out (OSError: no)\n   Next: add the user\n" in said
+    assert said.count("\nProblem: ") == said.count("\n   Next: ") == 10
+    lossy = {"lossy": True, "began_at": time.time()}
+    vault.update(lambda now: now.replace(history=(now.history[0].replace(**lossy),)))
+    vault.put(STATUS_KEY, b"")
+    steps |= next_steps()
+
+    assert len(steps) == 14
+    assert steps["automatic recovery is paused: run `resume`"] == (
+        f"run `etcd-eks-platform resume --vault {vault.bucket} --region us-east-1`"
+    )
+    assert "#full-database-refuses-writes" in steps["etcd has raised the NOSPACE alarm"]
+    headings = re.findall(r"^## (.*)", (ROOT / "docs/runbook.md").read_text(), re.MULTILINE)
+    sections = set(re.findall(r"runbook\.md#([\w-]+)", " ".join(steps.values())))
+    assert len(sections) == 10
+    assert sections <= {heading.lower().replace(" ", "-") for heading in headings}
+
+
+def test_the_last_note_of_a_task_that_has_left_is_not_shown(vault, run):
+    def shown(status):
+        return {each["name"] for each in json.loads(run("status", "--json", status=status))["agents"]}
+
+    member, failures = report(vault), {"join": "Conflict: cluster.json"}
+    stopping = {"reason": "told to stop, but DNS still lists this address", "failures": failures}
+    note(vault, "10.0.0.6", name="replaced", **stopping)
+    note(vault, "10.0.0.7", name="killed", action="promote", failures=failures)
+    note(vault, "10.0.0.8", name="joining", action="join", failures=failures)
+    note(vault, member.address, name=member.name, **stopping)
+    assert shown(status=0) == {"joining", member.name}
+    # With no report, nothing says that a task was removed.
+    report(vault, age=STALE_SECONDS)
+    assert shown(status=1) == {"killed", "joining", member.name}
 
 
 def test_a_stale_report_gives_nobody_a_role(vault, run):

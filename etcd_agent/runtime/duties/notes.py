@@ -2,7 +2,8 @@
 
 import time
 
-from etcd_agent.runtime.attempts import standing_failures
+from etcd_agent.runtime.attempts import forget_failures, standing_failures
+from etcd_agent.runtime.control.decision import Action
 from etcd_agent.runtime.member.local import LocalMember
 from etcd_agent.runtime.member.observer import Observer
 from etcd_agent.runtime.member.survey import leads
@@ -21,6 +22,8 @@ class Notes:
 
     def decided(self, action: str, reason: str, *, steady: bool) -> None:
         self._decision = action, reason, steady
+        if steady:  # The actions that failed on the way here will not be tried again.
+            forget_failures(each for each in Action if each != action)
 
     def publish(self) -> None:
         (action, reason, steady), before, me = self._decision, self._published, self._me
