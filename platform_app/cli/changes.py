@@ -8,11 +8,12 @@ from typing import NamedTuple
 
 from etcd_agent.runtime.backup import changelog
 from etcd_agent.runtime.backup.plan import Step
-from etcd_agent.runtime.backup.rebuild import Damage, Damaged, Rebuild, blaming
+from etcd_agent.runtime.backup.rebuild import Damage, Damaged, blaming
 from etcd_agent.runtime.etcd.api import pb
 from etcd_agent.runtime.names import RUN_REPAIR
 from etcd_agent.runtime.vault.bucket import Vault
-from etcd_agent.runtime.vault.catalog import Segment, Snapshot
+from etcd_agent.runtime.vault.catalog import Segment, Snapshot, require_id
+from etcd_agent.runtime.vault.objects import Missing
 from etcd_agent.runtime.vault.record import Generation, Record
 from etcd_agent.runtime.vault.status import read_status
 from platform_app.cli import past, progress
@@ -60,8 +61,8 @@ class Changes:
 
     def __init__(self, vault: Vault, record: Record, prefix: bytes, period: Period, folder: Path) -> None:
         self._vault, self._record, self._prefix, self._period = vault, record, prefix, period
-        self._files = Rebuild(vault, record, folder, damage={})
-        self._fetched: set[Segment] = set()
+        self._folder = folder
+        self._fetched: dict[Segment, Path] = {}
         # Read before the log is listed, so that it cannot name a revision that was stored after that.
         self._report = read_status(vault)
 
@@ -124,9 +125,11 @@ class Changes:
         segment, revisions = step
         if segment not in self._fetched:
             self._fetch([segment, *itertools.islice(walk.ahead, SEGMENTS_AT_ONCE - 1)])
-        kept_until = self._kept_until(segment.generation)
+        path, kept_until = self._fetched[segment], self._kept_until(segment.generation)
         with blaming(segment.key):
-            self._files.header(segment)
+            if not path.exists():
+                raise Missing(segment.key)
+            require_id(changelog.header(path).generation_id, self._record.find(segment.generation))
             return [
                 Change(
                     segment.generation,
@@ -136,17 +139,18 @@ class Changes:
                     size=len(event.kv.value) if event.type == pb.Event.PUT else None,
                     dropped=event.kv.mod_revision > kept_until,
                 )
-                for event in changelog.events(self._files.local(segment.key), segment)
+                for event in changelog.events(path, segment)
                 if event.kv.key.startswith(self._prefix) and event.kv.mod_revision in revisions
             ]
 
     def _fetch(self, segments: list[Segment]) -> None:
-        wanted = {each for each in segments if self._period.holds(each.time_ms)}
-        for each in self._fetched - wanted:
-            self._files.local(each.key).unlink(missing_ok=True)
+        """They take the place of the last batch."""
+        for path in self._fetched.values():
+            path.unlink(missing_ok=True)
+        wanted = (each for each in segments if self._period.holds(each.time_ms))
+        self._fetched = {each: self._folder / str(place) for place, each in enumerate(wanted)}
         with progress.step(f"Reading the log from {moment(segments[0].time_ms)}"):
-            self._files.fetch_segments(each.key for each in wanted)
-        self._fetched = wanted
+            self._vault.download_many({each.key: path for each, path in self._fetched.items()})
 
     def _kept_until(self, number: int) -> float:
         """A recovery drops what came after the point that it continues, even a whole generation."""

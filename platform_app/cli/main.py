@@ -1,5 +1,6 @@
 """Runs a command, and shows its errors."""
 
+import io
 import os
 import sys
 from argparse import Namespace
@@ -26,6 +27,8 @@ def main() -> int:
 
         app.main()
         return 0
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # The terminal's encoding may lack a key's letters.
     try:
         status = _run(arguments)
         sys.stdout.flush()

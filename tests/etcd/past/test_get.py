@@ -99,12 +99,13 @@ def test_get_reads_the_v2_keys_and_the_others_say_that_they_do_not(story, run):
 
 @pytest.mark.drill
 def test_a_terminal_gets_only_escaped_bytes_and_a_reader_that_leaves_causes_no_noise(story, enforcing_aws):
-    story.log(1, {HOSTILE: HOSTILE})
+    story.log(1, {HOSTILE: HOSTILE + "é".encode()})
     story.log(2, {b"large": b"x" * 500_000} | {b"many/%d" % number: b"" for number in range(5000)})
 
     def start(*words, **streams):
         line = [PROGRAM, *words, "--vault", story.vault.bucket]
-        return subprocess.Popen(line, env=enforcing_aws.environment(), stderr=subprocess.PIPE, **streams)
+        environment = enforcing_aws.environment() | {"PYTHONIOENCODING": "ascii"}
+        return subprocess.Popen(line, env=environment, stderr=subprocess.PIPE, **streams)
 
     for words in (("get", HOSTILE), ("history", b"\x1b"), ("usage", b"\x1b")):
         screen, terminal = pty.openpty()
