@@ -33,6 +33,7 @@ def test_the_span_comes_first_and_the_json_is_still_a_list_of_rows(story, run):
     assert run("backups").out.startswith(b"Nothing can be restored")
 
 
+@pytest.mark.drill
 def test_a_gap_or_a_generation_ends_a_span(story, run):
     story.log(1, {b"x": b""})
     story.write({b"x": b"never shipped"})
@@ -49,6 +50,7 @@ def test_a_gap_or_a_generation_ends_a_span(story, run):
             run("get", "x", "--revision", revision)
 
 
+@pytest.mark.drill
 def test_a_span_begins_only_where_there_are_v2_keys_too(story, run):
     story.log(1, {b"x": b""})
     story.dump(2.5)

@@ -50,6 +50,7 @@ def test_any_bytes_come_back_from_json_and_take_one_line_in_text(story, run):
 
 
 @pytest.mark.parametrize("fault", ["damaged", "missing", "the last is missing"])
+@pytest.mark.drill
 def test_an_older_value_is_never_given_in_silence(story, run, fault):
     story.log(1, {b"x": b"old"})
     lost = story.log(2, {b"x": b"new"})
@@ -77,6 +78,7 @@ def test_a_segment_that_arrives_during_the_rebuild_is_no_gap(story, run, monkeyp
     assert run("get", "x") == (b"1", "")
 
 
+@pytest.mark.drill
 def test_get_reads_the_v2_keys_and_the_others_say_that_they_do_not(story, run):
     def folder(value):
         return {"key": "/contiv.io", "dir": True, "nodes": [{"key": "/contiv.io/net", "value": value}]}

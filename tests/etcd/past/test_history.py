@@ -39,6 +39,7 @@ def test_history_leads_to_the_value_from_just_before_a_deletion(story, run, key)
     assert b"no such change" in run("history", "/nothing").out
 
 
+@pytest.mark.drill
 def test_history_crosses_generations_and_marks_what_a_recovery_dropped(story, run):
     story.log(1, {b"x": b"undone"})
     story.restore(10, revision=1)
@@ -73,6 +74,7 @@ def test_each_revision_is_listed_once_from_whichever_segment_is_sound(story, run
     assert outline(run("history", "x", "--json")) == ["first start", (2, 2), *whole[2:]]
 
 
+@pytest.mark.drill
 def test_every_kind_of_gap_is_named(story, run):
     segments = [story.log(second, {b"x": b""}) for second in range(2, 7)]
     story.write({b"x": b"saved only as its member stopped"})
@@ -95,6 +97,7 @@ def test_every_kind_of_gap_is_named(story, run):
     assert outline(run("history", "x", "--since", at(9), "--until", at(9), "--json")) == ["recovery"]
 
 
+@pytest.mark.drill
 def test_pruned_history_is_one_gap(story, run):
     story.log(1, {b"x": b""})
     story.restore(10, revision=2)
@@ -108,6 +111,7 @@ def test_pruned_history_is_one_gap(story, run):
     assert outline(run("history", "x", "--since", at(13), "--json")) == [1002, 1003]
 
 
+@pytest.mark.drill
 def test_a_period_includes_the_times_shown_and_downloads_nothing_else(story, run, monkeypatch):
     segments = []
     for second in range(1, 7):
@@ -123,6 +127,7 @@ def test_a_period_includes_the_times_shown_and_downloads_nothing_else(story, run
         run("history", "x", "--since", at(5), "--until", at(4))
 
 
+@pytest.mark.drill
 def test_history_holds_only_a_batch_of_the_listing_and_of_the_segments(story, cluster, tmp_path, monkeypatch):
     monkeypatch.setattr(changes, "SEGMENTS_AT_ONCE", 2)
     monkeypatch.setattr(log_walk, "LOOKAHEAD", 3)

@@ -1,5 +1,7 @@
 """`usage`, on vaults that a story wrote."""
 
+import pytest
+
 MIB = 1 << 20
 
 
@@ -35,6 +37,7 @@ def test_the_text_sums_up_all_but_the_largest_groups(story, run):
     assert len(groups(run("usage", "--json"))) == 100
 
 
+@pytest.mark.drill
 def test_history_and_free_space_are_measured_against_the_leaders_report(story, run):
     for second in range(1, 4):
         story.log(second, {b"x": b"x" * (MIB - 1)})
