@@ -14,7 +14,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-ROOT = Path(__file__).parents[2]
+VENV = Path(__file__).parents[2] / ".venv"
 PR_SET_CHILD_SUBREAPER = 36
 STOP_SIGNALS = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT}
 
@@ -34,19 +34,21 @@ def main():
     # Orphans become children of this process, even those that are in sessions of their own, as tasks are.
     ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, ctypes.c_ulong(1))
     folder = tempfile.mkdtemp(prefix="etcd-demo-")
+    # A half-installed virtual environment would break the next run, so a new one stays only if it is whole.
+    leftovers = {folder} if VENV.exists() else {folder, VENV}
     try:
-        print(
-            "Installing what is missing of the Python packages (in .venv) and etcd (in .tools).", flush=True
-        )
+        print("Installing Python packages in .venv and etcd in .tools, unless they are there.", flush=True)
         if run(["make", "--silent", "demo-install"], {**os.environ, "TMPDIR": folder}):
             return "The demo's packages could not be installed: see the error above."
-        cluster = [str(ROOT / ".venv/bin/python"), "-u", "-m", "tests.demo.cluster", folder]
+        leftovers.discard(VENV)
+        cluster = [str(VENV / "bin/python"), "-u", "-m", "tests.demo.cluster", folder]
         return run(cluster, isolated_environment(folder, node))
     except Stopped:
         pass
     finally:
         kill_descendants()
-        shutil.rmtree(folder)
+        for path in leftovers:
+            shutil.rmtree(path, ignore_errors=True)
     with contextlib.suppress(OSError):  # The terminal may have been closed.
         os.write(sys.stdout.fileno(), b"\nThe demo has stopped, and its processes and files are gone.\n")
     return 0

@@ -4,6 +4,7 @@ import contextlib
 import os
 import re
 import select
+import shutil
 import signal
 import socket
 import subprocess
@@ -22,20 +23,24 @@ CTRL_C = b"\x03"
 
 
 class Demo:
-    def __init__(self, environment):
+    def __init__(self, checkout, environment, *variables):
         self.temporary = Path(environment["TMPDIR"])
         self._screen = b""
         master, terminal = os.openpty()
         self.terminal = os.fdopen(master, "r+b", buffering=0)
         self.make = subprocess.Popen(
-            ["setsid", "--ctty", "make", "demo"],
-            cwd=ROOT,
+            ["setsid", "--ctty", "make", "demo", *variables],
+            cwd=checkout,
             env=environment,
             stdin=terminal,
             stdout=terminal,
             stderr=terminal,
         )
         os.close(terminal)
+
+    def close(self):
+        with self.make, self.terminal:
+            self.make.terminate()
 
     def screen(self):
         with contextlib.suppress(OSError, ValueError):  # One end of the terminal is closed.
@@ -89,10 +94,9 @@ def shell(tmp_path, decoy):
 
 @pytest.fixture
 def demo(shell):
-    demo = Demo(shell)
-    with demo.make, demo.terminal:
+    """With DEMO empty, make installs nothing into the virtual environment that the tests are running in."""
+    with contextlib.closing(Demo(ROOT, shell, "DEMO=")) as demo:
         yield demo
-        demo.make.terminate()
 
 
 def paste(lines, shell, *options):
@@ -146,6 +150,20 @@ def test_the_printed_lines_do_what_the_demo_says_and_reach_nothing_else(demo, sh
     assert demo.screen().endswith("its processes and files are gone.\n")
     for reply in replies(lines, shell)[1:]:
         assert reply.endswith("No such file or directory\n")
+
+
+@pytest.mark.drill
+def test_ctrl_c_during_the_first_installation_leaves_no_half_made_environment(shell, tmp_path):
+    checkout = tmp_path / "checkout"
+    shutil.copytree(ROOT / "tests/demo", checkout / "tests/demo")
+    for name in ("Makefile", "pyproject.toml", "requirements.txt", "tests/__init__.py"):
+        shutil.copy(ROOT / name, checkout / name)
+    with contextlib.closing(Demo(checkout, shell | {"PIP_NO_INDEX": "1"})) as demo:
+        until((checkout / ".venv/pyvenv.cfg").exists, demo.screen)
+        demo.terminal.write(CTRL_C)
+        demo.assert_nothing_is_left()
+        assert demo.screen().endswith("its processes and files are gone.\n")
+    assert not (checkout / ".venv").exists()
 
 
 @pytest.mark.drill
