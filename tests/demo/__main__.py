@@ -29,7 +29,7 @@ def main():
             "The demo needs Linux, where all of 127.0.0.0/8 is loopback. Run it in a Linux container or VM."
         )
     node = find_node()
-    # These signals stay pending until `run` takes them, so they cannot interrupt the clean-up.
+    # These signals only become pending, which `run` looks for, so they cannot interrupt the clean-up.
     signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
     # Orphans become children of this process, even those that are in sessions of their own, as tasks are.
     ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, ctypes.c_ulong(1))
@@ -82,7 +82,7 @@ def run(command, environment):
     # If make leads the session, as under `ssh -t`, it alone gets SIGHUP, and does not pass it on.
     hang_up = select.poll()
     hang_up.register(sys.stdout, select.POLLHUP)
-    while not hang_up.poll(0) and not signal.sigtimedwait(STOP_SIGNALS, 0.1):
+    while not hang_up.poll(100) and not signal.sigpending() & STOP_SIGNALS:
         ended, status = os.waitpid(child, os.WNOHANG)
         if ended:
             return os.waitstatus_to_exitcode(status)

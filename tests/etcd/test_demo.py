@@ -39,8 +39,9 @@ class Demo:
         os.close(terminal)
 
     def close(self):
-        with self.make, self.terminal:
-            self.make.terminate()
+        self.make.terminate()
+        self.make.wait()
+        self.terminal.close()
 
     def screen(self):
         with contextlib.suppress(OSError, ValueError):  # One end of the terminal is closed.
