@@ -7,7 +7,6 @@ from typing import NamedTuple, TypeVar
 
 from etcd_agent.runtime import errors
 from etcd_agent.runtime.log import forget, log_change
-from etcd_agent.runtime.vault.objects import Conflict
 
 T = TypeVar("T")
 SHORTEST_PAUSE_SECONDS = 0.05
@@ -16,7 +15,7 @@ PATIENCE_SECONDS = 10
 # A task that has not been tried again for this long is no longer needed.
 FAILURE_STANDS_SECONDS = 30
 # A race that was lost is over as soon as the agent has turned to something else, such as waiting its turn.
-CONFLICT_STANDS_SECONDS = 3
+RACE_STANDS_SECONDS = 3
 
 
 class Failure(NamedTuple):
@@ -47,7 +46,7 @@ def outcome(task: str, work: Callable[[], T]) -> T | Exception:
         result = work()
     except Exception as error:
         log_change(f"failure of {task}", "failed", task=task, **errors.details(error))
-        stands = CONFLICT_STANDS_SECONDS if isinstance(error, Conflict) else FAILURE_STANDS_SECONDS
+        stands = RACE_STANDS_SECONDS if isinstance(error, errors.LostRace) else FAILURE_STANDS_SECONDS
         with _lock:
             _failures[task] = Failure(errors.describe(error), began, time.monotonic(), stands)
         return error

@@ -16,6 +16,10 @@ class AgentError(Exception):
     """A failure that the agent itself detects. Its message holds no key or value."""
 
 
+class LostRace(AgentError):
+    """Another agent acted first. That is routine while several start at once."""
+
+
 class Corrupt(AgentError):
     """A file or an object is damaged."""
 

@@ -82,6 +82,7 @@ def test_a_slow_failure_stands_for_as_long_as_the_next_attempt_takes(agent):
 
 
 def test_a_member_that_serves_has_got_over_its_actions_but_not_its_duties(agent):
+    agent.notes.decided("join", "the cluster has a leader", steady=False)
     for task in ("join", "shipping"):
         agent.fail(task, 0, 10)
     agent.notes.decided("wait", "another must first vote", steady=False)

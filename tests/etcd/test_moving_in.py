@@ -177,7 +177,7 @@ def test_a_piped_archive_with_more_history_than_the_quota_moves_in_whole(new_bed
     said = screen(sent)
     assert said.index("has no checksum") < said.index("Type yes") < said.index("is serving")
     assert f"the stack {bed.stack.name} (account 000000000000, us-east-1)" in said
-    for progress in ("Reading /dev/stdin", "Unpacking", "Uploading a snapshot"):
+    for progress in ("Reading /dev/stdin", "Unpacking", "Uploading to the vault"):
         assert progress in sent
         assert progress not in said
 

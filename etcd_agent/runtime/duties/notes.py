@@ -3,7 +3,6 @@
 import time
 
 from etcd_agent.runtime.attempts import forget_failures, standing_failures
-from etcd_agent.runtime.control.decision import Action
 from etcd_agent.runtime.member.local import LocalMember
 from etcd_agent.runtime.member.observer import Observer
 from etcd_agent.runtime.member.survey import leads
@@ -18,12 +17,14 @@ class Notes:
     def __init__(self, local: LocalMember, vault: Vault, observer: Observer) -> None:
         self._me, self._vault, self._observer = local.me, vault, observer
         self._decision = ("wait", "the agent is starting", False)  # The loop's thread replaces it whole.
+        self._actions: set[str] = set()  # Those that were ever decided. Owned by the loop's thread.
         self._published: Note | None = None  # Owned by `publish`'s thread.
 
     def decided(self, action: str, reason: str, *, steady: bool) -> None:
         self._decision = action, reason, steady
+        self._actions.add(action)
         if steady:  # The actions that failed on the way here will not be tried again.
-            forget_failures(each for each in Action if each != action)
+            forget_failures(self._actions - {action})
 
     def publish(self) -> None:
         (action, reason, steady), before, me = self._decision, self._published, self._me

@@ -15,7 +15,7 @@ from botocore.endpoint import MAX_POOL_CONNECTIONS
 from botocore.exceptions import ClientError
 
 from etcd_agent.runtime.aws import BULK_TRANSFER, FAIL_FAST
-from etcd_agent.runtime.errors import AgentError
+from etcd_agent.runtime.errors import AgentError, LostRace
 from etcd_agent.runtime.vault import batch
 
 # The S3 metadata that names the bucket an object was first stored in. A copy elsewhere keeps it.
@@ -33,7 +33,7 @@ class Missing(AgentError):
     """S3 said that there is no such object. No other error means that."""
 
 
-class Conflict(AgentError):
+class Conflict(LostRace):
     """Someone else wrote first, or we did and the reply was lost. Either way, read again."""
 
 
@@ -143,7 +143,7 @@ class Bucket:
 
     def upload(self, path: Path, key: str, metadata: Mapping[str, str] | None = None) -> None:
         options = {"Metadata": {WRITTEN_FOR: self.bucket, **(metadata or {})}}
-        with self.meter("Uploading a snapshot", BYTES, lambda: path.stat().st_size) as advance:
+        with self.meter("Uploading to the vault", BYTES, lambda: path.stat().st_size) as advance:
             self._bulk.upload_file(str(path), self.bucket, key, options, advance, TRANSFER)
 
     def store_again(self, key: str, version: Version) -> None:
