@@ -116,7 +116,8 @@ def test_a_certificate_that_the_record_lacks_is_revoked_and_so_is_a_removed_clie
     bed = new_bed(members=1, clients=clients).start()
     app, gone = (bed.until(lambda n=name: bed.stack.secret(n), "the secret") for name in clients[1:])
     bed.vault.update(lambda record: record.replace(certificates=()))
-    bed.command("revoke", "--client", "app", "--yes")
+    said = bed.command("revoke", "--client", "app", "--yes")
+    assert f"No key will change in the stack {bed.stack.name} (account 000000000000, us-east-1)." in said
     assert not admitted(bed, app)
     assert admitted(bed, bed.stack.secret("app"))
     assert admitted(bed, gone)
