@@ -129,7 +129,8 @@ class Changes:
         with blaming(segment.key):
             if not path.exists():
                 raise Missing(segment.key)
-            require_id(changelog.header(path).generation_id, self._record.find(segment.generation))
+            header, events = changelog.decode(path.read_bytes(), segment)
+            require_id(header.generation_id, self._record.find(segment.generation))
             return [
                 Change(
                     segment.generation,
@@ -139,7 +140,7 @@ class Changes:
                     size=len(event.kv.value) if event.type == pb.Event.PUT else None,
                     dropped=event.kv.mod_revision > kept_until,
                 )
-                for event in changelog.events(path, segment)
+                for event in events
                 if event.kv.key.startswith(self._prefix) and event.kv.mod_revision in revisions
             ]
 

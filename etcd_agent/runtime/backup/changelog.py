@@ -98,7 +98,10 @@ def first_line(path: Path) -> bytes:
 
 def header(path: Path) -> Header:
     """Also verifies the file's checksum."""
-    line = first_line(path)
+    return _header(first_line(path))
+
+
+def _header(line: bytes) -> Header:
     if not (line.startswith(b"{") and line.endswith(b"}\n")):
         raise Corrupt("it is not a segment of the change log")
     return parse(Header, line, "a segment of the change log")
@@ -106,21 +109,34 @@ def header(path: Path) -> Header:
 
 def events(path: Path, segment: Segment) -> Iterator[pb.Event]:
     """Of a file whose `header` has been read. Fails unless it holds just the revisions that its name says."""
-    revision = segment.first - 1
     with io.BufferedReader(gzip.GzipFile(path), 1 << 16) as file:
         file.readline()
-        while tag := file.read(1):
-            try:
-                event = proto.parse_length_prefixed(pb.Event, file)  # type: ignore[arg-type]
-            except (DecodeError, ValueError) as error:
-                raise Corrupt(f"it is damaged after revision {revision}") from error
-            if (
-                tag != EVENT_TAG
-                or not event
-                or event.kv.mod_revision not in (max(revision, segment.first), revision + 1)
-            ):
-                raise Corrupt(f"it lacks revision {revision + 1}")
-            revision = event.kv.mod_revision
-            yield event
+        yield from _events(file, segment)
+
+
+def decode(body: bytes, segment: Segment) -> tuple[Header, Iterator[pb.Event]]:
+    """As `header` and `events`, in memory. For a small segment that takes a fraction of the time."""
+    try:
+        file = io.BytesIO(gzip.decompress(body))
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise Corrupt("its checksum does not match") from error
+    return _header(file.readline()), _events(file, segment)
+
+
+def _events(file: io.BufferedIOBase, segment: Segment) -> Iterator[pb.Event]:
+    revision = segment.first - 1
+    while tag := file.read(1):
+        try:
+            event = proto.parse_length_prefixed(pb.Event, file)  # type: ignore[arg-type]
+        except (DecodeError, ValueError) as error:
+            raise Corrupt(f"it is damaged after revision {revision}") from error
+        if (
+            tag != EVENT_TAG
+            or not event
+            or event.kv.mod_revision not in (max(revision, segment.first), revision + 1)
+        ):
+            raise Corrupt(f"it lacks revision {revision + 1}")
+        revision = event.kv.mod_revision
+        yield event
     if revision != segment.last:
         raise Corrupt(f"it ends at revision {revision}")
