@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from etcd_agent.runtime.backup import changelog
 from etcd_agent.runtime.backup.plan import Step
+from etcd_agent.runtime.backup.present import known_end
 from etcd_agent.runtime.backup.rebuild import Damage, Damaged, blaming
 from etcd_agent.runtime.etcd.api import pb
 from etcd_agent.runtime.names import RUN_REPAIR
@@ -16,7 +17,7 @@ from etcd_agent.runtime.vault.catalog import Segment, Snapshot, require_id
 from etcd_agent.runtime.vault.objects import Missing
 from etcd_agent.runtime.vault.record import Generation, Record
 from etcd_agent.runtime.vault.status import read_status
-from platform_app.cli import past, progress
+from platform_app.cli import progress
 from platform_app.cli.log_walk import LogWalk
 from platform_app.cli.text import moment
 
@@ -117,7 +118,7 @@ class Changes:
             yield from changes
             reached, reached_ms = segment.last, segment.time_ms
 
-        end = past.known_end(self._record, generation, snapshots, self._report)
+        end = known_end(self._record, generation, snapshots, self._report)
         yield from gap(max([end, *(each.last for each in damaged)]), ended_ms)
 
     def _read(self, step: Step, walk: LogWalk) -> list[Change]:

@@ -91,6 +91,10 @@ class Findings:
         if record.restore:
             cancel = self._command("restore --cancel")
             yield Problem("a restore is under way", f"wait for it, or withdraw it with {cancel}")
+        if prefix := record.restoring_prefix:
+            cancel = self._command("restore --cancel")
+            step = f"wait for the leader, which has passed {prefix.done:,} keys, or stop it with {cancel}"
+            yield Problem("a restore of a prefix is under way", step)
         if record.recently_lossy(time.time()):
             yield Problem(
                 "a recovery in the last hour may have lost writes",

@@ -21,7 +21,7 @@ def of(source: Source, vault: Vault, record: Record, folder: Path) -> Impact:
     now = present.rebuild(vault, record, folder)
     by_lease = Counter(each.leased for each in changes.differences(source.path, now.path if now else None))
     if source.v2_keys:
-        past_nodes, present_nodes = source.v2_keys.nodes, present.v2_keys(vault, record).nodes
+        past_nodes, present_nodes = source.v2_keys.nodes, now.v2_keys.nodes if now else ()
         without_ttl = v2.count_differences(leased.keep_present_v2(past_nodes, present_nodes), present_nodes)
         by_lease[False] += without_ttl
         by_lease[True] += v2.count_differences(past_nodes, present_nodes) - without_ttl

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from etcd_agent.runtime.backup import plan, v2
+from etcd_agent.runtime.backup.present import known_end
 from etcd_agent.runtime.backup.rebuild import Damage, Rebuild
 from etcd_agent.runtime.errors import Corrupt
 from etcd_agent.runtime.names import RUN_REPAIR
@@ -78,17 +79,6 @@ def _warn_of_damage(damage: Damage) -> None:
     for key, cause in sorted(damage.items()):
         if cause:
             warn(f"{key} was not used: {cause}")
-
-
-def known_end(
-    record: Record, generation: Generation, snapshots: list[Snapshot], report: Status | None
-) -> int:
-    """The last revision that anything but the log shows the generation to have reached."""
-    points = [record.sealed, *(each.continues for each in record.history)]
-    revisions = [each.revision for each in points if each and each.generation == generation.number]
-    if report and report.generation == generation.number:
-        revisions.append(report.backed_up_revision)
-    return max([generation.start, *revisions, *(each.revision for each in snapshots)])
 
 
 def _lacks_next(vault: Vault, record: Record, point: Point, report: Status | None, damage: Damage) -> bool:

@@ -11,7 +11,7 @@ from etcd_agent.runtime.vault.status import read_status
 from platform_app.cli import impact, progress, sources
 from platform_app.cli.cluster import POLL_SECONDS, Cluster, CommandError, is_current
 from platform_app.cli.confirm import confirm
-from platform_app.cli.restore_prefix import restore_prefix, unless_busy
+from platform_app.cli.restore_prefix import LEASED_KEYS_CHANGE, restore_prefix, unless_busy
 from platform_app.cli.text import counted
 
 CANCELLED = "it was cancelled"
@@ -33,6 +33,12 @@ def restore(cluster: Cluster, arguments: Namespace) -> int:
 
 def _prepare(cluster: Cluster, arguments: Namespace, folder: Path) -> Restore:
     record, report = unless_busy(cluster.record_to_change()), cluster.last_status()
+    keeps_leased = not (arguments.file or arguments.leased_keys)
+    if keeps_leased and report and is_current(report, record) and report.limits is None:
+        raise CommandError(
+            "the members' release would hand locks and elections to their past holders: "
+            "deploy this one first, or accept that with --leased-keys"
+        )
     silent = [each.name for each in report.members if not each.answering] if report else []
     if silent and is_current(report, record):
         raise CommandError(f"a restore waits for every member, and {silent[0]} is silent: replace it first")
@@ -42,30 +48,24 @@ def _prepare(cluster: Cluster, arguments: Namespace, folder: Path) -> Restore:
         else:
             source = sources.from_backups(cluster.vault, record, arguments, folder)
         effect = impact.of(source, cluster.vault, record, folder)
-    keeps_leased = not (arguments.file or arguments.leased_keys)
-    running = [each for each in record.members.values() if not each.stopped]
-    if keeps_leased and effect.leased and not all(each.keeps_leased_keys for each in running):
-        raise CommandError(
-            "the members' release would hand locks and elections to their past holders: "
-            "deploy this one first, or accept that with --leased-keys"
-        )
 
     print(f"This stops the cluster and replaces all its data with {source.description}.")
     if not effect.present_is_known:
-        print("The last backups are damaged, so the present keys are unknown, and counted as none.")
+        print("The last backups are damaged or missing, so the present keys are unknown, and count as none.")
+        print(f"To bring those backups back first, run: etcd-eks-platform repair {cluster.options}")
     if effect.leased:
         print(
             f"{counted(effect.leased, 'key')} with a lease {_leased_fate(effect, keeps_leased=keeps_leased)}."
         )
     keys = effect.unleased if keeps_leased else effect.unleased + effect.leased
     confirm(cluster, arguments, "What it replaces is kept with the backups.", keys=keys)
-    return source.request()
+    return source.request().replace(needs_present=effect.present_is_known)
 
 
 def _leased_fate(effect: impact.Impact, *, keeps_leased: bool) -> str:
     if not keeps_leased:
-        return "will change too, so a lock or an election can pass to a past holder"
-    return "will stay as now" if effect.present_is_known else "will be left out"
+        return LEASED_KEYS_CHANGE
+    return "will stay as now" if effect.present_is_known else "will be deleted, because the holder is unknown"
 
 
 def _carry_out(cluster: Cluster, request: Restore) -> int:
@@ -76,16 +76,16 @@ def _carry_out(cluster: Cluster, request: Restore) -> int:
     print(f"Generation {record.generation} is serving. The other members are joining: see `status`.")
     if request.v2:
         print("Restart Contiv: its watches do not list the keys again by themselves.")
+    # A recovery may already have followed the restore.
+    restored = max(each.number for each in record.history if each.reason == "restore")
+    before = record.replace(history=tuple(each for each in record.history if each.number < restored))
     try:
-        replaced = plan.choose(
-            cluster.vault, record, plan.newest(record.replace(history=record.history[:-1]))
-        )
+        replaced = plan.choose(cluster.vault, record, plan.newest(before))
     except plan.NoBackup:
         print("The cluster had no usable data before, so there is nothing to undo.")
     else:
-        options = f"--revision {replaced.reaches.revision}" + (
-            " --leased-keys" if request.leased_keys else ""
-        )
+        leased = " --leased-keys" if request.leased_keys or request.upload else ""
+        options = f"--revision {replaced.reaches.revision}{leased}"
         print(f"To undo: etcd-eks-platform restore {cluster.options} {options}")
     return 0
 

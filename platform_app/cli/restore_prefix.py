@@ -5,7 +5,6 @@ import tempfile
 import time
 import uuid
 from argparse import Namespace
-from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -18,42 +17,42 @@ from etcd_agent.runtime.vault.status import STALE_SECONDS, Limits
 from platform_app.cli import past, progress
 from platform_app.cli.cluster import POLL_SECONDS, Cluster, CommandError, is_current
 from platform_app.cli.confirm import confirm
-from platform_app.cli.text import counted, escaped, moment, shell_word
+from platform_app.cli.text import counted, escaped, mebibytes, moment, shell_word
 
-# A write is in the change log within this time, so the comparison sees what came before the command.
-LOG_LAG_SECONDS = 2
+LEASED_KEYS_CHANGE = "will change too, so a lock or an election can pass to a past holder"
 
 
 def restore_prefix(cluster: Cluster, arguments: Namespace) -> int:
     if not arguments.prefix:
         raise CommandError("--prefix is empty: name the keys, or leave it out to restore every key")
-    logged_at = time.monotonic() + LOG_LAG_SECONDS
-    record = unless_busy(cluster.record_to_change())
-    limits = _limits(cluster, record)
+    record, limits = _await_current_backup(cluster)
     with tempfile.TemporaryDirectory() as name:
-        folder, path = Path(name), Path(name, "changes")
+        folder, path, prefix = Path(name), Path(name, "changes"), escaped(arguments.prefix)
         with progress.step("Comparing the past with the present"):
             then = past.asked_for(cluster.vault, record, arguments, folder)
-            time.sleep(max(0, logged_at - time.monotonic()))
-            now = present.rebuild(cluster.vault, record, folder)
-            if now is None:
-                raise CommandError(f"the last backups are damaged: run `verify {cluster.options}`")
+            if (now := present.rebuild(cluster.vault, record, folder)) is None:
+                raise CommandError(f"the last backups are damaged or missing: run `verify {cluster.options}`")
             leased = _write_changes(path, then.path, now.path, arguments)
+        count = _show(path, limits)
         if then.dump:
             print("This cluster also has v2 keys. --prefix does not touch them.")
-        count = _show(path, limits)
         if leased:
-            print(f"Left as they are, because they have a lease or had one: {counted(leased, 'key')}.")
+            fate = (
+                LEASED_KEYS_CHANGE
+                if arguments.leased_keys
+                else "will stay as now, unless you add --leased-keys"
+            )
+            print(f"{counted(leased, 'key')} with a lease {fate}.")
         goal = f"revision {then.plan.reaches.revision}, backed up {moment(then.plan.time_ms)}"
         if not count:
-            print(f"Nothing to do: no other key under {escaped(arguments.prefix)} differs from {goal}.")
+            print(f"Nothing to do: no {'other ' if leased else ''}key under {prefix} differs from {goal}.")
             return 0
-        print(f"This makes the keys under {escaped(arguments.prefix)} what they were at {goal}.")
+        _require_room(path, limits)
+        print(f"This makes the keys under {prefix} what they were at {goal}.")
         if (transactions := sum(1 for _ in changes.batches(changes.read(path), limits))) > 1:
             print(f"It takes {transactions:,} transactions, so clients can see it half done.")
-        confirm(
-            cluster, arguments, "No client is cut off, and a key that changes meanwhile is left.", keys=count
-        )
+        remark = "No client is cut off, and a key that changes meanwhile is left."
+        confirm(cluster, arguments, remark, keys=count)
         request = _follow(cluster, _request(cluster, record, path), count, arguments)
         return _report(request, path)
 
@@ -64,32 +63,48 @@ def unless_busy(record: Record) -> Record:
     return record
 
 
-def _limits(cluster: Cluster, record: Record) -> Limits:
-    report = cluster.last_status()
-    if report is None or not is_current(report, record):
-        raise CommandError("--prefix needs a leader to write the keys, and none is reporting: see `status`")
-    if report.limits is None:
-        raise CommandError("the members' release cannot restore a prefix: deploy this one first")
-    if report.written_at - report.backed_up_at > STALE_SECONDS:
-        raise CommandError("the backup is behind the cluster, so the present keys are unknown: see `status`")
-    return report.limits
+def _await_current_backup(cluster: Cluster) -> tuple[Record, Limits]:
+    """The present keys are read from the backup, so it must hold every write from before the command."""
+    began = time.time()
+    with progress.step("Waiting for the leader to report that the backup is current"):
+        while time.time() < began + STALE_SECONDS:
+            record, report = unless_busy(cluster.record_to_change()), cluster.last_status()
+            if report is None or not is_current(report, record):
+                raise CommandError("--prefix needs a leader to write, and none is reporting: see `status`")
+            if report.limits is None:
+                raise CommandError("the members' release cannot restore a prefix: deploy this one first")
+            if report.backed_up_at >= began:
+                return record, report.limits
+            time.sleep(POLL_SECONDS)
+    raise CommandError("the backup is behind the cluster, so the present keys are unknown: see `status`")
 
 
 def _write_changes(path: Path, then: Path, now: Path, arguments: Namespace) -> int:
-    """Returns how many keys were passed over for their leases."""
-    tally: Counter[str] = Counter()
+    """Returns how many of the keys that differ have a lease, then or now."""
+    leased = 0
 
     def wanted() -> Iterator[pb.Event]:
+        nonlocal leased
         for difference in changes.differences(then, now, arguments.prefix):
+            leased += difference.leased
             if difference.leased and not arguments.leased_keys:
-                tally["leased"] += 1
+                print(f"keep    {escaped(difference.key)}")
             else:
                 yield difference.change
 
     with Database(then) as database:
         header = changes.Header(leases=database.leases() if arguments.leased_keys else {})
     changes.write(path, header, wanted())
-    return tally["leased"]
+    return leased
+
+
+def _require_room(path: Path, limits: Limits) -> None:
+    if (needed := changes.added_bytes(changes.read(path))) > limits.room_bytes:
+        raise CommandError(
+            f"these keys take {mebibytes(needed)}, and the database has room for "
+            f"{mebibytes(limits.room_bytes)}. Deleted values take room until etcd's history is compacted: "
+            "run `etcdctl compact` and `etcdctl defrag`, or raise etcd.memory_mib"
+        )
 
 
 def _show(path: Path, limits: Limits) -> int:

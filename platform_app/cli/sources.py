@@ -66,7 +66,8 @@ def from_backups(vault: Vault, record: Record, arguments: Namespace, folder: Pat
         print("Warning: etcd's users or roles have changed since. Those that were made by hand go back too.")
     request = Restore(
         id=uuid.uuid4().hex,
-        point=point,
+        point=point if arguments.leased_keys else None,
+        guarded_point=None if arguments.leased_keys else point,
         unusable=found.unusable,
         v2=dump.key if dump else None,
         leased_keys=arguments.leased_keys,

@@ -27,7 +27,7 @@ def record(addresses="abc", stopped="", version="3.5.33", **fields):
     members = {
         address: Entry(
             name=address, ref=address, zone="", version=version, entered_at=n, stopped=address in stopped
-        ).replace(keeps_leased_keys=True)
+        )
         for n, address in enumerate(addresses)
     }
     history = (Generation(number=1, began_at=0, start=1, reason="first start"),)

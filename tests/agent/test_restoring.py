@@ -11,7 +11,7 @@ def test_a_transaction_is_cut_at_whichever_of_etcds_limits_comes_first():
         puts = [pb.Event(kv=pb.KeyValue(key=b"k", value=bytes(size))) for size in values]
         return [len(batch) for batch in changes.batches(puts, limits)]
 
-    limits = Limits(transaction_operations=3, request_bytes=1000)
+    limits = Limits(transaction_operations=3, request_bytes=1000, room_bytes=0)
     assert sizes(1, 1, 1) == [3]
     assert sizes(1, 1, 1, 1) == [3, 1]
     assert sizes(400, 400, 400, 900, 1) == [2, 1, 1, 1]

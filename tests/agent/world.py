@@ -270,7 +270,7 @@ class World:
         me, record = task.address, seen.record
         task.revoke(record)
         entry = Entry(name=me, ref=me, zone="", version="3.5.33", entered_at=len(self.records))
-        entry = entry.replace(crl_number=task.crl_number, keeps_leased_keys=True)
+        entry = entry.replace(crl_number=task.crl_number)
         self.actions.add(decision.action)
 
         def led():

@@ -18,7 +18,7 @@ from etcd_agent.runtime.etcd.storage.bolt import Bolt
 from etcd_agent.runtime.etcd.storage.database import Database
 from etcd_agent.runtime.etcd.versions import check_snapshot
 from etcd_agent.runtime.vault.catalog import V2Dump
-from etcd_agent.runtime.vault.record import Restore
+from etcd_agent.runtime.vault.record import Point, Restore
 from tests.etcd.bed.bare import Bare
 from tests.etcd.test_access import problems
 
@@ -46,7 +46,7 @@ def restore(bed, *arguments):
 
 
 def undo(bed, said):
-    restore(bed, "--revision", re.search(r"To undo: .* --revision (\d+)", said)[1])
+    restore(bed, *re.search(r"To undo: .* (--revision .*)", said)[1].split())
 
 
 @pytest.mark.parametrize("members", [1, pytest.param(3, marks=pytest.mark.drill)])
@@ -100,15 +100,6 @@ def test_leased_keys_keep_their_present_state_unless_their_past_is_asked_for(new
     present = stored()
     bed.shipped()
 
-    def by_old_agents(record):
-        return record.with_changed(bed.tasks[0].address, keeps_leased_keys=False)
-
-    bed.gateway.faults["s3"] = "failing"
-    bed.vault.update(by_old_agents)
-    assert "deploy this one first" in bed.command("restore", "--revision", revision, status=2)
-    bed.gateway.faults = {}
-    bed.until(lambda: all(each.keeps_leased_keys for each in bed.record.members.values()), "a new entry")
-
     said = restore(bed, "--revision", revision)
     assert "5 keys with a lease will stay as now.\n1 key will change in the stack" in said
     assert stored() == present | {b"data": past[b"data"]}
@@ -123,12 +114,25 @@ def test_leased_keys_keep_their_present_state_unless_their_past_is_asked_for(new
     assert said.endswith(" --leased-keys\n")
     assert stored() == past
 
-    # With the present lost, nobody is known to hold anything.
-    bed.lose_all()
-    bed.purge(f"snapshots/{bed.record.generation:06}/")
-    bed.scheduler.launching = True
-    assert "will be left out" in restore(bed, "--revision", revision)
+    # With the last backups deleted, the one before must not pass for the present.
+    with bed.client() as client:
+        client.put(b"lock", b"next holder", lease=client.grant(600))
+    bed.stop_all()
+    bed.vault.delete(each.key for each in (*bed.segments(), *bed.snapshots()[1:]))
+    request = Restore(id="1", guarded_point=Point(generation=1, revision=revision), needs_present=True)
+    with ThreadPoolExecutor() as pool:
+        waiting = pool.submit(restore, bed, "--revision", revision)
+        bed.until(lambda: bed.record.restore or waiting.done(), "the request")
+        bed.scheduler.launching = True
+        assert "will be deleted, because the holder is unknown" in waiting.result()
     assert stored() == {key: kv for key, kv in past.items() if not kv.lease}
+
+    # An operator who was promised the present's leased keys never gets a restore without them.
+    bed.stop_all()
+    bed.vault.delete(each.key for each in bed.snapshots())
+    bed.vault.update(lambda record: record.replace(restore=request))
+    bed.scheduler.launching = True
+    assert "holders of leases are unknown" in bed.until(lambda: bed.record.outcome.error, "the refusal")
 
 
 @pytest.mark.drill
@@ -208,7 +212,8 @@ def foreign(tmp_path):
 
 def test_another_etcds_snapshot_moves_in_and_out_again(new_bed, foreign):
     bed = new_bed(members=1).start(writing=False)
-    last = put(bed, b"ours")
+    with bed.client() as client:
+        last = client.put(b"ours", b"1", lease=client.grant(600)).revision
     said = bed.command("restore", "--yes", "--file", foreign)
     assert keys(bed) == [b"moved in"]
     assert put(bed, b"later") > last

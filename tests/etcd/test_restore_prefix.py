@@ -4,7 +4,7 @@ import queue
 import re
 import shlex
 import subprocess
-from concurrent.futures import ThreadPoolExecutor
+import uuid
 from datetime import UTC, datetime
 
 import pytest
@@ -36,6 +36,16 @@ def ask(bed, *arguments):
     return process, shown
 
 
+def hand_over(bed, values, **progress):
+    """Asks for these puts without the command's checks. Returns the request once it has ended."""
+    puts = [pb.Event(kv=pb.KeyValue(key=key, value=value)) for key, value in values.items()]
+    changes.write(bed.folder / "changes", changes.Header(leases={}), puts)
+    request = PrefixRestore(id=uuid.uuid4().hex, generation=1, upload="uploads/changes.gz", **progress)
+    bed.vault.upload(bed.folder / "changes", request.upload)
+    bed.vault.update(lambda record: record.replace(prefix_restore=request))
+    return bed.until(lambda: (now := bed.record.prefix_restore).ended and now, "its end")
+
+
 def undo(bed, said):
     arguments = shlex.split(re.search(r"To undo: etcd-eks-platform (.*)", said)[1])
     return command.run(bed.aws, *arguments, "--yes")
@@ -64,12 +74,13 @@ def test_one_teams_keys_go_back_in_one_transaction_and_nobody_else_notices(new_b
 
         process, shown = ask(bed, "--prefix", "/a b/", "--time", then)
         with process:
-            assert shown.splitlines()[:5] == [
+            assert shown.splitlines()[:9] == [
+                *(f"keep    /a b/{name}" for name in ("lock", "new lock", "now leased", "released")),
                 r"put     /a b/\x1b[2J\xff  (4 bytes)",
                 "delete  /a b/added",
                 *(f"put     /a b/{name}  (4 bytes)" for name in ("changed", "deleted", "raced")),
             ]
-            assert "have a lease or had one: 4 keys" in shown
+            assert "4 keys with a lease will stay as now, unless you add --leased-keys" in shown
             assert re.search(
                 rf"5 keys will change in the stack {bed.stack.name} \(account \d+, {REGION}\)", shown
             )
@@ -91,9 +102,9 @@ def test_one_teams_keys_go_back_in_one_transaction_and_nobody_else_notices(new_b
 
         undo(bed, said)
         assert client.read() == {key: kv.value for key, kv in before.items()}
-        assert "Nothing to do" in undo(bed, said)
 
         said = bed.command("restore", "--prefix=/a b/", "--time", then, "--leased-keys", "--yes")
+        assert "can pass to a past holder" in said
         held = {kv.key: (kv.value, kv.lease) for kv in client.items() if kv.lease}
         assert held == dict.fromkeys((b"/a b/lock", b"/a b/released"), (b"past holder", past_lease))
         assert client.ttl(past_lease) == 600
@@ -108,11 +119,11 @@ def test_one_teams_keys_go_back_in_one_transaction_and_nobody_else_notices(new_b
 
 
 def test_what_cannot_be_written_is_refused_and_a_request_can_be_cancelled(new_bed):
-    bed = reported(new_bed(members=1).start(writing=False))
+    bed = reported(new_bed(members=1, environment={"AGENT_QUOTA_BYTES": str(8 << 20)}).start(writing=False))
     with bed.client() as client:
         revision = client.put(b"/a", b"then").revision
         client.put(b"/a", b"now")
-    asked = ("restore", "--yes", "--prefix", "/a", "--revision", revision)
+    asked = ("--prefix", "/a", "--revision", revision)
     assert "--prefix is empty" in bed.command("restore", "--prefix=", "--revision", revision, status=2)
     assert "--file replaces every key" in bed.command("restore", "--prefix=/a", "--file=x", status=2)
 
@@ -123,25 +134,50 @@ def test_what_cannot_be_written_is_refused_and_a_request_can_be_cancelled(new_be
         bed.vault.update(lambda record, request=request: record.replace(prefix_restore=request))
         assert cause in bed.until(lambda: bed.record.prefix_restore.error, "the refusal")
 
-    # A leader goes on from where the last one had got to.
-    puts = [pb.Event(kv=pb.KeyValue(key=key, value=b"1")) for key in (b"/passed", b"/next")]
-    changes.write(bed.folder / "changes", changes.Header(leases={}), puts)
-    bed.vault.upload(bed.folder / "changes", "uploads/changes.gz")
-    request = PrefixRestore(id="3", generation=1, upload="uploads/changes.gz", began_after=2, done=1)
-    bed.vault.update(lambda record: record.replace(prefix_restore=request))
-    bed.until(lambda: bed.record.prefix_restore == request.replace(done=2, ended=True), "its end")
+    # The last leader had passed one key, and then written another, which a client has consumed since.
+    with bed.client() as client:
+        noted = client.put(b"/consumed", b"1").revision - 1
+        client.delete(b"/consumed")
+    ended = hand_over(
+        bed,
+        dict.fromkeys((b"/b", b"/consumed", b"/next"), b"1"),
+        began_after=noted,
+        noted_after=noted,
+        done=1,
+    )
+    assert (ended.done, ended.first_left, ended.error) == (3, (1,), None)
+    assert "Nothing to do" in bed.command("restore", "--prefix=/b", "--revision", revision)
 
-    bed.gateway.faults["s3"] = "failing"
-    with ThreadPoolExecutor() as pool:
-        waiting = pool.submit(bed.command, *asked, status=2)
-        bed.until(lambda: bed.record.restoring_prefix or waiting.done(), "the request")
+    # Deleted values stay in etcd's history, so writing them again would fill the quota.
+    large = {b"/large/%d" % number: bytes(100_000) for number in range(45)}
+    with bed.client() as client:
+        full = max(client.put(key, value).revision for key, value in large.items())
+        client.delete(b"/large/")
+    assert "has room for" in bed.command("restore", "--yes", "--prefix=/large/", "--revision", full, status=2)
+    assert (
+        "would fill the database" in hand_over(bed, {key + b"+": value for key, value in large.items()}).error
+    )
+    with bed.client() as client:
+        assert not client.status().errors
+        client.delete(b"/large/")
+
+    process, _ = ask(bed, *map(str, asked))
+    with process:
+        bed.gateway.faults["s3"] = "failing"
+        process.stdin.write("yes\n")
+        process.stdin.flush()
+        bed.until(lambda: bed.record.restoring_prefix, "the request")
+        assert "a restore of a prefix is under way" in bed.command("status", status=1)
         assert "under way" in bed.command("restore", "--yes", "--revision", revision, status=2)
         assert "Nothing was changed" in bed.command("restore", "--cancel")
-        assert "it was cancelled. Nothing was changed" in waiting.result()
+        assert "it was cancelled. Nothing was changed" in process.communicate(timeout=120)[0]
+
+    # While nothing is backed up, the command cannot know what has changed.
+    assert "see `status`" in bed.command("restore", *asked, status=2)
     bed.gateway.faults = {}
 
     bed.stop_all()
-    assert "needs a leader" in bed.command(*asked, status=2)
+    assert "needs a leader" in bed.command("restore", *asked, status=2)
     with bed.settle().client() as client:
         assert client.read() == {b"/a": b"now", b"/next": b"1"}
 

@@ -23,6 +23,8 @@ from etcd_agent.runtime.vault.status import Limits
 
 # What etcd adds to a transaction before it checks the size: an id, the user's name and the auth revision.
 REQUEST_OVERHEAD_BYTES = 64
+# What the database stores with each put: its revisions, its version and its place in a page.
+RECORD_OVERHEAD_BYTES = 48
 
 
 class Header(StoredModel):
@@ -86,6 +88,11 @@ def transaction(changes: Iterable[pb.Event]) -> pb.TxnRequest:
 
 def fits(batch: list[pb.Event], limits: Limits) -> bool:
     return transaction(batch).ByteSize() + REQUEST_OVERHEAD_BYTES <= limits.request_bytes
+
+
+def added_bytes(changes: Iterable[pb.Event]) -> int:
+    """About what the puts add to the database. Deletions count as nothing, so that they can make room."""
+    return sum(change.ByteSize() + RECORD_OVERHEAD_BYTES for change in changes if change.type == pb.Event.PUT)
 
 
 def batches(changes: Iterable[pb.Event], limits: Limits) -> Iterator[list[pb.Event]]:

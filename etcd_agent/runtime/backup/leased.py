@@ -17,7 +17,7 @@ V2Node = dict[str, Any]
 
 
 def keep_present(past: Path, present: Path | None) -> None:
-    """Rewrites the past database with the present's leases and leased keys. Unknown, it has none."""
+    """Rewrites the past database with the present's leases and leased keys. None stands for no keys."""
     past_leases, leases = _leases(past), _leases(present)
     if not (past_leases or leases):
         return

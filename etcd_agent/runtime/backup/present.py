@@ -6,35 +6,45 @@ from typing import NamedTuple
 from etcd_agent.runtime.backup import plan, v2
 from etcd_agent.runtime.backup.rebuild import Damage, Rebuild
 from etcd_agent.runtime.vault.bucket import Vault
-from etcd_agent.runtime.vault.catalog import Segment, Snapshot
-from etcd_agent.runtime.vault.record import Record
+from etcd_agent.runtime.vault.catalog import Segment, Snapshot, V2Dump
+from etcd_agent.runtime.vault.record import Generation, Record
+from etcd_agent.runtime.vault.status import Status, read_status
 
 
 class Present(NamedTuple):
     path: Path
-    plan: plan.Plan
+    v2_keys: v2.Keys
+
+
+def known_end(
+    record: Record, generation: Generation, snapshots: list[Snapshot], report: Status | None
+) -> int:
+    """The last revision that anything but the log shows the generation to have reached."""
+    points = [record.sealed, *(each.continues for each in record.history)]
+    revisions = [each.revision for each in points if each and each.generation == generation.number]
+    if report and report.generation == generation.number:
+        revisions.append(report.backed_up_revision)
+    return max([generation.start, *revisions, *(each.revision for each in snapshots)])
 
 
 def rebuild(vault: Vault, record: Record, scratch: Path) -> Present | None:
-    """None if damage hides the end of the backups. An earlier state must not pass for the present."""
-    last = record.history[-1]
-    saved = max((each.revision for each in Snapshot.of(vault, last)), default=last.start)
-    end = max((each.last for each in Segment.of(vault, last, since=saved)), default=saved)
+    """None if the last backups are damaged or missing. An earlier state must not pass for the present."""
+    last, report = record.history[-1], read_status(vault)
+    known = known_end(record, last, list(Snapshot.of(vault, last)), report)
+    end = max((each.last for each in Segment.of(vault, last, since=known)), default=known)
     (folder := scratch / "present").mkdir()
     rebuilt = Rebuild(vault, record, folder, {})
     try:
-        chosen = rebuilt.build(plan.newest(record), check_pages=True)
+        reaches = rebuilt.build(plan.newest(record), check_pages=True).reaches
+        keys = _v2_keys(vault, last, report) if any(V2Dump.listed(vault)) else v2.Keys()
     except plan.NoBackup:
         return None
-    whole = chosen.reaches.generation == last.number and chosen.reaches.revision >= end
-    return Present(rebuilt.path, chosen) if whole else None
+    whole = reaches.generation == last.number and reaches.revision >= end
+    return Present(rebuilt.path, keys) if whole and keys else None
 
 
-def v2_keys(vault: Vault, record: Record) -> v2.Keys:
-    """Empty if their last backup is damaged."""
+def _v2_keys(vault: Vault, generation: Generation, report: Status | None) -> v2.Keys | None:
     damage: Damage = {}
-    try:
-        keys = v2.newest(vault, record.history[-1], damage)
-    except plan.NoBackup:
-        return v2.Keys()
-    return v2.Keys() if damage else keys
+    keys = v2.newest(vault, generation, damage)
+    reported = report.v2_index if report and report.generation == generation.number else 0
+    return None if damage or keys.index < reported else keys

@@ -70,9 +70,10 @@ class Build:
 
     def restore(self, request: Restore) -> Generation:
         keys = v2.decode(self._vault.get(request.v2)) if request.v2 else v2.Keys()
-        path = self._planned(request.point, request) if request.point else self._uploaded(str(request.upload))
-        if request.point and not request.leased_keys:
-            keys = self._keep_leased_keys(path, keys)
+        point = request.point or request.guarded_point
+        path = self._planned(point, request) if point else self._uploaded(str(request.upload))
+        if point and not request.leased_keys:
+            keys = self._keep_leased_keys(path, keys, request)
         self._staging.try_out(path)
         if not self._config.access:
             authentication.keep_on(self._vault, self._record, path, self._config.clients)
@@ -132,17 +133,17 @@ class Build:
             raise NoBackup(f"the backups reach only revision {reaches.revision}")
         return rebuild.path
 
-    def _keep_leased_keys(self, path: Path, keys: v2.Keys) -> v2.Keys:
+    def _keep_leased_keys(self, path: Path, keys: v2.Keys, request: Restore) -> v2.Keys:
         """Every member has saved its disk by now, so the backups end where the cluster stopped."""
         with tempfile.TemporaryDirectory(dir=self._folder) as folder:
             now = present.rebuild(self._vault, self._record, Path(folder))
             if now is None:
-                log("leased keys left out", cause="the last backups are damaged")
+                cause = "the last backups are damaged or missing, so the holders of leases are unknown"
+                if request.needs_present:
+                    raise NoBackup(cause)
+                log("leased keys deleted", cause=cause)
             leased.keep_present(path, now.path if now else None)
-        if not self._v2:
-            return keys
-        nodes = leased.keep_present_v2(keys.nodes, present.v2_keys(self._vault, self._record).nodes)
-        return keys.replace(nodes=tuple(nodes))
+        return keys.replace(nodes=tuple(leased.keep_present_v2(keys.nodes, now.v2_keys.nodes if now else ())))
 
     def _uploaded(self, key: str) -> Path:
         self._vault.download(key, path := self._folder / "upload.db")

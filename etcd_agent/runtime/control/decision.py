@@ -133,8 +133,7 @@ def _member(seen: Observation) -> Decision:
         entry = seen.record.members.get(seen.me)
         if entry is None:
             return Decision(Action.UPDATE_ENTRY, "the record has lost this member")
-        current = (entry.declaration, entry.crl_number) == (seen.declaration, seen.crl_number)
-        if not (current and entry.keeps_leased_keys):  # A pod keeps its entry when its agent is upgraded.
+        if (entry.declaration, entry.crl_number) != (seen.declaration, seen.crl_number):
             return Decision(Action.UPDATE_ENTRY, "the record has an earlier state of this member")
     return Decision(Action.SERVE, "leading" if seen.leader == seen.me else "following")
 

@@ -1,20 +1,24 @@
 """The leader writes keys back for `restore --prefix`, as any client would.
 
-It notes its progress in the record about once a second, and the next leader goes on from there. A change
-that is repeated does nothing, because its key no longer has the revision that it compares.
+It notes its progress in the record about once a second, and the next leader goes on from there. It writes
+no key that has changed since that note, so no change is made twice.
 """
 
+import contextlib
 import itertools
 import tempfile
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from pathlib import Path
 
 import grpc
 
 from etcd_agent.runtime.backup import changes
+from etcd_agent.runtime.backup.changelog import Gap
+from etcd_agent.runtime.backup.watch import Reader
 from etcd_agent.runtime.config import AgentConfig
-from etcd_agent.runtime.errors import Corrupt, describe
+from etcd_agent.runtime.duties.shipping import LONGEST_LAG_REVISIONS
+from etcd_agent.runtime.errors import AgentError, Corrupt, describe
 from etcd_agent.runtime.etcd.api import pb
 from etcd_agent.runtime.etcd.client import REQUEST_TIMEOUT_SECONDS as TIMEOUT
 from etcd_agent.runtime.etcd.client import Etcd
@@ -30,11 +34,20 @@ from etcd_agent.runtime.vault.status import Limits
 CHECKPOINT_SECONDS = 1
 # The record names no more of the keys that were left, so that it stays small.
 LEFT_LISTED = 100
+# A restore fills no more of the quota, so that the clients' writes go on.
+FULLEST = 0.95
 
 
-def limits(config: AgentConfig) -> Limits:
-    tuning = config.tuning
-    return Limits(transaction_operations=tuning.max_txn_ops, request_bytes=tuning.max_request_kib << 10)
+class NoRoom(AgentError):
+    pass
+
+
+def limits(config: AgentConfig, status: pb.StatusResponse) -> Limits:
+    return Limits(
+        transaction_operations=config.tuning.max_txn_ops,
+        request_bytes=config.tuning.max_request_kib << 10,
+        room_bytes=max(0, int(FULLEST * config.quota_bytes) - status.dbSize),
+    )
 
 
 class PrefixRestorer:
@@ -62,6 +75,10 @@ class PrefixRestorer:
             ):
                 self._vault.download(request.upload, path := Path(folder, "changes"))
                 self._write(etcd, request, path)
+        except Gap:
+            self._fail("it was interrupted for so long that the leader cannot tell which keys it has written")
+        except NoRoom:
+            self._fail("more keys would fill the database, which would refuse every client's writes")
         except (Corrupt, Missing):
             self._fail(f"{request.upload} is damaged or missing")
         except grpc.RpcError as error:
@@ -72,25 +89,43 @@ class PrefixRestorer:
             self._fail(describe(error))
 
     def _write(self, etcd: Etcd, request: PrefixRestore, path: Path) -> None:
-        ttls = changes.header(path).leases
-        request = request.replace(began_after=request.began_after or etcd.status().header.revision)
+        config, ttls, status = self._local.config, changes.header(path).leases, etcd.status()
+        if request.began_after is None:
+            revision = status.header.revision
+            request, touched = request.replace(began_after=revision, noted_after=revision), set()
+        else:
+            touched = self._touched_since(request.noted_after, status)
         if not self._checkpoint(request):
             return
         noted_at, rest = time.monotonic(), itertools.islice(changes.read(path), request.done, None)
-        for batch in changes.batches(rest, limits(self._local.config)):
+        room = limits(config, status).room_bytes
+        for batch in changes.batches(rest, limits(config, status)):
             self._local.require_generation(request.generation)
-            left = _apply(etcd, dict(enumerate(batch, request.done)), ttls)
+            # etcd's own figure includes the clients' writes, but lacks the last moment's.
+            room = min(room, limits(config, status).room_bytes) - changes.added_bytes(batch)
+            if room < 0:
+                raise NoRoom
+            left, status = _apply(etcd, dict(enumerate(batch, request.done)), ttls, touched), etcd.status()
             request = request.replace(
                 done=request.done + len(batch),
                 left=request.left + len(left),
                 first_left=(*request.first_left, *left)[:LEFT_LISTED],
             )
             if time.monotonic() - noted_at > CHECKPOINT_SECONDS:
+                if not touched:  # Otherwise an earlier attempt may have written further than this one.
+                    request = request.replace(noted_after=status.header.revision)
                 if not (self._checkpoint(request) and self._health.leading):
                     return
                 noted_at = time.monotonic()
         if self._checkpoint(request.replace(ended=True)):
             log("prefix restored", changes=request.done, left=request.left, began_after=request.began_after)
+
+    def _touched_since(self, revision: int, status: pb.StatusResponse) -> set[bytes]:
+        """No comparison tells a key that was never written from one that a client has deleted again."""
+        if status.header.revision - revision > LONGEST_LAG_REVISIONS:
+            raise Gap
+        with contextlib.closing(Reader(self._local.connect, self._local.scratch)) as reader:
+            return {event.kv.key for event in reader.read(revision + 1, status)}
 
     def _checkpoint(self, request: PrefixRestore) -> bool:
         """False if the restore was cancelled, or another leader has gone on with it."""
@@ -107,18 +142,24 @@ class PrefixRestorer:
             log("prefix not restored", cause=cause)
 
 
-def _apply(etcd: Etcd, batch: dict[int, pb.Event], ttls: Mapping[int, int]) -> list[int]:
+def _apply(etcd: Etcd, batch: dict[int, pb.Event], ttls: Mapping[int, int], touched: Set[bytes]) -> list[int]:
     """Makes the changes in one transaction. Returns the positions of those left for a changed key."""
-    for lease in {change.kv.lease for change in batch.values()} - {0}:
-        _grant(etcd, lease, ttls[lease])
     left = []
-    while batch and not etcd.kv.Txn(changes.transaction(batch.values()), timeout=TIMEOUT).succeeded:
+
+    def drop_changed() -> None:
         for position, change in list(batch.items()):
             kv = next(iter(etcd.kv.Range(pb.RangeRequest(key=change.kv.key), timeout=TIMEOUT).kvs), None)
-            if (kv.mod_revision if kv else 0) != change.kv.mod_revision:
+            if change.kv.key in touched or (kv.mod_revision if kv else 0) != change.kv.mod_revision:
                 del batch[position]
                 if not changes.is_made(change, kv):
                     left.append(position)
+
+    if any(change.kv.key in touched for change in batch.values()):
+        drop_changed()
+    for lease in {change.kv.lease for change in batch.values()} - {0}:
+        _grant(etcd, lease, ttls[lease])
+    while batch and not etcd.kv.Txn(changes.transaction(batch.values()), timeout=TIMEOUT).succeeded:
+        drop_changed()
     return sorted(left)
 
 

@@ -102,10 +102,11 @@ class Reporter:
         committed = max((max(each.raftIndex, each.raftAppliedIndex) for each in statuses), default=0)
         with self._local.connection() as etcd:
             members = sorted(etcd.members(), key=lambda each: each.address)
+            own = etcd.status()
             return Status(
                 written_at=time.time(),
                 generation=record.generation,
-                revision=etcd.status().header.revision,
+                revision=own.header.revision,
                 wanted=self._local.config.members,
                 quota_bytes=self._local.config.quota_bytes,
                 members=tuple(
@@ -120,7 +121,7 @@ class Reporter:
                 replica_problem=replication.problem if replication else None,
                 replicated_revision=replication.revision if replication else 0,
                 client_problems=self._access.problems(),
-                limits=limits(self._local.config),
+                limits=limits(self._local.config, own),
             )
 
     def _member(self, member: Member, record: Record, answer: Answer | None, committed: int) -> MemberStatus:

@@ -94,7 +94,6 @@ class LocalMember:
             enforces_access=bool(self.config.access),
             crl_number=self.crl_number,
             retention_seconds=self.config.retention_seconds,
-            keeps_leased_keys=True,
         )
 
     def revoke(self, record: Record) -> None:

@@ -49,8 +49,6 @@ class Entry(StoredModel):
     """Of the revocation list that its etcd started with."""
     retention_seconds: int | None = None
     """Tells `repair` which of the deleted backups were pruned."""
-    keeps_leased_keys: bool = False
-    """In a restore that it builds, leased keys keep their present state."""
     saved: Saved | None = None
 
 
@@ -105,6 +103,8 @@ class Restore(StoredModel):
 
     id: str
     point: Point | None = None
+    guarded_point: Point | None = None
+    """In place of `point`. An agent that would turn leased keys back knows no such field, and fails."""
     unusable: tuple[str, ...] = ()
     """Backups not to reach that point with."""
     upload: str | None = None
@@ -112,6 +112,8 @@ class Restore(StoredModel):
     """The object that holds the v2 keys to go with it."""
     leased_keys: bool = False
     """Turn leased keys back too. Those of an uploaded snapshot always come in."""
+    needs_present: bool = False
+    """The operator was told that leased keys stay, so the restore fails if their present is unknown."""
 
 
 class PrefixRestore(StoredModel):
@@ -123,6 +125,8 @@ class PrefixRestore(StoredModel):
     """The object that lists the changes. The record itself holds no key or value."""
     began_after: int | None = None
     """The revision before the first write, which an undo goes back to."""
+    noted_after: int = 0
+    """The revision at the last note of progress. Later writes of this restore are not in `done`."""
     done: int = 0
     """How many of the changes have been made or left."""
     left: int = 0

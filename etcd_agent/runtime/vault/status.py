@@ -43,10 +43,12 @@ class MemberStatus(StoredModel):
 
 
 class Limits(StoredModel):
-    """What etcd takes in one request."""
+    """What the leader's etcd takes."""
 
     transaction_operations: int
     request_bytes: int
+    room_bytes: int
+    """How much a restore may add to the database."""
 
 
 class Status(StoredModel):
@@ -72,7 +74,7 @@ class Status(StoredModel):
     client_problems: tuple[str, ...] = ()
     """Each says which declared client cannot do what it was given, why, and the cure."""
     limits: Limits | None = None
-    """None from a leader that cannot restore a prefix."""
+    """None from a leader that can neither restore a prefix nor keep leased keys in a restore."""
 
     @property
     def backup_problem(self) -> str | None:
