@@ -17,7 +17,7 @@ from etcd_agent.runtime.vault.status import STALE_SECONDS, Limits
 from platform_app.cli import past, progress
 from platform_app.cli.cluster import POLL_SECONDS, Cluster, CommandError, is_current
 from platform_app.cli.confirm import confirm
-from platform_app.cli.text import counted, escaped, mebibytes, moment, shell_word
+from platform_app.cli.text import counted, escaped, moment, shell_word
 
 LEASED_KEYS_CHANGE = "will change too, so a lock or an election can pass to a past holder"
 
@@ -101,9 +101,9 @@ def _write_changes(path: Path, then: Path, now: Path, arguments: Namespace) -> i
 def _require_room(path: Path, limits: Limits) -> None:
     if (needed := changes.added_bytes(changes.read(path))) > limits.room_bytes:
         raise CommandError(
-            f"these keys take {mebibytes(needed)}, and the database has room for "
-            f"{mebibytes(limits.room_bytes)}. Deleted values take room until etcd's history is compacted: "
-            "run `etcdctl compact` and `etcdctl defrag`, or raise etcd.memory_mib"
+            f"the database is too near its quota: these keys take {counted(needed, 'byte')}, and it has room "
+            f"for {limits.room_bytes:,}. Deleted values take room too, so run `etcdctl compact` and "
+            "`etcdctl defrag`, or raise etcd.memory_mib"
         )
 
 

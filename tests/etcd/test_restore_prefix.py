@@ -153,13 +153,18 @@ def test_what_cannot_be_written_is_refused_and_a_request_can_be_cancelled(new_be
     with bed.client() as client:
         full = max(client.put(key, value).revision for key, value in large.items())
         client.delete(b"/large/")
-    assert "has room for" in bed.command("restore", "--yes", "--prefix=/large/", "--revision", full, status=2)
+    assert "too near its quota" in bed.command(
+        "restore", "--yes", "--prefix=/large/", "--revision", full, status=2
+    )
     assert (
         "would fill the database" in hand_over(bed, {key + b"+": value for key, value in large.items()}).error
     )
     with bed.client() as client:
         assert not client.status().errors
         client.delete(b"/large/")
+        bed.shipped()
+        bed.etcdctl("compact", "--physical", str(client.status().header.revision))
+        bed.etcdctl("defrag")
 
     process, _ = ask(bed, *map(str, asked))
     with process:
