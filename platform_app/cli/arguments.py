@@ -129,7 +129,9 @@ def _add_changing_commands(command: AddCommand) -> None:
     restoring = command("restore", restore.restore, "turn back one prefix or all data; it can be undone")
     source = restoring.add_mutually_exclusive_group(required=True)
     _add_point(source)
-    source.add_argument("--file", type=Path, help="a snapshot or database of any etcd, compressed or not")
+    source.add_argument(
+        "--file", type=Path, help="a snapshot or data folder of any etcd, or an archive of one"
+    )
     source.add_argument("--cancel", action="store_true", help="withdraw a restore that is under way")
     restoring.add_argument(
         "--prefix", type=os.fsencode, help="restore only these keys, while the cluster serves"

@@ -6,9 +6,9 @@ import json
 import sys
 import tempfile
 from argparse import Namespace
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Generator, Iterable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from etcd_agent.runtime.backup import keyspace, v2
 from etcd_agent.runtime.vault.bucket import Vault
@@ -74,7 +74,8 @@ def _under(vault: Vault, found: past.Past, prefix: bytes, *, exactly: bool) -> G
         }
         yield Item(kv.key, kv.value, details)
     if found.dump:
-        leaves = _v2_leaves(v2.decode(vault.get(found.dump.key)).nodes)
+        nodes = v2.decode(vault.get(found.dump.key)).nodes
+        leaves = ((key.encode(), value.encode()) for key, value in v2.leaves(nodes))
         items = [
             Item(key, value, {"v2": True})
             for key, value in sorted(leaves)
@@ -84,14 +85,6 @@ def _under(vault: Vault, found: past.Past, prefix: bytes, *, exactly: bool) -> G
             # Old backups of v2 keys are thinned, so this one can be well before the time asked for.
             print(f"The v2 keys are as backed up {moment(found.dump.time_ms)}.", file=sys.stderr)
         yield from items
-
-
-def _v2_leaves(nodes: Iterable[dict[str, Any]]) -> Iterator[tuple[bytes, bytes]]:
-    for node in nodes:
-        if node.get("dir"):
-            yield from _v2_leaves(node.get("nodes", ()))
-        else:
-            yield node["key"].encode(), node.get("value", "").encode()
 
 
 def _print_one(item: Item, *, as_json: bool) -> None:

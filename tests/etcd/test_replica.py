@@ -87,12 +87,19 @@ def test_a_new_stack_is_restored_from_the_replica_and_what_is_late_costs_only_th
     said = run("export", tmp_path / "ahead.db")
     assert all(words in said for words in ("generation 2 has no", f"lacks revision {late.first}"))
     bed.purge("cluster.json", replica)
+    kept = [each for each in before if each.mod_revision < late.first]
+    *_, value = run(
+        "get", kept[0].key.decode(), "--revision", late.first - 1
+    ).splitlines()  # After a warning.
+    assert value == kept[0].value.decode()
+    assert "has not reached this replica" in run("history", "w/")
+    assert f" {len(kept):,}  w/\n" in run("usage")
     assert f"at revision {late.first - 1}" in run("export", tmp_path / "replica.db")
 
     new = new_bed(members=1).start(writing=False)
     new.command("restore", "--yes", "--file", tmp_path / "replica.db")
     with new.settle().client() as client:
-        assert client.items() == [each for each in before if each.mod_revision < late.first]
+        assert client.items() == kept
 
 
 @pytest.mark.drill

@@ -40,13 +40,14 @@ class Keys(StoredModel):
 
 def count_differences(one: Iterable[dict[str, Any]], other: Iterable[dict[str, Any]]) -> int:
     """How many keys have another value, or are in only one of the two. Folders do not count."""
-    return len({key for key, _ in {*_leaves(one)} ^ {*_leaves(other)}})
+    return len({key for key, _ in {*leaves(one)} ^ {*leaves(other)}})
 
 
-def _leaves(nodes: Iterable[dict[str, Any]]) -> Iterator[tuple[str, str]]:
+def leaves(nodes: Iterable[dict[str, Any]]) -> Iterator[tuple[str, str]]:
+    """Each key with its value, without the folders."""
     for node in nodes:
         if node.get("dir"):
-            yield from _leaves(node.get("nodes", ()))
+            yield from leaves(node.get("nodes", ()))
         else:
             yield node["key"], node.get("value", "")
 
