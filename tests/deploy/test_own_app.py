@@ -91,7 +91,7 @@ def test_an_operator_runs_the_commands_on_its_own_cluster_and_no_other(aws, outp
 
     run("shop", "pause")
     assert "recovery is paused" in run("shop", "status", status=1)
-    assert "GENERATION" in run("shop", "backups")
+    assert "Nothing can be restored" in run("shop", "backups")
     run("shop", "credentials", "--client=a-b", tmp_path)
     assert (tmp_path / "a-b-key.pem").read_text() == "Secret of the client a-b of the etcd cluster shop"
     assert "AccessDenied" in run("bank", "status", status=2)

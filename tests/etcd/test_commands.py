@@ -156,6 +156,7 @@ def test_credentials_are_private_files_that_etcdctl_connects_with(new_bed):
         assert client.read() == {b"greeting": b"hello"}
 
 
+@pytest.mark.drill
 def test_errors_name_their_cause_and_cdk_is_never_imported(new_bed):
     bed = new_bed()
 

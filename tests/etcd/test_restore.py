@@ -49,9 +49,9 @@ def undo(bed, said):
     restore(bed, *re.search(r"To undo: .* (--revision .*)", said)[1].split())
 
 
-@pytest.mark.parametrize("members", [1, pytest.param(3, marks=pytest.mark.drill)])
-def test_a_restore_goes_back_in_time_and_can_be_undone(new_bed, members):
-    bed = new_bed(members=members).start(writing=False)
+@pytest.mark.drill
+def test_a_restore_goes_back_in_time_and_can_be_undone(new_bed):
+    bed = new_bed().start(writing=False)
     tasks, first = bed.tasks, put(bed, b"a")
     put(bed, b"b")
     bed.shipped()

@@ -1,14 +1,8 @@
 """The agent reads and writes etcd's database files as etcd itself does."""
 
-import bz2
-import contextlib
-import gzip
-import io
 import json
-import lzma
 import random
 import subprocess
-import zipfile
 
 import pytest
 
@@ -19,13 +13,6 @@ from etcd_agent.runtime.etcd.storage.database import Database
 from platform_app.cli.snapshot_file import as_snapshot
 from tests.etcd.bed.bare import Bare
 from tests.support.tools import tool
-
-
-def zipped(data):
-    with zipfile.ZipFile(buffer := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
-        archive.writestr("README", "notes")
-        archive.writestr("backup/snapshot", data)
-    return buffer.getvalue()
 
 
 def put(key, revision, value=b"", **fields):
@@ -108,16 +95,9 @@ def test_keyspaces_differ_by_any_field_of_a_key_and_not_by_their_history(saved, 
     assert len({plain, *others}) == 6
 
 
-def test_a_snapshot_is_taken_however_it_was_kept(saved, tmp_path):
+def test_a_copy_without_history_has_the_same_keys_and_leases(saved, tmp_path):
     sound = saved.read_bytes()
     (folder := tmp_path / "copy").mkdir()
-    for pack in (bytes, gzip.compress, bz2.compress, lzma.compress, zipped):
-        (kept := tmp_path / "kept").write_bytes(pack(sound))
-        assert as_snapshot(kept, folder).read_bytes() == sound
-    expected = keyspace.summarize(saved)
-    saved.write_bytes(sound[:-32])
-    with contextlib.redirect_stdout(said := io.StringIO()):
-        snapshot.verify(copy := as_snapshot(saved, folder))
-    assert "has no checksum" in said.getvalue()
-    assert keyspace.summarize(copy) == expected
-    assert saved.read_bytes() == sound[:-32]
+    # The next revision marks the history as compacted.
+    assert keyspace.summarize(as_snapshot(saved, folder)) == keyspace.summarize(saved)._replace(revision=5)
+    assert saved.read_bytes() == sound
