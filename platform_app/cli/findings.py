@@ -161,7 +161,7 @@ def _has_left(note: Note, record: Record, report: Status | None) -> bool:
     entry = record.members.get(note.address)
     if entry and entry.name == note.name and not entry.stopped:
         return False
-    if note.reason.startswith("told to stop"):
+    if note.stopping:
         return True
     removed = report is not None and all(member.address != note.address for member in report.members)
     return removed and note.action in MEMBERS_ACTIONS

@@ -18,7 +18,7 @@ func candidate(ctx context.Context, client *clientv3.Client) {
 		return
 	}
 	lease := strconv.FormatInt(int64(session.Lease()), 10)
-	election := concurrency.NewElection(session, "term")
+	election := concurrency.NewElection(session, "/service/term")
 	if election.Campaign(ctx, lease) != nil {
 		session.Close()
 		return

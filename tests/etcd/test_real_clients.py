@@ -137,11 +137,11 @@ def test_no_restore_hands_patronis_leader_key_or_an_election_to_a_past_holder(ne
             primary.query("create table rows as select generate_series(1, 100000)")
             promotions = stale.count("promoted")
 
-            for scope in (["--prefix", "/service/"], ["--prefix", "term"], []):
+            for scope in (["--prefix", "/service/"], []):
                 bed.etcdctl("put", "/service/setting", "now")
                 bed.command("restore", "--yes", "--time", then, *scope)
                 restored = bed.etcdctl("get", "--print-value-only", "/service/setting").stdout
-                assert restored == ("now\n" if "term" in scope else "then\n")
+                assert restored == "then\n"
                 assert elected.proclaims()
                 primary.says_again("the leader with the lock")
                 stale.says_again("following a leader (second)")

@@ -147,7 +147,7 @@ def test_the_last_note_of_a_task_that_has_left_is_not_shown(vault, run):
         return {each["name"] for each in json.loads(run("status", "--json", status=status))["agents"]}
 
     member, failures = report(vault), {"join": "Conflict: cluster.json"}
-    stopping = {"reason": "told to stop, but DNS still lists this address", "failures": failures}
+    stopping = {"action": "release", "stopping": True, "failures": failures}
     note(vault, "10.0.0.6", name="replaced", **stopping)
     note(vault, "10.0.0.7", name="killed", action="promote", failures=failures)
     note(vault, "10.0.0.8", name="joining", action="join", failures=failures)

@@ -63,6 +63,7 @@ class Agent:
         changed = log_change("decision", "decision", action=decision.action, reason=decision.reason)
         self._note(decision)
         steady = decision.action in (Action.SERVE, Action.STAND_BY)
+        self._notes.stopping = seen.stopping_for is not None
         self._notes.decided(decision.action, decision.reason, steady=steady)
         perform = functools.partial(self._actions.perform, decision, seen, self._observer.versioned)
         error = outcome(decision.action, perform)

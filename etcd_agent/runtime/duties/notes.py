@@ -17,6 +17,8 @@ class Notes:
     def __init__(self, local: LocalMember, vault: Vault, observer: Observer) -> None:
         self._me, self._vault, self._observer = local.me, vault, observer
         self._decision = ("wait", "the agent is starting", False)  # The loop's thread replaces it whole.
+        self.stopping = False
+        """Written by the loop's thread."""
         self._actions: set[str] = set()  # Those that were ever decided. Owned by the loop's thread.
         self._published: Note | None = None  # Owned by `publish`'s thread.
 
@@ -43,6 +45,7 @@ class Notes:
             reason=reason,
             failures=failures,
             sees_leader=any(leads(answer.status) for answer in self._observer.answers.values()),
+            stopping=self.stopping,
         )
         unchanged = before and before == note.replace(written_at=before.written_at)
         if not (before and unchanged and note.written_at - before.written_at < REPORT_SECONDS):

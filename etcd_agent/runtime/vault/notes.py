@@ -24,6 +24,8 @@ class Note(StoredModel):
     failures: dict[str, str]
     """The error of each task that is failing."""
     sees_leader: bool
+    stopping: bool = False
+    """The task has been told to stop, so this may be its last note."""
 
 
 def note_key(address: str) -> str:
