@@ -139,7 +139,8 @@ def test_no_restore_hands_patronis_leader_key_or_an_election_to_a_past_holder(ne
 
             for scope in (["--prefix", "/service/"], []):
                 bed.etcdctl("put", "/service/setting", "now")
-                bed.command("restore", "--yes", "--time", then, *scope)
+                # Patroni may write its status key meanwhile. That key is then left, and the status is 1.
+                assert "To undo" in bed.command("restore", "--yes", "--time", then, *scope, status=None)
                 restored = bed.etcdctl("get", "--print-value-only", "/service/setting").stdout
                 assert restored == "then\n"
                 assert elected.proclaims()

@@ -90,8 +90,10 @@ def test_a_revoked_password_stays_out_through_a_restore_and_while_its_secret_can
     assert accepted(new)
     bed.until(lambda: connections_cut(bed.record), "the restart")
     bed.gateway.faults["kms"] = "failing"
+    changes = len(bed.lines("password changed"))
     bed.vault.update(lambda record: record.with_revoked({"web"}))
-    bed.until(lambda: len(bed.lines("password changed")) > 2 and connections_cut(bed.record), "the restart")
+    bed.until(lambda: len(bed.lines("password changed")) > changes, "another password")
+    bed.until(lambda: connections_cut(bed.record), "the restart")
     assert not accepted(new)
     bed.gateway.faults["secretsmanager"] = "denying"
     bed.command("restore", "--revision", before, "--yes")
