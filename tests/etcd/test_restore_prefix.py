@@ -29,7 +29,8 @@ def ask(bed, *arguments):
     """Starts the command, and returns it with what it has printed up to its question."""
     line = [command.PROGRAM, "restore", "--stack", bed.stack.name, *arguments]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
-    process, shown = subprocess.Popen(line, env=bed.aws.environment(), text=True, **pipes), ""
+    environment = command.isolated_environment(bed.aws)
+    process, shown = subprocess.Popen(line, env=environment, text=True, **pipes), ""
     while not shown.endswith("Type yes to go on: "):
         shown += (character := process.stdout.read(1))
         assert character, shown

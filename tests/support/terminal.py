@@ -6,7 +6,7 @@ import pty
 import re
 import subprocess
 
-from tests.support.command import PROGRAM
+from tests.support.command import PROGRAM, isolated_environment
 from tests.support.tools import search_path
 
 CONTROL = r"\x1b\[[\d;?]*[A-Za-z]"
@@ -14,17 +14,12 @@ CONTROL = r"\x1b\[[\d;?]*[A-Za-z]"
 
 def on_terminal(aws, line, typed="", **environment):
     """Returns all that was sent to the terminal. `typed` is the answer to the command's question."""
-    variables = {
-        "PATH": f"{PROGRAM.parent}:{search_path()}",
-        "AWS_CONFIG_FILE": os.devnull,
-        "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
-        "TERM": "xterm",
-    }
+    variables = isolated_environment(aws) | {"PATH": f"{PROGRAM.parent}:{search_path()}", "TERM": "xterm"}
     ours, theirs = pty.openpty()
     shell = ["setsid", "--ctty", "--wait", "bash", "-c", line]
     streams = dict.fromkeys(("stdin", "stdout", "stderr"), theirs)
     sent = b""
-    with subprocess.Popen(shell, env=variables | aws.environment() | environment, **streams):
+    with subprocess.Popen(shell, env=variables | environment, **streams):
         os.close(theirs)
         with os.fdopen(ours, "r+b", 0) as terminal, contextlib.suppress(OSError):  # EIO marks the end.
             while chunk := terminal.read(1 << 16):
