@@ -1,7 +1,6 @@
 """Finds a cluster from its stack's outputs. Everything after that goes through the vault."""
 
 import shlex
-import sys
 import time
 from collections import defaultdict
 from dataclasses import dataclass
@@ -20,6 +19,7 @@ from etcd_agent.runtime.vault.status import STALE_SECONDS, Status, load_status
 from platform_app.cli import missing_stack
 from platform_app.cli.lineage import completed
 from platform_app.cli.progress import step
+from platform_app.cli.text import warn
 
 POLL_SECONDS = 0.5
 
@@ -92,10 +92,7 @@ class Cluster:
         whole = completed(self.vault, record)
         if whole == record:
             return self.record()
-        print(
-            f"Warning: {RECORD_KEY} lacks generation {whole.history[-1].number}. Its backups stand in.",
-            file=sys.stderr,
-        )
+        warn(f"{RECORD_KEY} lacks generation {whole.history[-1].number}. Its backups stand in")
         return whole
 
     def record_to_change(self) -> Record:
@@ -112,7 +109,7 @@ class Cluster:
         try:
             return load_status(self.vault)
         except Unreadable as error:
-            print(f"Warning: {error}. Going on without it.", file=sys.stderr)
+            warn(f"{error}. Going on without it")
             return None
 
 

@@ -5,7 +5,7 @@ import tempfile
 from argparse import Namespace
 from pathlib import Path
 
-from etcd_agent.runtime.backup import snapshot, v2
+from etcd_agent.runtime.backup import snapshot
 from etcd_agent.runtime.files import replace
 from platform_app.cli import past
 from platform_app.cli.cluster import Cluster, CommandError
@@ -23,8 +23,7 @@ def export(cluster: Cluster, arguments: Namespace) -> int:
 
     record, vault = cluster.history(), cluster.vault
     with tempfile.TemporaryDirectory(dir=target.parent) as name:
-        path, chosen, dump, _ = past.asked_for_or_newest(vault, record, arguments, Path(name))
-        keys = v2.decode(vault.get(dump.key)) if dump else None
+        path, chosen, _, keys, _ = past.asked_for_or_newest(vault, record, arguments, Path(name))
         snapshot.append_checksum(path)
         path.chmod(0o600)
         path.replace(target)

@@ -11,11 +11,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from etcd_agent.runtime.backup import keyspace, v2
-from etcd_agent.runtime.vault.bucket import Vault
 from platform_app.cli import past, progress
 from platform_app.cli.cluster import Cluster, CommandError
 from platform_app.cli.json_output import lossless, print_list
-from platform_app.cli.text import escaped, moment, shell_word
+from platform_app.cli.text import escaped, moment, shell_word, warn
 
 
 class Item(NamedTuple):
@@ -33,18 +32,18 @@ def get(cluster: Cluster, arguments: Namespace) -> int:
         raise CommandError("KEY is empty: name a key, or add --prefix for all keys")
     with tempfile.TemporaryDirectory() as folder:
         found = past.asked_for_or_newest(cluster.vault, cluster.history(), arguments, Path(folder))
-        with contextlib.closing(_under(cluster.vault, found, key, exactly=not arguments.prefix)) as items:
+        with contextlib.closing(_under(found, key, exactly=not arguments.prefix)) as items:
             with progress.step("Reading the keys"):
                 first = list(itertools.islice(items, 1))
             at = f"at revision {found.plan.reaches.revision}, backed up {moment(found.plan.time_ms)}"
             if arguments.prefix:
                 _print_all(itertools.chain(first, items), as_json=arguments.json)
                 if not first:
-                    past.warn(f"no key began with {shell_word(key)} {at}")
+                    warn(f"no key began with {shell_word(key)} {at}")
             elif first:
                 _print_one(first[0], as_json=arguments.json)
                 if any(items):
-                    past.warn("that is the v3 key, and a v2 key has the same name: --prefix prints both")
+                    warn("that is the v3 key, and a v2 key has the same name: --prefix prints both")
             else:
                 raise CommandError(_absent(cluster, found, key, at))
     return 0
@@ -60,7 +59,7 @@ def _absent(cluster: Cluster, found: past.Past, key: bytes, at: str) -> str:
     return f"the key {shell_word(key)} did not exist {at}. To see when it did, run: {history}"
 
 
-def _under(vault: Vault, found: past.Past, prefix: bytes, *, exactly: bool) -> Generator[Item, None, None]:
+def _under(found: past.Past, prefix: bytes, *, exactly: bool) -> Generator[Item, None, None]:
     """The v3 keys in order, then any v2 keys in order."""
     for kv in keyspace.by_key(found.path, prefix):
         if exactly and kv.key != prefix:
@@ -73,9 +72,8 @@ def _under(vault: Vault, found: past.Past, prefix: bytes, *, exactly: bool) -> G
             "lease": f"{kv.lease:016x}" if kv.lease else None,
         }
         yield Item(kv.key, kv.value, details)
-    if found.dump:
-        nodes = v2.decode(vault.get(found.dump.key)).nodes
-        leaves = ((key.encode(), value.encode()) for key, value in v2.leaves(nodes))
+    if found.dump and found.v2_keys:
+        leaves = ((key.encode(), value.encode()) for key, value in v2.leaves(found.v2_keys.nodes))
         items = [
             Item(key, value, {"v2": True})
             for key, value in sorted(leaves)

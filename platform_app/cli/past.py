@@ -2,7 +2,6 @@
 
 import contextlib
 import itertools
-import sys
 import time
 from argparse import Namespace
 from datetime import datetime
@@ -20,7 +19,7 @@ from etcd_agent.runtime.vault.record import Generation, Point, Record
 from etcd_agent.runtime.vault.status import Status, read_status
 from platform_app.cli import progress
 from platform_app.cli.cluster import Cluster, CommandError
-from platform_app.cli.text import moment, shell_word
+from platform_app.cli.text import moment, shell_word, warn
 
 SEE_BACKUPS = "`backups` lists what can be restored"
 
@@ -30,6 +29,8 @@ class Past(NamedTuple):
     """The database, with no checksum."""
     plan: plan.Plan
     dump: V2Dump | None
+    v2_keys: v2.Keys | None
+    """What the dump holds."""
     unusable: tuple[str, ...]
     """The backups that were passed over."""
 
@@ -49,18 +50,15 @@ def newest(vault: Vault, record: Record, folder: Path) -> Past:
         chosen = _latest_generation(rebuild, record)
         end = chosen.reaches
         generation = record.find(end.generation)
-        dump = _newest_dump(vault, generation, damage) if any(V2Dump.of(vault, generation)) else None
+        has_v2 = any(V2Dump.of(vault, generation))
+        dump, keys = _newest_dump(vault, generation, damage) if has_v2 else (None, None)
         lacks_next = _lacks_next(vault, record, end, report, damage)
     _warn_of_damage(damage)
     for later in (each.number for each in record.history if each.number > end.generation):
         warn(f"generation {later} has no usable snapshot, and is left out")
     if lacks_next:
         warn(f"the log lacks revision {end.revision + 1}, so the later ones are left out")
-    return Past(rebuild.path, chosen, dump, tuple(damage))
-
-
-def warn(problem: str) -> None:
-    print(f"Warning: {problem}.", file=sys.stderr)
+    return Past(rebuild.path, chosen, dump, keys, tuple(damage))
 
 
 def warn_of_v2_keys(vault: Vault, command: str) -> None:
@@ -98,9 +96,9 @@ def _latest_generation(rebuild: Rebuild, record: Record) -> plan.Plan:
     raise CommandError(f"the vault has no usable snapshot: {RUN_REPAIR}, and then `verify --all`")
 
 
-def _newest_dump(vault: Vault, generation: Generation, damage: Damage) -> V2Dump:
-    v2.newest(vault, generation, damage)  # Adds each damaged one that it passes over to `damage`.
-    return next(each for each in v2.latest_first(vault, generation) if each.key not in damage)
+def _newest_dump(vault: Vault, generation: Generation, damage: Damage) -> tuple[V2Dump, v2.Keys]:
+    keys = v2.newest(vault, generation, damage)  # Adds each damaged one that it passes over to `damage`.
+    return next(each for each in v2.latest_first(vault, generation) if each.key not in damage), keys
 
 
 def asked_for(vault: Vault, record: Record, arguments: Namespace, folder: Path) -> Past:
@@ -129,12 +127,12 @@ def asked_for(vault: Vault, record: Record, arguments: Namespace, folder: Path) 
     if when and _lacks_next(vault, record, point, read_status(vault), unusable):
         warn(f"the log lacks revision {point.revision + 1}, so changes made before {asked} may be left out")
 
-    dump = None
+    dump = keys = None
     if any(V2Dump.listed(vault)):
         if not when and plan.choose(vault, record, point.replace(revision=plan.END)).reaches != point:
             limit = _v2_limit(vault, generation, chosen)
-        dump = _dump(vault, generation, limit, asked)
-    return Past(rebuild.path, chosen, dump, tuple(unusable))
+        dump, keys = _dump(vault, generation, limit, asked)
+    return Past(rebuild.path, chosen, dump, keys, tuple(unusable))
 
 
 def _v2_limit(vault: Vault, generation: Generation, chosen: plan.Plan) -> int:
@@ -145,15 +143,14 @@ def _v2_limit(vault: Vault, generation: Generation, chosen: plan.Plan) -> int:
     return chosen.time_ms
 
 
-def _dump(vault: Vault, generation: Generation, limit_ms: float, asked: str) -> V2Dump:
+def _dump(vault: Vault, generation: Generation, limit_ms: float, asked: str) -> tuple[V2Dump, v2.Keys]:
     dump = max((each for each in V2Dump.of(vault, generation) if each.time_ms <= limit_ms), default=None)
     if dump is None:
         raise CommandError(f"no backup of the v2 keys is as old as {asked}: {SEE_BACKUPS}")
     try:
-        v2.load(vault, generation, dump)
+        return dump, v2.load(vault, generation, dump)
     except Corrupt as error:
         raise CommandError(f"{dump.key} is damaged: choose a time before {moment(dump.time_ms)}") from error
-    return dump
 
 
 def _at_revision(record: Record, revision: int) -> Point:

@@ -72,7 +72,7 @@ def from_backups(vault: Vault, record: Record, arguments: Namespace, folder: Pat
         v2=dump.key if dump else None,
         leased_keys=arguments.leased_keys,
     )
-    return Source(description, found.path, v2.decode(vault.get(dump.key)) if dump else None, lambda: request)
+    return Source(description, found.path, found.v2_keys, lambda: request)
 
 
 def from_file(

@@ -1,6 +1,7 @@
 """How the commands print."""
 
 import shlex
+import sys
 from collections.abc import Sequence
 from datetime import UTC, datetime
 
@@ -12,6 +13,10 @@ def moment(milliseconds: float) -> str:
 
 def mebibytes(size: int) -> str:
     return f"{size / 2**20:,.1f} MiB"
+
+
+def warn(problem: str) -> None:
+    print(f"Warning: {problem}.", file=sys.stderr)
 
 
 def counted(count: int, noun: str) -> str:
