@@ -29,10 +29,10 @@ def install_release(
         version=chart.version,
         namespace=chart.namespace,
         wait=True,
-        timeout=Duration.minutes(13),  # Below Lambda's 15, so that Helm's error gets reported.
+        timeout=Duration.minutes(13),  # The rest of Lambda's 15 is for undoing a failure.
     )
     resource = cast(CfnResource, release.node.find_child("Resource").node.default_child)
     # Given as `values`, a null (how Helm removes a default) would be lost on the way from Python.
     resource.add_property_override("Values", values_json)
-    resource.add_property_override("Owned", True)  # See handler_layer/python/releases.py.
+    resource.add_property_override("Owned", True)  # See handler_layer/python/releases.
     return release

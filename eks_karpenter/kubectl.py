@@ -32,6 +32,10 @@ def wrap_handler(cluster: eks.Cluster) -> None:
         lambda_.LayerVersion(provider, "EntryPoint", code=code, description="Wraps CDK's kubectl handler")
     )
     cast(lambda_.CfnFunction, handler.node.default_child).handler = "releases.handler"
+    # The stack's status tells a rollback from the removal of a chart.
+    handler.add_to_role_policy(
+        iam.PolicyStatement(actions=["cloudformation:DescribeStacks"], resources=[Stack.of(cluster).stack_id])
+    )
 
 
 def finish_provider(cluster: eks.Cluster, *, log_group_name: str) -> None:

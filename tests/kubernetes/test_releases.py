@@ -1,13 +1,18 @@
 """Changes to an installed chart, through the stack's own kubectl Lambda and real Helm."""
 
 import json
+import socket
+import subprocess
 
 import pytest
 
 from eks_karpenter.addons import STORAGE_CLASS
 from eks_karpenter.settings.placeholders import to_json
 from tests.kubernetes.control_plane import control_plane
-from tests.kubernetes.handler import HandlerError, handler, helm
+from tests.kubernetes.deployer import MANIFEST
+from tests.kubernetes.handler import ROLLBACK_CLEANUP, HandlerError, handler, helm
+from tests.kubernetes.registry import registry
+from tests.support.tools import tool
 from tests.support.waiting import until
 from tests.templates.eks.reading import charts, default_template
 
@@ -30,6 +35,10 @@ kind: ClusterRole
 metadata:
   name: {{ .Release.Name }}
   annotations: {values: {{ toJson .Values | b64enc }} }
+{{- range .Values.extra }}
+---
+{{ toYaml . }}
+{{- end }}
 """
 
 
@@ -42,13 +51,69 @@ def plane(tmp_path_factory):
 @pytest.fixture(scope="module")
 def function(plane, tmp_path_factory):
     folder = tmp_path_factory.mktemp("handler")
-    for name in ("one", "two"):
-        (folder / name / "templates").mkdir(parents=True)
-        (folder / name / "Chart.yaml").write_text(f"apiVersion: v2\nname: {name}\nversion: 1.0.0\n")
-        (folder / name / "values.yaml").write_text("replicas: 1\nunwanted: default\n")
-        (folder / name / "templates/objects.yaml").write_text(OBJECTS)
-    with handler(plane, folder, [folder / "one", folder / "two"]) as function:
+    for name in ("one", "two", "operator"):
+        write_chart(folder / name, {"templates/objects.yaml": OBJECTS})
+    (folder / "operator/crds").mkdir()
+    (folder / "operator/crds/all.yaml").write_text(
+        f"{json.dumps(crd('widgets'))}\n---\n{json.dumps(crd('gadgets'))}"
+    )
+    (folder / "operator/templates/gadget.yaml").write_text(json.dumps(custom("gadgets", "ours")))
+    write_chart(folder / "operator/charts/off", {"crds/off.yaml": json.dumps(crd("unwanted"))})
+    with (folder / "operator/Chart.yaml").open("a") as file:
+        file.write('dependencies: [{name: "off", version: 1.0.0, condition: subchart}]\n')
+    with handler(plane, folder, [folder / name for name in ("one", "two", "operator")]) as function:
         yield function
+
+
+def write_chart(folder, files):
+    files = files | {
+        "Chart.yaml": f'apiVersion: v2\nname: "{folder.name}"\nversion: 1.0.0\n',
+        "values.yaml": "replicas: 1\nunwanted: default\n",
+    }
+    for name, text in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(text)
+
+
+def crd(plural, *fields, **metadata):
+    schema = {"type": "object", "properties": {field: {"type": "string"} for field in ("size", *fields)}}
+    return {
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {"name": f"{plural}.example.com", **metadata},
+        "spec": {
+            "group": "example.com",
+            "scope": "Cluster",
+            "names": {"plural": plural, "kind": plural.title()},
+            "versions": [
+                {"name": "v1", "served": True, "storage": True, "schema": {"openAPIV3Schema": schema}}
+            ],
+        },
+    }
+
+
+def custom(plural, name, **fields):
+    return {"apiVersion": "example.com/v1", "kind": plural.title(), "metadata": {"name": name}, **fields}
+
+
+def core(kind, name, **metadata):
+    return {"apiVersion": "v1", "kind": kind, "metadata": {"name": name, **metadata}}
+
+
+def claim(name):
+    spec = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}
+    return core("PersistentVolumeClaim", name) | {"spec": spec}
+
+
+def endless_hook(name, when):
+    """With no controller to run it, a Job never ends."""
+    pod = {"spec": {"restartPolicy": "Never", "containers": [{"name": "main", "image": "none"}]}}
+    job = core("Job", name, annotations={"helm.sh/hook": when})
+    return job | {"apiVersion": "batch/v1", "spec": {"template": pod}}
+
+
+def broken_hook(name, when):
+    return endless_hook(name, when) | {"spec": {}}
 
 
 def release(name, values=None, **changes):
@@ -64,8 +129,28 @@ def deployments(plane, name):
     ]
 
 
-def is_installed(plane, name):
-    return name in helm("list", "--short", "--all-namespaces", f"--kubeconfig={plane.kubeconfig}").split()
+def status(plane, name):
+    listed = json.loads(helm("list", "--all-namespaces", "--output=json", f"--kubeconfig={plane.kubeconfig}"))
+    return {item["name"]: item["status"] for item in listed}.get(name)
+
+
+def exists(plane, kind, name, namespace="default"):
+    """With no controller to remove its finalizer, a deleted claim or namespace is only marked."""
+    found = plane.kubectl("get", kind, name, f"--namespace={namespace}", "--ignore-not-found", "-ojson")
+    return bool(found) and "deletionTimestamp" not in json.loads(found)["metadata"]
+
+
+def values_seen(plane, name):
+    template = "-ogo-template={{.metadata.annotations.values|base64decode}}"
+    return json.loads(plane.kubectl("get", "clusterrole", name, template))
+
+
+def by_hand(plane, function, name, values):
+    """The command with which a person would install or upgrade the release."""
+    return [
+        *("upgrade", name, function.folder / "one", "--install", f"--set-json={json.dumps(values)}"),
+        f"--kubeconfig={plane.kubeconfig}",
+    ]
 
 
 def test_a_deployment_takes_back_what_kubectl_scale_changed(plane, function):
@@ -86,42 +171,224 @@ def test_a_chart_that_an_app_installs_itself_gets_cdks_handling(plane, function)
         function.install(theirs | {"Namespace": "other"})
 
 
-def test_a_release_moves_to_another_namespace_and_leaves_nothing_behind(plane, function):
-    for namespace in ("default", "other"):
-        function.install(release("moved", Namespace=namespace))
-        assert deployments(plane, "moved") == [(namespace, "one")]
-    function.uninstall(release("moved"))
-    assert not plane.succeeds("get", "clusterrole", "moved")
-    assert not is_installed(plane, "moved")
+def test_an_installation_leaves_the_labels_of_its_namespace(plane, function):
+    plane.kubectl("create", "namespace", "labelled")
+    labels = {"pod-security.kubernetes.io/enforce": "restricted"}
+    function.install(release("labels", {"extra": [core("Namespace", "team", labels=labels)]}))
+    plane.kubectl("label", "namespace", "labelled", "pod-security.kubernetes.io/enforce=restricted")
+    for namespace in ("labelled", "team"):
+        function.install(release(f"in-{namespace}", Namespace=namespace))
+        assert labels.items() <= plane.get("namespace", namespace)["metadata"]["labels"].items()
+
+
+def test_a_chart_creates_the_crds_that_are_missing_and_changes_no_other(plane, function):
+    plane.apply(crd("widgets", "colour", labels={"from": "newer"}))
+    before = until(
+        lambda: plane.succeeds("get", "widgets") and plane.get("crd", "widgets.example.com"), "the CRD"
+    )
+    plane.apply(custom("widgets", "theirs", colour="red"))
+    function.install(release("operator", {"subchart": False}, Chart="operator"))
+    assert plane.get("crd", "widgets.example.com") == before
+    assert plane.get("widgets", "theirs")["colour"] == "red"
+    assert exists(plane, "gadgets", "ours")
+    assert not exists(plane, "crd", "unwanted.example.com")
+
+
+def test_removing_the_last_value_restores_the_charts_default(plane, function):
+    function.install(release("reset", {"unwanted": "mine"}))
+    function.install(release("reset"))
+    assert values_seen(plane, "reset")["unwanted"] == "default"
+
+
+def test_a_change_of_namespace_is_refused_and_rolls_back(plane, function):
+    values = {"extra": [claim("unmoved")]}
+    function.install(release("unmoved", values, Namespace="home"))
+    with pytest.raises(HandlerError, match=r"Set eks\.charts\.unmoved\.namespace back to home"):
+        function.install(release("unmoved", values, Namespace="elsewhere"))
+    function.roll_back(release("unmoved"))
+    assert deployments(plane, "unmoved") == [("home", "one")]
+    assert exists(plane, "pvc", "unmoved", "home")
+
+
+def test_a_removed_chart_leaves_its_data_which_a_release_of_any_name_or_namespace_can_adopt(plane, function):
+    values = {"extra": [claim("data"), crd("issuers"), core("Namespace", "made"), core("ConfigMap", "gone")]}
+    function.install(release("removed", values))
+    plane.apply(custom("issuers", "theirs"))
+    function.uninstall(release("removed"))
+    assert not status(plane, "removed")
+    assert not exists(plane, "configmap", "gone") and not exists(plane, "clusterrole", "removed")
+    uid = plane.get("pvc", "data")["metadata"]["uid"]
+    for chart in (release("removed", values, Namespace="moved"), release("renamed", values)):
+        function.install(chart)
+        function.roll_back(chart)
+        assert not status(plane, chart["Release"])
+    assert plane.get("pvc", "data")["metadata"]["uid"] == uid
+    assert exists(plane, "pvc", "data") and exists(plane, "issuers", "theirs") and exists(plane, "ns", "made")
+
+
+def test_a_release_takes_nothing_from_one_that_is_installed(plane, function):
+    values = {"extra": [claim("contested")]}
+    function.install(release("first", values))
+    with pytest.raises(HandlerError, match="invalid ownership metadata"):
+        function.install(release("second", values))
+    assert plane.get("pvc", "contested")["metadata"]["annotations"]["meta.helm.sh/release-name"] == "first"
+    assert exists(plane, "pvc", "contested")
+
+
+def test_no_upgrade_or_rollback_deletes_a_claim(plane, function):
+    function.install(release("claims", {"extra": [claim("old"), core("ConfigMap", "old")]}))
+    function.install(release("claims", {"extra": [claim("new")]}))
+    assert exists(plane, "pvc", "old") and not exists(plane, "configmap", "old")
+    function.roll_back(release("claims"))
+    assert exists(plane, "pvc", "old") and exists(plane, "pvc", "new")
+
+
+def test_a_rollback_puts_back_a_release_that_was_installed_by_hand(plane, function):
+    theirs = {"replicas": 4, "extra": [claim("manual")]}
+    helm(*by_hand(plane, function, "manual", theirs), "--server-side=false")
+    with pytest.raises(HandlerError, match=r"spec\.replicas"):
+        function.install(release("manual", {"replicas": -1}))
+    assert (status(plane, "manual"), values_seen(plane, "manual")["replicas"]) == ("deployed", 4)
+    function.install(release("manual", {"replicas": 2}))
+    function.roll_back(release("manual"))
+    assert (status(plane, "manual"), values_seen(plane, "manual")["replicas"]) == ("deployed", 4)
+    assert exists(plane, "pvc", "manual")
+    function.install(release("manual"))
+    function.uninstall(release("manual"))
+    assert not status(plane, "manual")
+
+
+def test_a_release_of_unknown_origin_outlives_a_rollback_but_not_its_removal(plane, function):
+    helm(*by_hand(plane, function, "unknown", {}))
+    function.remember(release("unknown"))
+    function.uninstall(release("unknown"), stack_status=ROLLBACK_CLEANUP)
+    assert status(plane, "unknown") == "deployed"
+    function.remember(release("unknown"))
+    function.uninstall(release("unknown"))
+    assert not status(plane, "unknown")
+
+
+def test_a_release_outlives_the_resource_that_it_was_taken_over_from(plane, function):
+    theirs = release("handed")
+    del theirs["Owned"]
+    for chart, id in ((theirs, "construct"), (release("handed"), "setting"), (release("handed"), "new-id")):
+        function.install(chart, id=id)
+    for id in ("construct", "setting"):
+        function.uninstall(theirs, id=id)
+        assert status(plane, "handed") == "deployed"
+
+
+def test_a_failed_uninstallation_is_reported_unless_the_cluster_is_going_too(plane, function):
+    chart = release("stuck", {"extra": [broken_hook("stuck", "pre-delete")]})
+    function.install(chart)
+    with pytest.raises(HandlerError, match="pre-delete"):
+        function.uninstall(chart)
+    function.remember(chart)
+    function.uninstall(chart, stack_status="DELETE_IN_PROGRESS")
+
+
+def test_a_slow_hook_and_a_pod_that_is_never_ready_share_one_time_limit(plane, function, monkeypatch):
+    function.install(release("slow"))
+    hook = core("ConfigMap", "slow", labels={"slow": "true"}, annotations={"helm.sh/hook": "pre-upgrade"})
+    with socket.create_server(("127.0.0.1", 0)) as silent, monkeypatch.context() as patch:
+        # The API server holds the hook back for as long as it waits for the webhooks, one after the other.
+        webhook = {
+            "clientConfig": {"url": f"https://127.0.0.1:{silent.getsockname()[1]}"},
+            "rules": [
+                {"apiGroups": [""], "apiVersions": ["v1"], "operations": ["*"], "resources": ["configmaps"]}
+            ],
+            "objectSelector": {"matchLabels": {"slow": "true"}},
+            "timeoutSeconds": 6,
+            "failurePolicy": "Ignore",
+            "sideEffects": "None",
+            "admissionReviewVersions": ["v1"],
+        }
+        configuration = core("MutatingWebhookConfiguration", "slow")
+        webhooks = [webhook | {"name": f"{name}.example.com"} for name in "ab"]
+        plane.apply(configuration | {"apiVersion": "admissionregistration.k8s.io/v1", "webhooks": webhooks})
+        patch.setattr(function, "waits", True)
+        with pytest.raises(HandlerError, match="ran out of time"):
+            function.install(release("slow", {"extra": [hook, core("Secret", "added")]}, Timeout="16s"))
+    assert status(plane, "slow") == "deployed"
+    assert not exists(plane, "secret", "added")
+    function.roll_back(release("slow"))
+
+
+def test_a_pod_that_is_never_ready_is_named_before_lambda_ends(plane, function, monkeypatch):
+    monkeypatch.setattr(function, "waits", True)
+    monkeypatch.setattr(function, "seconds", 105)  # The function keeps 100 of them for failing cleanly.
+    with pytest.raises(HandlerError, match="Deployment/default/unready not ready"):
+        function.install(release("unready"))
+    assert not status(plane, "unready")
+
+
+def test_a_deletion_that_a_finalizer_holds_fails_before_lambda_ends(plane, function, monkeypatch):
+    held = core("ConfigMap", "held", finalizers=["example.com/never"])
+    plane.apply(held)
+    monkeypatch.setattr(function, "seconds", 33)  # The function keeps 30 of them for its answer.
+    properties = {"ClusterName": "platform", "Manifest": json.dumps([held])}
+    event = {"RequestType": "Delete", "ResourceType": MANIFEST, "ResourceProperties": properties}
+    with pytest.raises(HandlerError, match="waiting for a finalizer"):
+        function.invoke(event, "DELETE_IN_PROGRESS")
+
+
+@pytest.mark.parametrize("operation", ["install", "upgrade"])
+def test_a_release_that_was_left_pending_can_be_deployed(plane, function, operation):
+    name = f"pending-{operation}"
+    if operation == "upgrade":
+        function.install(release(name))
+    command = by_hand(plane, function, name, {"extra": [endless_hook(name, f"post-{operation}")]})
+    with subprocess.Popen([tool("helm"), *command]) as process:
+        try:
+            until(lambda: exists(plane, "job", name), "the hook")
+        finally:
+            process.kill()
+    assert status(plane, name) == name
+    function.install(release(name, {"replicas": 2}))
+    assert (status(plane, name), values_seen(plane, name)["replicas"]) == ("deployed", 2)
+
+
+def test_a_long_error_fits_cloudformations_answer(function):
+    invalid = [core("ConfigMap", f"Invalid-{number}") for number in range(20)]
+    with pytest.raises(HandlerError, match="RFC 1123") as error:
+        function.install(release("wordy", {"extra": invalid}))
+    assert len(json.dumps(str(error.value))) < 2500
+
+
+@pytest.mark.parametrize(
+    ("host", "password"),
+    [
+        ("public.ecr.aws", "password of ecr-public in us-east-1"),
+        ("111122223333.dkr.ecr.eu-west-1.amazonaws.com", "password of ecr in eu-west-1"),
+    ],
+)
+def test_a_chart_is_pulled_from_ecr(plane, function, monkeypatch, host, password):
+    monkeypatch.setattr(function, "repository", f"oci://{host}/charts/one")
+    name = f"from-{host[:6]}"
+    with registry(plane, function, host, password):
+        function.install(release(name))
+    assert status(plane, name) == "deployed"
 
 
 def test_a_wrong_change_and_its_rollback_leave_the_running_release_alone(plane, function):
     function.install(release("kept"))
     uid = plane.get("deployment", "kept")["metadata"]["uid"]
     for mistake, error in [
-        ({"Namespace": "other", "Version": "9.9.9"}, "not found"),
+        ({"Version": "9.9.9"}, "not found"),
         ({"Chart": "onee"}, "not found"),
         ({"Chart": "two"}, "field is immutable"),
     ]:
         with pytest.raises(HandlerError, match=error):
             function.install(release("kept", **mistake))
-        function.install(release("kept"))
+        function.roll_back(release("kept"))
         assert plane.get("deployment", "kept")["metadata"]["uid"] == uid
 
 
 def test_a_failed_first_installation_leaves_nothing_to_hold_up_the_rollback(plane, function):
     with pytest.raises(HandlerError, match=r"spec\.replicas"):
-        function.install(release("broken", {"replicas": -1}))
-    assert not is_installed(plane, "broken")
+        function.install(release("broken", {"replicas": -1, "extra": [broken_hook("broken", "pre-delete")]}))
+    assert not status(plane, "broken")
     assert not plane.succeeds("get", "clusterrole", "broken")
-
-
-def test_a_release_that_was_there_before_outlives_a_failed_creation(plane, function):
-    function.install(release("adopted"))
-    function.forget(release("adopted"))
-    with pytest.raises(HandlerError, match=r"spec\.replicas"):
-        function.install(release("adopted", {"replicas": -1}))
-    assert deployments(plane, "adopted") == [("default", "one")]
 
 
 def test_values_reach_the_chart_unchanged(plane, function):
@@ -135,19 +402,14 @@ def test_values_reach_the_chart_unchanged(plane, function):
         "x" * 100_000,
     ]
     function.install(release("text", {"text": text, "where": "in ${platform.region}", "unwanted": None}))
-    seen = plane.kubectl(
-        "get", "clusterrole", "text", "-ogo-template={{.metadata.annotations.values|base64decode}}"
-    )
-    assert json.loads(seen) == {"replicas": 1, "text": text, "where": "in eu-west-1"}
+    assert values_seen(plane, "text") == {"replicas": 1, "text": text, "where": "in eu-west-1"}
 
 
 def test_a_claim_that_names_no_class_gets_encrypted_volumes(plane):
-    spec = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}
     plane.apply(STORAGE_CLASS)
-    claim = {"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": {"name": "b"}, "spec": spec}
     name = until(
         lambda: plane.kubectl(
-            "create", "--dry-run=server", "-ojsonpath={.spec.storageClassName}", objects=[claim]
+            "create", "--dry-run=server", "-ojsonpath={.spec.storageClassName}", objects=[claim("b")]
         ),
         "the default class",
     )

@@ -14,7 +14,7 @@ REPLACES_SOME_NODES = "replaces the nodes that no longer match"
 REPLACES_CONTIV_NODES = "replaces Contiv's nodes"
 REPLACES_NAMESPACE = "replaces the DNS namespace"
 REPLACES_PROFILE = "replaces the profile, and so its pods"
-REINSTALLS = "uninstalls the release, then installs it"
+RELEASE_STAYS = "fails and rolls back, as a release cannot move"
 SECOND_PLATFORM = "makes a second, empty platform"
 CANNOT_DEPLOY = "cannot deploy"
 GUARDED = "is refused before anything changes"
@@ -67,7 +67,7 @@ def _effects(event):
             yield from _object_effects(old, new.get(key, {}))
     if event.updated:
         if kind == CHART and event.changed("Namespace"):
-            yield REINSTALLS
+            yield RELEASE_STAYS
         if kind == "AWS::ECS::Service" and any(map(event.changed, TASK_PROPERTIES.split())):
             yield ROLLS_ETCD
         if kind == "AWS::EKS::Nodegroup" and any(map(event.changed, NODE_GROUP_VERSIONS)):
@@ -107,7 +107,7 @@ def _refused_update(event):
             yield "EKS takes no node group back to an earlier version"
     if new.kind == "AWS::EKS::Cluster" and _zones(old) != _zones(new):
         yield "EKS keeps a control plane in its first zones"
-    # Our handler moves the releases that are marked as ours.
+    # Our handler refuses to move a release that is marked as ours. CDK's installs a second one.
     if new.kind == CHART and (
         "Release" in changed or ("Namespace" in changed and "Owned" not in new.properties)
     ):

@@ -8,7 +8,7 @@ from tests.templates.changes.effects import (
     GUARDED,
     IN_PLACE,
     NOTHING,
-    REINSTALLS,
+    RELEASE_STAYS,
     REPLACES_CONTIV_NODES,
     REPLACES_NAMESPACE,
     REPLACES_NODES,
@@ -191,7 +191,7 @@ CHART = {
     "repository": Change("https://other.example.com", IN_PLACE, INSTALLED),
     "chart": Change("other", IN_PLACE, INSTALLED, "[if Helm can](addons.md#charts)"),
     "version": Change("1.0.1", IN_PLACE, INSTALLED),
-    "namespace": Change("other", REINSTALLS, INSTALLED),
+    "namespace": Change("other", RELEASE_STAYS, INSTALLED, "see [how to move one](addons.md#charts)"),
     "values": Change({"replicas": 3}, IN_PLACE, INSTALLED),
     **role_changes(
         {"eks.charts.sample": RELEASE | {"role": ROLE, "values": {"role": "${platform.role_arn}"}}}

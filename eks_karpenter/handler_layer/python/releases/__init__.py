@@ -1,0 +1,57 @@
+"""The kubectl Lambda's entry point. It runs Helm for charts marked `Owned`, and leaves the rest to CDK."""
+
+import os
+import signal
+import time
+from contextlib import suppress
+from importlib import import_module
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from .request import ChartRequest
+from .shell import Failure, Shell
+
+CHART = "Custom::AWSCDK-EKS-HelmChart"
+SECONDS_TO_ANSWER = 30
+"""CDK's other function, which passes the answer on, started earlier and has the same 15 minutes."""
+
+os.environ["PATH"] = (
+    f"/opt/helm:/opt/kubectl:/opt/awscli:{os.environ['PATH']}"  # The function's other layers.
+)
+
+
+class _OutOfTime(BaseException):
+    """Not an `Exception`, because CDK's handler reports a deletion as done after any of those."""
+
+
+def handler(event: dict[str, Any], context: Any) -> Any:
+    """Fails before Lambda's time is up. Given no answer, CloudFormation would wait for an hour."""
+    seconds = context.get_remaining_time_in_millis() / 1000 - SECONDS_TO_ANSWER
+    signal.signal(signal.SIGALRM, _raise_out_of_time)
+    signal.setitimer(signal.ITIMER_REAL, seconds)
+    try:
+        with TemporaryDirectory() as folder:
+            return _dispatch(event, context, Shell(Path(folder), deadline=time.monotonic() + seconds))
+    except _OutOfTime:
+        raise Failure(
+            f"The kubectl handler gave up after {seconds:.0f} s. A deletion can be waiting for a finalizer, "
+            "such as that of a node whose pods cannot be evicted. Remove the cause, and try again."
+        ) from None
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+
+
+def _raise_out_of_time(*_: object) -> None:
+    raise _OutOfTime
+
+
+def _dispatch(event: dict[str, Any], context: Any, shell: Shell) -> Any:
+    if event["ResourceType"] == CHART:
+        if "Owned" in event["ResourceProperties"]:
+            return ChartRequest(event, shell).answer()
+        if event["RequestType"] == "Delete":
+            with suppress(Failure):  # CDK lets a deletion succeed when the cluster cannot be reached.
+                if ChartRequest(event, shell).was_taken_over():
+                    return None
+    return import_module("index").handler(event, context)
