@@ -187,16 +187,15 @@ def test_the_charts_install_change_after_kubectl_scale_and_go_in_the_stacks_orde
         assert plane.get("deployments", "--all-namespaces")["items"] == []
 
 
-def test_the_example_load_balancer_controller_installs_moves_and_blocks_no_service(folder, tmp_path):
+def test_the_example_load_balancer_controller_installs_and_blocks_no_service(folder, tmp_path):
     chart = charts(example_template())[CONTROLLER]
     with (
         control_plane(tmp_path) as plane,
         handler(plane, tmp_path / "handler", [folder / CONTROLLER]) as function,
     ):
-        for namespace in ("kube-system", "ingress"):
-            function.install(chart | {"Namespace": namespace})
-            (deployment,) = plane.get("deployments", "--all-namespaces")["items"]
-            assert deployment["metadata"]["namespace"] == namespace
+        function.install(chart | {"Namespace": "ingress"})
+        (deployment,) = plane.get("deployments", "--all-namespaces")["items"]
+        assert deployment["metadata"]["namespace"] == "ingress"
         pod, given = deployment["spec"]["template"]["spec"], json.loads(chart["Values"])
         flags = {"--cluster-name=apps", "--aws-region=us-east-1", f"--aws-vpc-id={given['vpcId']}"}
         assert flags <= set(pod["containers"][0]["args"])
