@@ -5,11 +5,13 @@ import json
 
 import pytest
 
+from eks_karpenter.settings import NodePool
+from eks_karpenter.settings.pools import specs
 from tests.kubernetes.control_plane import KubectlError, control_plane
 from tests.kubernetes.deployer import Deployer, objects
 from tests.support.synth import example, synthesize
 from tests.support.waiting import until
-from tests.templates.eks.pools import AWKWARD_TEXT, pools_template
+from tests.templates.eks.pools import AWKWARD_TEXT, BREAK_THE_CRDS, pools_template
 from tests.templates.eks.reading import changed_template, default_template, karpenter_crds, named
 
 pytestmark = pytest.mark.xdist_group("eks-templates")
@@ -122,6 +124,30 @@ def test_a_deployment_takes_away_a_grace_period_that_an_earlier_one_set(plane, s
     assert node_spec(plane, "default")["terminationGracePeriod"] == "10m"
     stack.deploy(default_template())
     assert "terminationGracePeriod" not in node_spec(plane, "default")
+
+
+@pytest.mark.drill
+def test_the_api_server_refuses_the_specs_that_synth_refuses_in_its_name(plane, stack):
+    stack.deploy(default_template())
+    deployed = {item["kind"]: item for item in objects(default_template())}
+    placement = deployed["EC2NodeClass"]["spec"]
+
+    def is_accepted(key, spec):
+        pool = NodePool.model_construct(**{key: spec})
+        both = [
+            deployed[kind] | {"metadata": {"name": "other"}, "spec": whole}
+            for kind, whole in [
+                ("NodePool", specs.node_pool(pool, "other")),
+                ("EC2NodeClass", specs.node_class(pool, placement)),
+            ]
+        ]
+        try:
+            return bool(plane.kubectl("create", "--dry-run=server", objects=both))
+        except KubectlError:
+            return False
+
+    assert is_accepted("class_spec", {})
+    assert [spec for key, spec, _ in BREAK_THE_CRDS if is_accepted(key, spec)] == []
 
 
 def node(name, labels, taints):

@@ -1,44 +1,71 @@
 """The fields of the pinned Karpenter's two specs. A test compares them with its CRDs.
 
-A shape is a type, a tuple of choices, a range, a list of one shape, or a mapping of field names to shapes.
-There, `*` stands for any name, and `!` ends the name of a required field.
+A shape is a type, a form of text, a tuple of choices, a range, a list of one shape, or a mapping of field
+names to shapes. There, `*` stands for any name, and `!` ends the name of a required field. `int` is never
+negative, and `int | str` is an `int` or a quantity.
 """
 
-import math
+import re
 from collections.abc import Iterator
 from difflib import get_close_matches
-from typing import Any
+from typing import Any, NamedTuple
+
+from eks_karpenter.settings.values import LABEL_KEY
+
+
+class Form(NamedTuple):
+    pattern: str
+    wanted: str
+
+
+DURATION = Form(r"(\d+[smh])+|Never", "a duration such as 30s or 1h30m, or Never")
+NODE_COUNT = Form(r"(100|\d{1,2})%|\d+", "a number of nodes or a percentage such as 10%")
+GO_DURATION = Form(r"(\d+(\.\d+)?(ms|[smh]))+", "a duration such as 30s or 1h30m")
+QUANTITY = Form(r"\d+(\.\d+)?([KMGTPE]i|[mkMGTPE]|e\d+)?", "a quantity such as 100 or 400Gi")
+KEY = Form(LABEL_KEY, "a Kubernetes key such as team or example.com/team")
+_VALUE = Form(
+    r"[A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?", "a value of up to 63 letters, digits and inner '-', '_' or '.'"
+)
+_VALUE_OR_EMPTY = Form(f"({_VALUE.pattern})?", _VALUE.wanted)
 
 _TEXTS = {"*": str}
 _SWITCH = ("enabled", "disabled")
 _TAINT = {
-    "key!": str,
-    "value": str,
+    "key!": KEY,
+    "value": _VALUE,
     "effect!": ("NoSchedule", "PreferNoSchedule", "NoExecute"),
-    "timeAdded": str,
+    "timeAdded": Form(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ", "a time such as 2026-01-31T09:00:00Z"),
 }
 _REQUIREMENT = {
-    "key!": str,
+    "key!": KEY,
     "operator!": ("Gte", "Lte", "In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt"),
-    "values": [str],
+    "values": [_VALUE_OR_EMPTY],
     "minValues": range(1, 51),
 }
-_BUDGET = {"nodes": str, "schedule": str, "duration": str, "reasons": [("Underutilized", "Empty", "Drifted")]}
+_BUDGET = {
+    "nodes": NODE_COUNT,
+    "schedule": Form(
+        r"@(annually|yearly|monthly|weekly|daily|midnight|hourly)|[-\w*?,/]+( +[-\w*?,/]+){4}",
+        "a schedule in UTC, such as @daily or 0 8 * * mon-fri",
+    ),
+    "duration": Form(r"(\d+h|\d+m|\d+h\d+m)(0s)?", "hours and minutes, such as 8h or 1h30m"),
+    "reasons": [("Underutilized", "Empty", "Drifted")],
+}
 POOL = {
     "template!": {
-        "metadata": {"labels": _TEXTS, "annotations": _TEXTS},
+        "metadata": {"labels": {"*": _VALUE_OR_EMPTY}, "annotations": _TEXTS},
         "spec!": {
             "nodeClassRef!": {"group!": str, "kind!": str, "name!": str},
             "requirements!": [_REQUIREMENT],
             "taints": [_TAINT],
             "startupTaints": [_TAINT],
-            "expireAfter": str,
-            "terminationGracePeriod": str,
+            "expireAfter": DURATION,
+            "terminationGracePeriod": Form(r"(\d+[smh])+", "a duration such as 30s or 1h30m"),
         },
     },
     "disruption": {
         "consolidationPolicy": ("WhenEmpty", "WhenEmptyOrUnderutilized", "Balanced"),
-        "consolidateAfter!": str,
+        "consolidateAfter!": DURATION,
         "budgets": [_BUDGET],
     },
     "limits": {"*": int | str},
@@ -54,47 +81,52 @@ _EBS = {
     "snapshotID": str,
     "throughput": int,
     "volumeInitializationRate": range(100, 301),
-    "volumeSize": str,
+    "volumeSize": Form(
+        r"([1-9]\d{0,3}|[1-4]\d{4}|5[0-8]\d{3})Gi?|([1-9]|[1-5][0-7])Ti?",
+        "a size such as 100Gi, below 59000Gi (Karpenter takes some sizes from 18Ti up only in Gi)",
+    ),
     "volumeType": ("standard", "io1", "io2", "gp2", "sc1", "st1", "gp3"),
 }
-# The CRD takes any name here, and the controller then launches no node unless k8s.io/kubelet v0.36.3 has it.
-# It also refuses registerWithTaints.
-_KUBELET = """
-    address allowedUnsafeSysctls authentication authorization cgroupDriver cgroupRoot cgroupsPerQOS
-    clusterDNS clusterDomain configMapAndSecretChangeDetectionStrategy containerLogMaxFiles
-    containerLogMaxSize containerLogMaxWorkers containerLogMonitorInterval containerRuntimeEndpoint
-    contentType cpuCFSQuota cpuCFSQuotaPeriod cpuManagerPolicy cpuManagerPolicyOptions
-    cpuManagerReconcilePeriod crashLoopBackOff enableContentionProfiling enableControllerAttachDetach
-    enableDebugFlagsHandler enableDebuggingHandlers enableProfilingHandler enableServer
-    enableSystemLogHandler enableSystemLogQuery enforceNodeAllocatable eventBurst eventRecordQPS evictionHard
-    evictionMaxPodGracePeriod evictionMinimumReclaim evictionPressureTransitionPeriod evictionSoft
-    evictionSoftGracePeriod failCgroupV1 failSwapOn featureGates fileCheckFrequency hairpinMode
-    healthzBindAddress healthzPort httpCheckFrequency imageGCHighThresholdPercent imageGCLowThresholdPercent
-    imageMaximumGCAge imageMinimumGCAge imagePullCredentialsVerificationPolicy imageServiceEndpoint
-    iptablesDropBit iptablesMasqueradeBit kernelMemcgNotification kubeAPIBurst kubeAPIQPS kubeReserved
-    kubeReservedCgroup kubeletCgroups localStorageCapacityIsolation logging makeIPTablesUtilChains
-    maxOpenFiles maxParallelImagePulls maxPods memoryManagerPolicy memoryReservationPolicy memorySwap
-    memoryThrottlingFactor mergeDefaultEvictionSettings nodeLeaseDurationSeconds nodeStatusMaxImages
-    nodeStatusReportFrequency nodeStatusUpdateFrequency oomScoreAdj podCIDR podLogsDir podPidsLimit
-    podsPerCore port preloadedImagesVerificationAllowlist protectKernelDefaults providerID qosReserved
-    readOnlyPort registerNode registryBurst registryPullQPS reservedMemory reservedSystemCPUs resolvConf
-    rotateCertificates runOnce runtimeRequestTimeout seccompDefault serializeImagePulls serverTLSBootstrap
-    showHiddenMetricsForVersion shutdownGracePeriod shutdownGracePeriodByPodPriority
-    shutdownGracePeriodCriticalPods singleProcessOOMKill staticPodPath staticPodURL staticPodURLHeader
-    streamingConnectionIdleTimeout syncFrequency systemCgroups systemReserved systemReservedCgroup
-    tlsCertFile tlsCipherSuites tlsCurvePreferences tlsMinVersion tlsPrivateKeyFile topologyManagerPolicy
-    topologyManagerPolicyOptions topologyManagerScope tracing userNamespaces volumePluginDir
-    volumeStatsAggPeriod
-"""
+_SIGNALS = """
+    memory.available nodefs.available nodefs.inodesFree imagefs.available imagefs.inodesFree pid.available
+""".split()  # noqa: SIM905
+_THRESHOLD = Form(rf"(100|\d\d?(\.\d\d?)?)%|{QUANTITY.pattern}", "a percentage, or a quantity such as 500Mi")
+_RESERVED = dict.fromkeys(("cpu", "memory", "ephemeral-storage", "pid"), QUANTITY)
+_KUBELET = {
+    "clusterDNS": [str],
+    "cpuCFSQuota": bool,
+    "evictionHard": dict.fromkeys(_SIGNALS, _THRESHOLD),
+    "evictionMaxPodGracePeriod": int,
+    "evictionSoft": dict.fromkeys(_SIGNALS, _THRESHOLD),
+    # The CRD takes any text here, but the controller cannot read a class unless the text is a duration.
+    "evictionSoftGracePeriod": dict.fromkeys(_SIGNALS, GO_DURATION),
+    "imageGCHighThresholdPercent": range(101),
+    "imageGCLowThresholdPercent": range(101),
+    "kubeReserved": _RESERVED,
+    "maxPods": int,
+    "podsPerCore": int,
+    "systemReserved": _RESERVED,
+}
+
+
+def _id(prefix: str) -> Form:
+    return Form(f"{prefix}-[0-9a-z]+", f"an id that starts with {prefix}-")
+
+
 NODE_CLASS = {
     "amiFamily": ("AL2", "AL2023", "Bottlerocket", "Custom", "Windows2019", "Windows2022", "Windows2025"),
     "amiSelectorTerms!": [
-        {"alias": str, "id": str, "name": str, "owner": str, "ssmParameter": str, "tags": _TEXTS}
+        {"alias": str, "id": _id("ami"), "name": str, "owner": str, "ssmParameter": str, "tags": _TEXTS}
     ],
     "associatePublicIPAddress": bool,
     "blockDeviceMappings": [{"deviceName": str, "ebs": _EBS, "rootVolume": bool}],
     "capacityReservationSelectorTerms": [
-        {"id": str, "instanceMatchCriteria": ("open", "targeted"), "ownerID": str, "tags": _TEXTS}
+        {
+            "id": _id("cr"),
+            "instanceMatchCriteria": ("open", "targeted"),
+            "ownerID": Form(r"\d{12}", "an account's 12 digits"),
+            "tags": _TEXTS,
+        }
     ],
     "connectionTracking": {
         "tcpEstablishedTimeout": range(60, 432001),
@@ -107,7 +139,7 @@ NODE_CLASS = {
     "instanceProfile": str,
     "instanceStorePolicy": ("RAID0",),
     "ipPrefixCount": int,
-    "kubelet": dict.fromkeys(_KUBELET.split(), object),
+    "kubelet": _KUBELET,
     "metadataOptions": {
         "httpEndpoint": _SWITCH,
         "httpProtocolIPv6": _SWITCH,
@@ -117,10 +149,10 @@ NODE_CLASS = {
     "networkInterfaces": [
         {"deviceIndex!": int, "interfaceType!": ("interface", "efa-only"), "networkCardIndex!": int}
     ],
-    "placementGroupSelector": {"id": str, "name": str},
+    "placementGroupSelector": {"id": _id("pg"), "name": str},
     "role": str,
-    "securityGroupSelectorTerms!": [{"id": str, "name": str, "tags": _TEXTS}],
-    "subnetSelectorTerms!": [{"id": str, "tags": _TEXTS}],
+    "securityGroupSelectorTerms!": [{"id": _id("sg"), "name": str, "tags": _TEXTS}],
+    "subnetSelectorTerms!": [{"id": _id("subnet"), "tags": _TEXTS}],
     "tags": _TEXTS,
     "userData": str,
 }
@@ -132,17 +164,13 @@ _AWS_LABELS = """
     instance-cpu-sustained-clock-speed-mhz instance-ebs-bandwidth instance-encryption-in-transit-supported
     instance-family instance-generation instance-gpu-count instance-gpu-manufacturer instance-gpu-memory
     instance-gpu-name instance-hypervisor instance-local-nvme instance-memory instance-network-bandwidth
-    instance-size instance-tenancy nitro-sandbox placement-group-id placement-group-partition
+    instance-size instance-tenancy placement-group-id placement-group-partition
 """
 LABELS = ["karpenter.sh/capacity-type", *(f"karpenter.k8s.aws/{name}" for name in _AWS_LABELS.split())]
 """The keys in Karpenter's own domains that a pool may use."""
 
-_WANTED = {
-    str: "text: put it in quotes",
-    int: "a whole number",
-    bool: "true or false",
-    int | str: "a whole number, or a quantity in quotes",
-}
+_WANTED = {str: "text: put it in quotes", bool: "true or false"}
+_INT32 = range(2**31)
 
 
 def did_you_mean(name: str, known: list[str]) -> str:
@@ -167,6 +195,8 @@ def _field_problems(
     for name, item in value.items():
         if name not in known and "*" not in known:
             hint = _place_of(name) or did_you_mean(name, list(known))
+            if prefix == "kubelet." and not hint.startswith(":"):
+                hint = f": the kubelet's other settings go in userData, as docs/node-pools.md shows{hint}"
             yield f"Karpenter takes no field {prefix}{name}{hint}"
         elif item is not None:
             yield from problems(known.get(name, known.get("*")), item, prefix + name, whole=whole)
@@ -197,17 +227,15 @@ def _unmet(shape: Any, value: Any) -> str | None:
             return "a mapping"
         case list():
             return "a list"
+        case Form(pattern, wanted):
+            return _unmet(str, value) or (None if re.fullmatch(pattern, value, re.ASCII) else wanted)
         case tuple():
             return None if value in shape else f"one of {', '.join(shape)}"
         case range():
             fits = type(value) is int and value in shape
             return None if fits else f"from {shape[0]} to {shape[-1]}, with no quotes"
-    if shape is object:
-        return None if _is_json(value) else "free of .inf and .nan"
-    return None if isinstance(value, shape) and isinstance(value, bool) == (shape is bool) else _WANTED[shape]
-
-
-def _is_json(value: Any) -> bool:
-    if isinstance(value, dict | list):
-        return all(map(_is_json, value.values() if isinstance(value, dict) else value))
-    return not isinstance(value, float) or math.isfinite(value)
+    if shape is int:
+        return _unmet(_INT32, value) and f"a whole number below {_INT32.stop}, with no quotes or sign"
+    if shape == int | str:
+        return _unmet(QUANTITY, str(value) if type(value) is int else value)
+    return None if isinstance(value, shape) else _WANTED[shape]

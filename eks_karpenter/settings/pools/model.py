@@ -11,15 +11,15 @@ from eks_karpenter.settings.values import LABEL_KEY, LabelKey, LabelValue, Value
 from etcd_agent.settings import Section
 from etcd_agent.values import DiskGib, Number, Text, matching, no_keys_like, one_of
 
-Duration = Annotated[Text, matching(r"(\d+[smh])+|Never", "a duration such as 30s or 1h30m, or Never")]
+Duration = Annotated[Text, matching(*fields.DURATION)]
 CapacityType = Annotated[Text, one_of("spot", "on-demand", "reserved")]
 Architecture = Annotated[Text, one_of("amd64", "arm64")]
 InstanceCategory = Annotated[Text, one_of(*"a c d dl f g gr h hpc i im inf is m p r t trn u vt x z".split())]  # noqa: SIM905
 Resource = Annotated[
     Text, matching(rf"cpu|memory|(?=.*/){LABEL_KEY}", "cpu, memory or a device such as nvidia.com/gpu")
 ]
-Quantity = Annotated[Text, matching(r"\d+(\.\d+)?([KMGTP]i|[mkMGTP])?", "a quantity such as 100 or 400Gi")]
-NodeCount = Annotated[Text, matching(r"(100|\d{1,2})%|\d+", "a number of nodes or a percentage such as 10%")]
+Quantity = Annotated[Text, matching(*fields.QUANTITY)]
+NodeCount = Annotated[Text, matching(*fields.NODE_COUNT)]
 AmiAlias = Annotated[
     Text, matching(rules.AMI_ALIAS, "an alias such as al2023@v20260903 or bottlerocket@v1.65.0")
 ]

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from eks_karpenter.settings.pools import specs
-from eks_karpenter.settings.pools.fields import LABELS, did_you_mean
+from eks_karpenter.settings.pools.fields import KEY, LABELS, did_you_mean
 from eks_karpenter.settings.pools.requirements import (
     ARCHITECTURE,
     CAPACITY_TYPE,
@@ -39,6 +39,25 @@ _SHORT_KEYS = {
     CATEGORY: "instance_categories",
     GENERATION: "min_instance_generation",
 }
+MAX_SELECTOR_TAGS = 20
+# The fields that select alone, and those that may be combined.
+_SELECTORS = {
+    "amiSelectorTerms": (("id",), ("alias", "name", "ssmParameter", "tags")),
+    "capacityReservationSelectorTerms": (("id",), ("instanceMatchCriteria", "tags")),
+    "placementGroupSelector": (("id", "name"), ()),
+    "securityGroupSelectorTerms": (("id", "name"), ("tags",)),
+    "subnetSelectorTerms": (("id",), ("tags",)),
+}
+# These are the CRDs' limits, less the entries that the platform may add.
+_MOST_IN_POOL = {"disruption.budgets": 50, "template.spec.requirements": 90}
+_MOST_IN_CLASS = {
+    "amiSelectorTerms": 30,
+    "blockDeviceMappings": 48,
+    "capacityReservationSelectorTerms": 30,
+    "networkInterfaces": 150,
+    "securityGroupSelectorTerms": 29,
+    "subnetSelectorTerms": 30,
+}
 _NO_WINDOWS = (
     "Windows nodes cannot join this cluster: they need an EC2_WINDOWS access entry and the VPC CNI's "
     "Windows IPAM, and it has neither"
@@ -53,6 +72,8 @@ def pool_spec_problems(spec: Spec) -> Iterator[str]:
         if key in (OS, ARCHITECTURE):
             yield f"move the label {key} to template.spec.requirements"
         yield from _unknown_label(key)
+        if not re.fullmatch(KEY.pattern, key, re.ASCII):
+            yield f"the label {key} must be {KEY.wanted}"
     for item in node.get("requirements") or []:
         key, test, values = item["key"], item["operator"], item.get("values") or []
         yield from _unknown_label(key)
@@ -63,6 +84,9 @@ def pool_spec_problems(spec: Spec) -> Iterator[str]:
     for budget in at(spec, "disruption", "budgets") or []:
         if (budget.get("schedule") is None) != (budget.get("duration") is None):
             yield "give a budget both a schedule and a duration, or neither"
+        if len(set(reasons := budget.get("reasons") or [])) < len(reasons):
+            yield "list each of a budget's reasons once"
+    yield from _too_many(spec, _MOST_IN_POOL)
 
 
 def _unknown_label(key: str) -> Iterator[str]:
@@ -79,6 +103,8 @@ def class_spec_problems(spec: Spec) -> Iterator[str]:
     if at(spec, "metadataOptions", "httpTokens") == "optional":
         yield "remove metadataOptions.httpTokens: every node of the platform requires IMDSv2"
     for key in spec.get("tags") or {}:
+        if not key:
+            yield "give each of tags a key"
         if re.match(_RESERVED_TAG, key):
             yield f"remove the tag {key}: AWS or Karpenter reserves it"
     if len((spec.get("userData") or "").encode()) > MAX_USER_DATA_BYTES:
@@ -93,8 +119,15 @@ def class_spec_problems(spec: Spec) -> Iterator[str]:
             yield f"write {field} out: a CDK or dynamic reference would not be resolved"
         if field != "userData" and (variable := re.search(_VARIABLE, json.dumps(value))):
             yield f"write {variable[0]} out in {field}: nothing fills it in"
+    yield from _too_many(spec, _MOST_IN_CLASS)
     yield from _ami_problems(spec)
     yield from _disk_problems(spec.get("blockDeviceMappings") or [])
+    given = specs.without_nulls(spec)
+    if given.get("connectionTracking") == {}:
+        yield "give connectionTracking a timeout, or remove it"
+    yield from _selector_problems(given)
+    yield from _kubelet_problems(given.get("kubelet", {}))
+    yield from _interface_problems(given.get("networkInterfaces", []))
 
 
 def _ami_problems(spec: Spec) -> Iterator[str]:
@@ -124,8 +157,47 @@ def _disk_problems(disks: list[Spec]) -> Iterator[str]:
             yield f"leave {disk.get('deviceName')} encrypted, as every disk of the platform is"
         elif (key := ebs.get("kmsKeyID")) is not None and not re.fullmatch(_KEY, key, re.ASCII):
             yield "kmsKeyID must be a key's ARN or id: a policy cannot grant a key by its alias's ARN"
-        if (size := at(disk, "ebs", "volumeSize")) and not re.fullmatch(r"[0-9]+[GT]i?", size):
-            yield f"give {disk.get('deviceName')} a volumeSize such as 100Gi"
+        if at(ebs, "volumeInitializationRate") and not at(ebs, "snapshotID"):
+            yield f"give {disk.get('deviceName')} a snapshotID, or remove its volumeInitializationRate"
+    if sum(bool(disk.get("rootVolume")) for disk in disks) > 1:
+        yield "set rootVolume on only one of blockDeviceMappings"
+
+
+def _selector_problems(spec: Spec) -> Iterator[str]:
+    for field, (alone, others) in _SELECTORS.items():
+        terms = spec.get(field, [])
+        for term in [terms] if isinstance(terms, dict) else terms:
+            if not any(term.get(key) for key in (*alone, *others)):
+                yield f"select by {' or '.join((*alone, *others))} in {field}"
+            elif len(term) > 1 and (key := next((key for key in alone if key in term), None)):
+                yield f"put nothing beside {key} in {field}"
+            tags = term.get("tags", {})
+            if len(tags) > MAX_SELECTOR_TAGS or not all([*tags, *tags.values()]):
+                yield f"give a term of {field} up to {MAX_SELECTOR_TAGS} tags, each with a key and a value"
+
+
+def _kubelet_problems(kubelet: Spec) -> Iterator[str]:
+    if kubelet.get("imageGCHighThresholdPercent", 101) <= kubelet.get("imageGCLowThresholdPercent", -1):
+        yield "set kubelet.imageGCHighThresholdPercent above imageGCLowThresholdPercent"
+    for signal in sorted({*kubelet.get("evictionSoft", ())} ^ {*kubelet.get("evictionSoftGracePeriod", ())}):
+        yield f"set {signal} in both kubelet.evictionSoft and evictionSoftGracePeriod, or in neither"
+
+
+def _interface_problems(interfaces: list[Spec]) -> Iterator[str]:
+    kinds = {(item["networkCardIndex"], item["deviceIndex"]): item["interfaceType"] for item in interfaces}
+    efa_cards = [card for (card, _), kind in kinds.items() if kind == "efa-only"]
+    if interfaces and kinds.get((0, 0)) != "interface":
+        yield "give networkInterfaces one of type interface, with networkCardIndex 0 and deviceIndex 0"
+    if len(kinds) < len(interfaces):
+        yield "give each of networkInterfaces on a card a deviceIndex of its own"
+    if len(set(efa_cards)) < len(efa_cards):
+        yield "put only one efa-only interface on each card of networkInterfaces"
+
+
+def _too_many(spec: Spec, most: dict[str, int]) -> Iterator[str]:
+    for path, count in most.items():
+        if len(at(spec, *path.split(".")) or ()) > count:
+            yield f"shorten {path} to {count} entries"
 
 
 def conflicts(pool: "NodePool") -> Iterator[str]:
@@ -146,6 +218,13 @@ def conflicts(pool: "NodePool") -> Iterator[str]:
             yield f"give {disk['deviceName']} in class_spec a volumeSize or a snapshotID"
 
     spec = specs.node_pool(pool, "any")
+    node = spec["template"]["spec"]
+    taints = [
+        (taint["key"], taint["effect"]) for key in ("taints", "startupTaints") for taint in node.get(key, [])
+    ]
+    if len(set(taints)) < len(taints):
+        yield "two taints or startupTaints have the same key and effect: remove one"
+    yield from _too_many(spec, {"template.metadata.labels": 100})
     if pool.is_static and ("weight" in spec or set(spec.get("limits", ())) - {"nodes"}):
         yield "a pool with replicas takes no weight, and no limit but pool_spec.limits.nodes"
 

@@ -53,7 +53,13 @@ POOLS = {
         "pool_spec": requiring(("instance-category", "Exists"), ("instance-local-nvme", "Gt", "500")),
         "class_spec": {
             "instanceStorePolicy": "RAID0",
-            "kubelet": {"maxPods": 58, "evictionHard": {"memory.available": "5%"}},
+            "kubelet": {
+                "maxPods": 29,
+                "evictionHard": {"memory.available": "5%"},
+                "evictionSoft": {"memory.available": "500Mi"},
+                "evictionSoftGracePeriod": {"memory.available": "1m30s"},
+                "kubeReserved": {"cpu": "200m"},
+            },
             **disk("/dev/xvdf", volumeSize="1Ti", kmsKeyID=KEY_ID),
         },
     },
@@ -92,6 +98,73 @@ POOLS = {
     },
     "bottlerocket-gpu": {"instance_categories": ["g"], "ami_alias": "bottlerocket@v1.65.0"},
 }
+
+
+def kubelet(**fields):
+    return {"kubelet": fields}
+
+
+def budget(**fields):
+    return {"disruption": {"budgets": [{"nodes": "1", **fields}]}}
+
+
+def interfaces(*items):
+    keys = ("networkCardIndex", "deviceIndex", "interfaceType")
+    return {"networkInterfaces": [dict(zip(keys, item, strict=True)) for item in items]}
+
+
+PRIMARY = (0, 0, "interface")
+ROOTS = [{"deviceName": name, "rootVolume": True, "ebs": {"volumeSize": "20Gi"}} for name in "ab"]
+BREAK_THE_CRDS = [
+    *(
+        ("pool_spec", *case)
+        for case in [
+            (requiring(("nitro-sandbox", "Exists")), "lets no pool use"),
+            (requiring(expireAfter="30d"), "expireAfter must be a duration"),
+            (requiring(terminationGracePeriod="Never"), "terminationGracePeriod must be a duration"),
+            (requiring(taints=[{"key": "a", "value": "", "effect": "NoSchedule"}]), "value must be a value"),
+            (budget(nodes="150%"), "a percentage such as 10%"),
+            (budget(schedule="0 8 * *", duration="1h"), "a schedule in UTC"),
+            (budget(schedule="@daily", duration="90s"), "hours and minutes"),
+            (budget(reasons=["Empty", "Empty"]), "reasons once"),
+            ({"disruption": {"budgets": [{"nodes": "1"}] * 51}}, "shorten disruption.budgets to 50"),
+            ({"template": {"metadata": {"labels": {f"a{n}": "" for n in range(101)}}}}, "labels to 100"),
+            ({"limits": {"memory": "4GB"}}, "a quantity such as"),
+            ({"replicas": -1}, "no quotes or sign"),
+        ]
+    ),
+    *(
+        ("class_spec", *case)
+        for case in [
+            (kubelet(containerLogMaxSize="50Mi"), "the kubelet's other settings go in userData"),
+            (kubelet(maxPods="110"), "maxPods must be a whole number"),
+            (kubelet(kubeReserved={"cpu": 1}), "put it in quotes"),
+            (kubelet(systemReserved={"memory": "1GB"}), "a quantity such as"),
+            (kubelet(systemReserved={"disk": "1Gi"}), "no field kubelet.systemReserved.disk"),
+            (kubelet(evictionHard={"memory.availble": "5%"}), "did you mean memory.available?"),
+            (kubelet(evictionSoft={"memory.available": "5%"}), "in both kubelet.evictionSoft and"),
+            (kubelet(evictionSoftGracePeriod={"memory.available": "1m"}), "in both kubelet.evictionSoft and"),
+            (kubelet(imageGCHighThresholdPercent=50, imageGCLowThresholdPercent=50), "above imageGCLow"),
+            (disk(volumeSize="18Ti"), "only in Gi"),
+            (disk(volumeInitializationRate=100), "a snapshotID, or remove"),
+            ({"blockDeviceMappings": ROOTS}, "rootVolume on only one"),
+            ({"subnetSelectorTerms": [{"id": "private-a"}]}, "starts with subnet-"),
+            ({"subnetSelectorTerms": [{"id": "subnet-1", "tags": {"a": "b"}}]}, "nothing beside id"),
+            ({"subnetSelectorTerms": [{"tags": {"a": ""}}]}, "each with a key and a value"),
+            ({"securityGroupSelectorTerms": [{"id": "sg-2"}] * 30}, "to 29 entries"),
+            ({"securityGroupSelectorTerms": [{}]}, "select by id or name or tags"),
+            ({"amiFamily": "AL2023", "amiSelectorTerms": [{"owner": "self"}]}, "select by id or alias"),
+            ({"placementGroupSelector": {"id": "pg-1", "name": "a"}}, "nothing beside id"),
+            ({"placementGroupSelector": {}}, "select by id or name"),
+            ({"connectionTracking": {}}, "give connectionTracking a timeout"),
+            ({"tags": {"": "a"}}, "give each of tags a key"),
+            (interfaces((0, 1, "interface")), "one of type interface"),
+            (interfaces(PRIMARY, PRIMARY), "a deviceIndex of its own"),
+            (interfaces(PRIMARY, (1, 0, "efa-only"), (1, 1, "efa-only")), "only one efa-only"),
+        ]
+    ),
+]
+"""A setting, a value that the API server would refuse, and words of synth's refusal."""
 
 
 def pools_template():

@@ -1,6 +1,5 @@
 """How `pool_spec` and `class_spec` merge, and what is refused. Nothing here synthesizes."""
 
-import json
 import re
 
 import pytest
@@ -8,10 +7,9 @@ import yaml
 from pydantic import ValidationError
 
 from eks_karpenter.settings import EksSettings, NodePool
-from eks_karpenter.settings.pools import fields, specs
+from eks_karpenter.settings.pools import specs
 from tests.support.tools import ROOT
-from tests.templates.eks.pools import KEY, POOLS, disk, requiring, types
-from tests.templates.eks.reading import karpenter_crds
+from tests.templates.eks.pools import BREAK_THE_CRDS, KEY, POOLS, disk, requiring, types
 
 PLACEMENT = {"subnetSelectorTerms": [{"id": "subnet-1"}], "securityGroupSelectorTerms": [{"id": "sg-1"}]}
 OWN_IMAGE = {"amiSelectorTerms": [{"id": "ami-1"}]}
@@ -32,43 +30,6 @@ def required(**settings):
 
 def disks(**settings):
     return {item["deviceName"]: item["ebs"] for item in class_spec(**settings)["blockDeviceMappings"]}
-
-
-def crd_spec(name):
-    crd = yaml.safe_load((karpenter_crds() / f"{name}.yaml").read_text())
-    (version,) = crd["spec"]["versions"]
-    return version["schema"]["openAPIV3Schema"]["properties"]["spec"]
-
-
-def shape_of(schema):
-    if "properties" in schema:
-        return {
-            name + "!" * (name in schema.get("required", ()) and "default" not in inner): shape_of(inner)
-            for name, inner in schema["properties"].items()
-        }
-    if "additionalProperties" in schema:
-        return {"*": shape_of(schema["additionalProperties"])}
-    if "items" in schema:
-        return [shape_of(schema["items"])]
-    if "enum" in schema:
-        return tuple(schema["enum"])
-    if "maximum" in schema:
-        return range(schema["minimum"], schema["maximum"] + 1)
-    if schema.get("x-kubernetes-int-or-string"):
-        return int | str
-    return {"string": str, "integer": int, "boolean": bool, None: object}[schema.get("type")]
-
-
-def test_the_fields_and_labels_that_synth_accepts_are_those_of_the_crds():
-    pool = crd_spec("karpenter.sh_nodepools")
-    assert shape_of(pool) == fields.POOL
-    assert shape_of(crd_spec("karpenter.k8s.aws_ec2nodeclasses")) == fields.NODE_CLASS | {
-        "kubelet": {"*": object}
-    }
-    requirement = pool["properties"]["template"]["properties"]["spec"]["properties"]["requirements"]["items"]
-    rules = [item["rule"] for item in requirement["properties"]["key"]["x-kubernetes-validations"]]
-    allowed = {key for keys in re.findall(r"self in (\[.*?\])", " ".join(rules)) for key in json.loads(keys)}
-    assert allowed - {"karpenter.sh/nodepool"} == set(fields.LABELS)
 
 
 def test_a_mapping_merges_a_list_replaces_and_null_removes():
@@ -198,6 +159,8 @@ def refusal(settings):
         (requiring(("instance-cpu", "Over", "4")), "must be one of Gte, Lte, In"),
         (requiring(("instance-cpu", "Gt", "many")), "one whole number"),
         (requiring(("instance-famly", "In", "m5")), "did you mean karpenter.k8s.aws/instance-family?"),
+        (requiring(("example.com/team", "In", "a b")), "values[0] must be a value of up to 63"),
+        ({"template": {"metadata": {"labels": {"a b": "c"}}}}, "the label a b must be a Kubernetes key"),
         (types(), "at least 1 values"),
     ],
 )
@@ -211,14 +174,16 @@ def test_a_wrong_pool_spec_is_refused_with_its_cure(spec, words):
     ("spec", "words"),
     [
         ({"userdata": "x"}, "did you mean userData?"),
-        ({"kubelet": {"maxPod": 1}}, "no field kubelet.maxPod; did you mean maxPods?"),
-        ({"kubelet": {"memoryThrottlingFactor": float("nan")}}, ".nan"),
+        ({"kubelet": {"maxPod": 1}}, "did you mean maxPods?"),
+        ({"kubelet": {"maxPods": float("nan")}}, "maxPods must be a whole number"),
+        ({"kubelet": {"evictionSoftGracePeriod": {"pid.available": "1 min"}}}, "a duration such as 30s"),
+        ({"securityGroupSelectorTerms": [{"name": "a", "tags": {"b": "c"}}]}, "nothing beside name"),
         (disk(size="1Ti"), "no field blockDeviceMappings[0].ebs.size"),
         ({"role": "Nodes"}, "remove role: only the stack's node role"),
         ({"instanceProfile": None}, "remove instanceProfile"),
         ({"securityGroupSelectorTerms": None}, "needs a value"),
         ({"subnetSelectorTerms": []}, "give subnetSelectorTerms a term"),
-        ({"subnetSelectorTerms": [{"id": "${Token[TOKEN.1]}"}]}, "write subnetSelectorTerms out"),
+        ({"subnetSelectorTerms": [{"tags": {"a": "${Token[TOKEN.1]}"}}]}, "write subnetSelectorTerms out"),
         ({"metadataOptions": {"httpTokens": "optional"}}, "IMDSv2"),
         ({"metadataOptions": {"httpEndpoint": "disabled"}}, "reads its user data"),
         ({"tags": {"kubernetes.io/cluster/a": "owned"}}, "reserves it"),
@@ -266,6 +231,13 @@ def test_a_wrong_class_spec_is_refused_with_its_cure(spec, words):
             "spot, on-demand or reserved",
         ),
         ({"class_spec": POOLS["training"]["class_spec"]}, "add reserved to capacity_types"),
+        (
+            {
+                "taints": [{"key": "a"}],
+                "pool_spec": requiring(startupTaints=[{"key": "a", "effect": "NoSchedule"}]),
+            },
+            "the same key and effect",
+        ),
         ({"capacity_types": ["reserved"]}, "name the reservations"),
         ({"pool_spec": {"replicas": 0, "weight": 1}}, "takes no weight"),
         ({"limits": {"cpu": 8}, "pool_spec": {"replicas": 1}}, "no limit but"),
@@ -276,6 +248,11 @@ def test_a_wrong_class_spec_is_refused_with_its_cure(spec, words):
 )
 def test_settings_that_contradict_each_other_are_refused(settings, words):
     assert words in refusal(settings)[1]
+
+
+@pytest.mark.parametrize(("key", "spec", "words"), BREAK_THE_CRDS)
+def test_a_spec_that_the_crds_would_refuse_is_refused_with_its_cure(key, spec, words):
+    assert words in refusal({key: spec})[1]
 
 
 def test_every_example_in_the_manual_is_accepted():
