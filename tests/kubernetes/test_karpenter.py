@@ -127,7 +127,7 @@ def test_a_deployment_takes_away_a_grace_period_that_an_earlier_one_set(plane, s
 
 
 @pytest.mark.drill
-def test_the_api_server_refuses_the_specs_that_synth_refuses_in_its_name(plane, stack):
+def test_the_api_server_also_refuses_each_spec_that_synth_says_breaks_the_crds(plane, stack):
     stack.deploy(default_template())
     deployed = {item["kind"]: item for item in objects(default_template())}
     placement = deployed["EC2NodeClass"]["spec"]

@@ -1,8 +1,10 @@
 """Imports point one way, which is what lets each package be used without the others."""
 
+import ast
 import re
 import subprocess
 import sys
+from graphlib import TopologicalSorter
 from importlib import import_module
 
 import pytest
@@ -23,6 +25,31 @@ def test_a_package_imports_only_from_below(folder):
     imported = set(re.findall(r"^\s*(?:from|import) (\w+)", source, re.MULTILINE))
     assert imported
     assert not imported & FORBIDDEN[folder]
+
+
+def imports(package):
+    """What each module of a package imports from that package, even if only for type checking."""
+    paths = {
+        ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): path
+        for path in (ROOT / package).rglob("*.py")
+    }
+
+    def imported(node):
+        if isinstance(node, ast.ImportFrom):
+            names = [f"{node.module}.{alias.name}" for alias in node.names]
+            return [name if name in paths else node.module for name in names]
+        return [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
+
+    return {
+        module: {name for node in ast.walk(ast.parse(path.read_text())) for name in imported(node)} & {*paths}
+        for module, path in paths.items()
+    }
+
+
+def test_no_modules_of_the_eks_package_import_each_other_in_a_circle():
+    graph = imports("eks_karpenter")
+    assert "eks_karpenter.settings.pools.specs" in graph["eks_karpenter.settings.pools.model"]
+    TopologicalSorter(graph).prepare()  # Its CycleError lists the circle.
 
 
 @pytest.mark.parametrize("package", sorted(STACK_PACKAGES | {"platform_app"}))

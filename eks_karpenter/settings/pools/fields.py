@@ -22,6 +22,10 @@ DURATION = Form(r"(\d+[smh])+|Never", "a duration such as 30s or 1h30m, or Never
 NODE_COUNT = Form(r"(100|\d{1,2})%|\d+", "a number of nodes or a percentage such as 10%")
 GO_DURATION = Form(r"(\d+(\.\d+)?(ms|[smh]))+", "a duration such as 30s or 1h30m")
 QUANTITY = Form(r"\d+(\.\d+)?([KMGTPE]i|[mkMGTPE]|e\d+)?", "a quantity such as 100 or 400Gi")
+AMI_ALIAS = Form(
+    r"al2023@(latest|v\d{8})|bottlerocket@(latest|v?\d{1,3}\.\d{1,3}\.\d{1,3})",
+    "an alias such as al2023@v20260903 or bottlerocket@v1.65.0",
+)
 KEY = Form(LABEL_KEY, "a Kubernetes key such as team or example.com/team")
 _VALUE = Form(
     r"[A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?", "a value of up to 63 letters, digits and inner '-', '_' or '.'"

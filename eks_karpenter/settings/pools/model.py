@@ -1,36 +1,14 @@
 """The settings of one node pool."""
 
-from collections.abc import Callable, Iterable
-from typing import Annotated, Any, Literal, Self
+from collections.abc import Iterable
+from typing import Self
 
-from pydantic import AfterValidator, Field, field_validator, model_validator
+from pydantic import field_validator, model_validator
 
-from eks_karpenter.settings.pools import fields, rules, specs
+from eks_karpenter.settings.pools import conflicts, fields, rules, specs
+from eks_karpenter.settings.pools.keys import PoolKeys, Taint
 from eks_karpenter.settings.pools.requirements import ARCHITECTURE, allows, allows_nvidia
-from eks_karpenter.settings.values import LABEL_KEY, LabelKey, LabelValue, Values
-from etcd_agent.settings import Section
-from etcd_agent.values import DiskGib, Number, Text, matching, no_keys_like, one_of
-
-Duration = Annotated[Text, matching(*fields.DURATION)]
-CapacityType = Annotated[Text, one_of("spot", "on-demand", "reserved")]
-Architecture = Annotated[Text, one_of("amd64", "arm64")]
-InstanceCategory = Annotated[Text, one_of(*"a c d dl f g gr h hpc i im inf is m p r t trn u vt x z".split())]  # noqa: SIM905
-Resource = Annotated[
-    Text, matching(rf"cpu|memory|(?=.*/){LABEL_KEY}", "cpu, memory or a device such as nvidia.com/gpu")
-]
-Quantity = Annotated[Text, matching(*fields.QUANTITY)]
-NodeCount = Annotated[Text, matching(*fields.NODE_COUNT)]
-AmiAlias = Annotated[
-    Text, matching(rules.AMI_ALIAS, "an alias such as al2023@v20260903 or bottlerocket@v1.65.0")
-]
-NodeLabels = Annotated[
-    dict[LabelKey, LabelValue],
-    Field(max_length=90),
-    no_keys_like(
-        r"[^/]*(karpenter\.sh|karpenter\.k8s\.aws)(/|$)|kubernetes\.io/(hostname|arch|os)$",
-        "Karpenter sets such labels itself",
-    ),
-]
+from eks_karpenter.settings.values import Values
 
 
 def _refuse(problems: Iterable[str]) -> None:
@@ -38,73 +16,11 @@ def _refuse(problems: Iterable[str]) -> None:
         raise ValueError(message)
 
 
-def _spec_of(shape: dict[str, Any], problems: Callable[[specs.Spec], Iterable[str]]) -> AfterValidator:
-    def check(spec: Values) -> Values:
-        _refuse(fields.problems(shape, spec))
-        _refuse(problems(spec))
-        return spec
-
-    return AfterValidator(check)
-
-
-class Taint(Section):
-    key: LabelKey
-    """The taint's key."""
-    value: LabelValue = ""
-    """The taint's value."""
-    effect: Literal["NoSchedule", "PreferNoSchedule", "NoExecute"] = "NoSchedule"
-    """What happens to pods that do not tolerate it."""
-
-
-class Disruption(Section):
-    consolidation_policy: Literal["WhenEmpty", "WhenEmptyOrUnderutilized", "Balanced"] = "WhenEmpty"
-    """Which nodes Karpenter may remove or replace to save money."""
-    consolidate_after: Duration = "30s"
-    """How long after a node's pods last changed."""
-    budget: NodeCount = "10%"
-    """How many of the pool's nodes may be disrupted at once."""
-    expire_after: Duration = "Never"
-    """The age at which a node is replaced."""
-    termination_grace_period: Duration = "Never"
-    """When a drain kills even the pods that a disruption budget or `do-not-disrupt` protects."""
-
-
-class NodePool(Section):
-    capacity_types: list[CapacityType] = Field(default=["spot"], min_length=1)
-    """Any of `reserved`, `spot` and `on-demand`. Karpenter prefers them in that order."""
-    architectures: list[Architecture] = Field(default=["amd64"], min_length=1)
-    """`amd64`, `arm64` or both."""
-    instance_categories: list[InstanceCategory] = Field(default=["c", "m", "r"], min_length=1)
-    """The letters before the generation in an instance type's name."""
-    min_instance_generation: Number = Field(default=3, ge=1)
-    """The oldest generation to use: 5 allows m5 but not m4."""
-    limits: dict[Resource, Quantity] = Field(default={"cpu": "1000"})
-    """The most that the pool's nodes may add up to: `cpu`, `memory` or a device such as `nvidia.com/gpu`."""
-    labels: NodeLabels = Field(default={})
-    """Labels of the pool's nodes."""
-    taints: list[Taint] = Field(default=[])
-    """Taints of the pool's nodes."""
-    disruption: Disruption = Disruption()
-    """When Karpenter removes and replaces nodes."""
-    disk_gib: DiskGib = 20
-    """The size of a node's encrypted disk."""
-    ami_alias: AmiAlias = "al2023@v20260903"
-    """An `al2023` or `bottlerocket` release. With `@latest`, every new release replaces the nodes."""
-    nvidia_device_plugin: bool = True
-    """Runs NVIDIA's device plugin on the pool's GPU nodes. Turn it off if you install your own."""
-    pool_spec: Annotated[Values, _spec_of(fields.POOL, rules.pool_spec_problems)] = Field(default={})
-    """Merged over the `spec` of our NodePool, requirements by key."""
-    class_spec: Annotated[Values, _spec_of(fields.NODE_CLASS, rules.class_spec_problems)] = Field(default={})
-    """Merged over the `spec` of our EC2NodeClass, disks by device name."""
-
+class NodePool(PoolKeys):
     @property
     def node_architectures(self) -> list[str]:
         """What its nodes can be, whether `architectures` or `pool_spec` says so."""
         return [name for name in ("amd64", "arm64") if allows(specs.requirements(self), {ARCHITECTURE: name})]
-
-    @property
-    def is_static(self) -> bool:
-        return self.pool_spec.get("replicas") is not None
 
     @property
     def needs_device_plugin(self) -> bool:
@@ -118,7 +34,21 @@ class NodePool(Section):
             raise ValueError("two taints have the same key and effect: remove one")
         return taints
 
+    @field_validator("pool_spec")
+    @classmethod
+    def _usable_pool_spec(cls, spec: Values) -> Values:
+        _refuse(fields.problems(fields.POOL, spec))
+        _refuse(rules.pool_spec_problems(spec))
+        return spec
+
+    @field_validator("class_spec")
+    @classmethod
+    def _usable_class_spec(cls, spec: Values) -> Values:
+        _refuse(fields.problems(fields.NODE_CLASS, spec))
+        _refuse(rules.class_spec_problems(spec))
+        return spec
+
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        _refuse(rules.conflicts(self))
+        _refuse(conflicts.problems(self))
         return self

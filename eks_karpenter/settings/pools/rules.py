@@ -3,27 +3,13 @@
 import json
 import re
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 from eks_karpenter.settings.pools import specs
-from eks_karpenter.settings.pools.fields import KEY, LABELS, did_you_mean
-from eks_karpenter.settings.pools.requirements import (
-    ARCHITECTURE,
-    CAPACITY_TYPE,
-    CATEGORY,
-    COMPARISONS,
-    GENERATION,
-    OS,
-    allows,
-    named_instances,
-)
+from eks_karpenter.settings.pools.fields import AMI_ALIAS, KEY, LABELS, did_you_mean
+from eks_karpenter.settings.pools.requirements import ARCHITECTURE, COMPARISONS, OS
 from eks_karpenter.settings.pools.specs import Spec, at
 from etcd_agent.values import REGION
 
-if TYPE_CHECKING:
-    from eks_karpenter.settings.pools.model import NodePool
-
-AMI_ALIAS = r"al2023@(latest|v\d{8})|bottlerocket@(latest|v?\d{1,3}\.\d{1,3}\.\d{1,3})"
 MAX_USER_DATA_BYTES = 16384
 _KEY = rf"(arn:aws[-a-z]*:kms:{REGION}:\d{{12}}:key/)?(mrk-)?[-0-9a-f]{{32,36}}"
 _PARAMETER = rf"(arn:aws[-a-z]*:ssm:{REGION}:(\d{{12}})?:parameter/)?[-\w./]+(:[-\w.]+)?"
@@ -33,12 +19,6 @@ _RESERVED_TAG = (
 )
 # As in Karpenter's own examples, or in eks.charts.
 _VARIABLE = r"\$\{([A-Z_]+|platform\.\w+)\}"
-_SHORT_KEYS = {
-    ARCHITECTURE: "architectures",
-    CAPACITY_TYPE: "capacity_types",
-    CATEGORY: "instance_categories",
-    GENERATION: "min_instance_generation",
-}
 MAX_SELECTOR_TAGS = 20
 # The fields that select alone, and those that may be combined.
 _SELECTORS = {
@@ -58,7 +38,7 @@ _MOST_IN_CLASS = {
     "securityGroupSelectorTerms": 29,
     "subnetSelectorTerms": 30,
 }
-_NO_WINDOWS = (
+NO_WINDOWS = (
     "Windows nodes cannot join this cluster: they need an EC2_WINDOWS access entry and the VPC CNI's "
     "Windows IPAM, and it has neither"
 )
@@ -134,10 +114,10 @@ def _ami_problems(spec: Spec) -> Iterator[str]:
     terms = specs.without_nulls(spec.get("amiSelectorTerms") or [])
     names = [spec.get("amiFamily") or "", *(term.get("alias", "") for term in terms)]
     if any(name.lower().startswith("windows") for name in names):
-        yield _NO_WINDOWS
+        yield NO_WINDOWS
         return
     for term in terms:
-        if "alias" in term and not re.fullmatch(AMI_ALIAS, term["alias"], re.ASCII):
+        if "alias" in term and not re.fullmatch(AMI_ALIAS.pattern, term["alias"], re.ASCII):
             yield f"replace {term['alias']} with a release of al2023 or bottlerocket, as in ami_alias"
         if "alias" in term and terms != [{"alias": term["alias"]}]:
             yield "an alias must be all that amiSelectorTerms holds"
@@ -198,93 +178,3 @@ def _too_many(spec: Spec, most: dict[str, int]) -> Iterator[str]:
     for path, count in most.items():
         if len(at(spec, *path.split(".")) or ()) > count:
             yield f"shorten {path} to {count} entries"
-
-
-def conflicts(pool: "NodePool") -> Iterator[str]:
-    """What is wrong only when the short keys and the two specs are taken together."""
-    for setting in _overridden(pool):
-        yield f"{setting} is also set in pool_spec or class_spec: keep one of the two"
-    yield from _requirement_conflicts(pool)
-
-    family = str(pool.class_spec.get("amiFamily") or "custom").lower()
-    if specs.ami_family(pool) == "custom" and not specs.their_disks(pool):
-        yield "name the Custom image's root device in class_spec.blockDeviceMappings, so that it is encrypted"
-    if specs.ami_family(pool) == "custom" and "disk_gib" in pool.model_fields_set:
-        yield "remove disk_gib: only class_spec.blockDeviceMappings can name a Custom image's disks"
-    if family not in ("custom", specs.ami_family(pool)):
-        yield f"class_spec.amiFamily is not that of {specs.alias(pool)}: change one of the two"
-    for disk in specs.disks(pool):
-        if not (disk["ebs"].get("volumeSize") or disk["ebs"].get("snapshotID")):
-            yield f"give {disk['deviceName']} in class_spec a volumeSize or a snapshotID"
-
-    spec = specs.node_pool(pool, "any")
-    node = spec["template"]["spec"]
-    taints = [
-        (taint["key"], taint["effect"]) for key in ("taints", "startupTaints") for taint in node.get(key, [])
-    ]
-    if len(set(taints)) < len(taints):
-        yield "two taints or startupTaints have the same key and effect: remove one"
-    yield from _too_many(spec, {"template.metadata.labels": 100})
-    if pool.is_static and ("weight" in spec or set(spec.get("limits", ())) - {"nodes"}):
-        yield "a pool with replicas takes no weight, and no limit but pool_spec.limits.nodes"
-
-
-def _overridden(pool: "NodePool") -> Iterator[str]:
-    """The short keys that were given, and that a spec would silently undo."""
-    given = pool.model_fields_set | {f"disruption.{name}" for name in pool.disruption.model_fields_set}
-    theirs = pool.pool_spec
-    node = at(theirs, "template", "spec")
-
-    def sets(spec: Spec | None, *path: str) -> bool:
-        """A null on the way removes everything below it."""
-        if spec is None:
-            return False
-        return path[0] in spec and (len(path) == 1 or spec[path[0]] is None or sets(spec[path[0]], *path[1:]))
-
-    overridden = {
-        **{
-            _SHORT_KEYS[item["key"]]: True
-            for item in specs.their_requirements(pool)
-            if item["key"] in _SHORT_KEYS
-        },
-        "limits": any(sets(theirs, "limits", key) for key in pool.limits),
-        "labels": any(sets(theirs, "template", "metadata", "labels", key) for key in pool.labels),
-        "taints": sets(node, "taints"),
-        "disruption.consolidation_policy": sets(theirs, "disruption", "consolidationPolicy"),
-        "disruption.consolidate_after": sets(theirs, "disruption", "consolidateAfter"),
-        "disruption.budget": sets(theirs, "disruption", "budgets"),
-        "disruption.expire_after": sets(node, "expireAfter"),
-        "disruption.termination_grace_period": sets(node, "terminationGracePeriod"),
-        "ami_alias": sets(pool.class_spec, "amiSelectorTerms"),
-        "disk_gib": any(
-            disk["deviceName"] == specs.data_device(pool) and sets(disk, "ebs", "volumeSize")
-            for disk in specs.their_disks(pool)
-        ),
-    }
-    return (setting for setting, undone in overridden.items() if undone and setting in given)
-
-
-def _requirement_conflicts(pool: "NodePool") -> Iterator[str]:
-    requirements = specs.requirements(pool)
-    if not allows(requirements, {OS: "linux"}):
-        yield f"let {OS} be linux: {_NO_WINDOWS}"
-    if not pool.node_architectures:
-        yield f"let {ARCHITECTURE} be amd64 or arm64"
-    kinds = [
-        kind for kind in ("spot", "on-demand", "reserved") if allows(requirements, {CAPACITY_TYPE: kind})
-    ]
-    reservations = pool.class_spec.get("capacityReservationSelectorTerms")
-    if not kinds:
-        yield f"let {CAPACITY_TYPE} be spot, on-demand or reserved"
-    elif reservations and "reserved" not in kinds:
-        yield "add reserved to capacity_types, or no node will use the capacity reservations"
-    elif kinds == ["reserved"] and not reservations:
-        yield "name the reservations in class_spec.capacityReservationSelectorTerms"
-    named = named_instances(requirements)
-    if named and not any(allows(requirements, labels) for labels in named.values()):
-        name, labels = next(iter(named.items()))
-        key = next(key for key, value in labels.items() if not allows(requirements, {key: value}))
-        yield (
-            f"the pool could launch none of the instances that it names: {name} needs "
-            f"{_SHORT_KEYS.get(key, key)} to allow {labels[key]}"
-        )

@@ -1,8 +1,9 @@
 """Our NodePool and EC2NodeClass specs, and how `pool_spec` and `class_spec` merge over them."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from eks_karpenter.charts import merge
+from eks_karpenter.settings.pools.keys import PoolKeys
 from eks_karpenter.settings.pools.requirements import (
     ARCHITECTURE,
     CAPACITY_TYPE,
@@ -12,9 +13,6 @@ from eks_karpenter.settings.pools.requirements import (
     Requirement,
     chooses_hardware,
 )
-
-if TYPE_CHECKING:
-    from eks_karpenter.settings.pools.model import NodePool
 
 Spec = dict[str, Any]
 
@@ -33,15 +31,15 @@ def without_nulls(value: Any) -> Any:
     return [without_nulls(item) for item in value] if isinstance(value, list) else value
 
 
-def their_requirements(pool: "NodePool") -> list[Requirement]:
+def their_requirements(pool: PoolKeys) -> list[Requirement]:
     return at(pool.pool_spec, "template", "spec", "requirements") or []
 
 
-def their_disks(pool: "NodePool") -> list[Spec]:
+def their_disks(pool: PoolKeys) -> list[Spec]:
     return at(pool.class_spec, "blockDeviceMappings") or []
 
 
-def requirements(pool: "NodePool") -> list[Requirement]:
+def requirements(pool: PoolKeys) -> list[Requirement]:
     """Theirs replace ours of the same key."""
     theirs = their_requirements(pool)
     dropped = {item["key"] for item in theirs}
@@ -66,7 +64,7 @@ def requirements(pool: "NodePool") -> list[Requirement]:
     ]
 
 
-def node_pool(pool: "NodePool", class_name: str) -> Spec:
+def node_pool(pool: PoolKeys, class_name: str) -> Spec:
     disruption = pool.disruption
     node = {
         "nodeClassRef": {"group": "karpenter.k8s.aws", "kind": "EC2NodeClass", "name": class_name},
@@ -92,7 +90,7 @@ def node_pool(pool: "NodePool", class_name: str) -> Spec:
     return spec
 
 
-def node_class(pool: "NodePool", placement: Spec) -> Spec:
+def node_class(pool: PoolKeys, placement: Spec) -> Spec:
     """`placement` holds the fields that only the stack knows."""
     ours = {
         **placement,
@@ -113,25 +111,25 @@ def node_class(pool: "NodePool", placement: Spec) -> Spec:
     return spec
 
 
-def ami_terms(pool: "NodePool") -> list[Spec]:
+def ami_terms(pool: PoolKeys) -> list[Spec]:
     return at(pool.class_spec, "amiSelectorTerms") or [{"alias": pool.ami_alias}]
 
 
-def alias(pool: "NodePool") -> str | None:
+def alias(pool: PoolKeys) -> str | None:
     return next((term["alias"] for term in ami_terms(pool) if term.get("alias") is not None), None)
 
 
-def ami_family(pool: "NodePool") -> str:
+def ami_family(pool: PoolKeys) -> str:
     """The image's family as an alias spells it, such as `al2023`. Without an alias it can be `custom`."""
     return str(alias(pool) or pool.class_spec.get("amiFamily") or "custom").partition("@")[0].lower()
 
 
-def data_device(pool: "NodePool") -> str | None:
+def data_device(pool: PoolKeys) -> str | None:
     """The disk for images and pods, which `disk_gib` sizes."""
     return {"bottlerocket": "/dev/xvdb", "custom": None}.get(ami_family(pool), "/dev/xvda")
 
 
-def disks(pool: "NodePool") -> list[Spec]:
+def disks(pool: PoolKeys) -> list[Spec]:
     """Theirs merge over ours of the same device name, so that adding a disk keeps the root encrypted."""
     # Bottlerocket keeps its system on a small first disk.
     sizes = {"/dev/xvda": 4} if ami_family(pool) == "bottlerocket" else {}
