@@ -83,7 +83,7 @@ class EksPlatform(Construct):
             cluster=cluster,
             cluster_name=name,
             karpenter=self.karpenter,
-            pools=settings.node_pools,
+            pools=settings.deployed_pools,
         )
 
         inflate = eks.KubernetesManifest(self, "Inflate", cluster=cluster, manifest=[INFLATE], overwrite=True)

@@ -15,7 +15,7 @@ from eks_karpenter.settings.addons import (
     check_addons,
     check_charts,
 )
-from eks_karpenter.settings.pools import NodePool
+from eks_karpenter.settings.pools import NodePool, addresses
 from eks_karpenter.settings.values import LabelKey, LabelValue, Name, Values
 from etcd_agent.settings import Section
 from etcd_agent.values import LogDays, Text, matching
@@ -97,6 +97,16 @@ class EksSettings(Section):
     """Creates the `AWSServiceRoleForEC2Spot` role. Only for an account that does not have it yet."""
     log_retention_days: LogDays = 90
     """How long the logs of the control plane, Fargate pods and the kubectl handler are kept."""
+
+    @property
+    def deployed_pools(self) -> dict[str, NodePool]:
+        """`node_pools`, each fitted to the addresses that the VPC CNI can give its pods."""
+        return addresses.fitted(self.node_pools, self.addons)
+
+    @model_validator(mode="after")
+    def _pools_can_run(self) -> Self:
+        addresses.fitted(self.node_pools, self.addons)
+        return self
 
     @field_validator("version", mode="before")
     @classmethod

@@ -1,8 +1,9 @@
 """What is wrong with a pool only when its short keys and its two specs are taken together."""
 
+import json
 from collections.abc import Iterator
 
-from eks_karpenter.settings.pools import specs
+from eks_karpenter.settings.pools import instances, specs
 from eks_karpenter.settings.pools.keys import PoolKeys
 from eks_karpenter.settings.pools.requirements import (
     ARCHITECTURE,
@@ -10,13 +11,16 @@ from eks_karpenter.settings.pools.requirements import (
     CATEGORY,
     GENERATION,
     OS,
+    Requirement,
     allows,
-    named_instances,
 )
 from eks_karpenter.settings.pools.rules import NO_WINDOWS
 from eks_karpenter.settings.pools.specs import Spec, at
 
 MAX_LABELS = 100
+MAX_USER_DATA_BYTES = 16384
+BOOTSTRAP_BYTES = 3000
+"""The most that Karpenter adds to any pool's user data. Half of it is the cluster's certificate."""
 _SHORT_KEYS = {
     ARCHITECTURE: "architectures",
     CAPACITY_TYPE: "capacity_types",
@@ -50,6 +54,7 @@ def problems(pool: PoolKeys) -> Iterator[str]:
         yield "two taints or startupTaints have the same key and effect: remove one"
     if len(at(spec, "template", "metadata", "labels") or ()) > MAX_LABELS:
         yield f"shorten the pool's labels to {MAX_LABELS} entries"
+    yield from _user_data_problems(pool, spec["template"])
     if pool.is_static and ("weight" in spec or set(spec.get("limits", ())) - {"nodes"}):
         yield "a pool with replicas takes no weight, and no limit but pool_spec.limits.nodes"
 
@@ -91,25 +96,53 @@ def _overridden(pool: PoolKeys) -> Iterator[str]:
 
 def _requirement_conflicts(pool: PoolKeys) -> Iterator[str]:
     requirements = specs.requirements(pool)
-    if not allows(requirements, {OS: "linux"}):
-        yield f"let {OS} be linux: {NO_WINDOWS}"
-    if not any(allows(requirements, {ARCHITECTURE: name}) for name in ("amd64", "arm64")):
-        yield f"let {ARCHITECTURE} be amd64 or arm64"
-    kinds = [
-        kind for kind in ("spot", "on-demand", "reserved") if allows(requirements, {CAPACITY_TYPE: kind})
+    types = [
+        name for name in ("spot", "on-demand", "reserved") if allows(requirements, {CAPACITY_TYPE: name})
     ]
     reservations = pool.class_spec.get("capacityReservationSelectorTerms")
-    if not kinds:
+    if not allows(requirements, {OS: "linux"}):
+        yield f"let {OS} be linux: {NO_WINDOWS}"
+    elif not any(allows(requirements, {ARCHITECTURE: name}) for name in ("amd64", "arm64")):
+        yield f"let {ARCHITECTURE} be amd64 or arm64"
+    elif not types:
         yield f"let {CAPACITY_TYPE} be spot, on-demand or reserved"
-    elif reservations and "reserved" not in kinds:
+    elif reservations and "reserved" not in types:
         yield "add reserved to capacity_types, or no node will use the capacity reservations"
-    elif kinds == ["reserved"] and not reservations:
+    elif types == ["reserved"] and not reservations:
         yield "name the reservations in class_spec.capacityReservationSelectorTerms"
-    named = named_instances(requirements)
-    if named and not any(allows(requirements, labels) for labels in named.values()):
-        name, labels = next(iter(named.items()))
-        key = next(key for key, value in labels.items() if not allows(requirements, {key: value}))
+    elif not (kinds := instances.launchable(requirements)):
+        yield f"the pool could launch none of the instances that it asks for: {_nearest_need(requirements)}"
+    elif {kind.category for kind in kinds} == {"a"} and specs.ami_family(pool) == "al2023":
+        yield "AL2023 does not run on a1 instances: choose newer ones, or a bottlerocket ami_alias"
+
+
+def _nearest_need(requirements: list[Requirement]) -> str:
+    """What would let the pool launch the kind of instance that needs the fewest changes."""
+
+    def distance(kind: instances.Kind) -> tuple[int, bool]:
+        obstacles = kind.obstacles(requirements)
+        return len(obstacles), ARCHITECTURE not in obstacles
+
+    kind = min(instances.asked_for(requirements), key=distance)
+    needs = (
+        f"{_SHORT_KEYS.get(key, key)} to allow {kind.labels[key][0]}" for key in kind.obstacles(requirements)
+    )
+    return f"{kind.name} needs {' and '.join(needs)}"
+
+
+def _user_data_problems(pool: PoolKeys, template: Spec) -> Iterator[str]:
+    room = MAX_USER_DATA_BYTES
+    if pool.class_spec.get("amiFamily") != "Custom":  # Karpenter adds nothing to a Custom image's user data.
+        node = template["spec"]
+        copied = [
+            at(template, "metadata", "labels"),
+            node.get("taints"),
+            node.get("startupTaints"),
+            pool.class_spec.get("kubelet"),
+        ]
+        room -= BOOTSTRAP_BYTES + len(json.dumps(copied, indent=2))
+    if (excess := len(str(pool.class_spec.get("userData") or "").encode()) - room) > 0:
         yield (
-            f"the pool could launch none of the instances that it names: {name} needs "
-            f"{_SHORT_KEYS.get(key, key)} to allow {labels[key]}"
+            f"shorten class_spec.userData by {excess} bytes: EC2 takes {MAX_USER_DATA_BYTES} bytes, which "
+            "must also hold the cluster's certificate, and the pool's labels, taints and kubelet settings"
         )

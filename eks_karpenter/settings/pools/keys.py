@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from eks_karpenter.settings.pools import fields
+from eks_karpenter.settings.pools.instances import CATEGORIES
 from eks_karpenter.settings.values import LABEL_KEY, LabelKey, LabelValue, Values
 from etcd_agent.settings import Section
 from etcd_agent.values import DiskGib, Number, Text, matching, no_keys_like, one_of
@@ -12,7 +13,7 @@ from etcd_agent.values import DiskGib, Number, Text, matching, no_keys_like, one
 Duration = Annotated[Text, matching(*fields.DURATION)]
 CapacityType = Annotated[Text, one_of("spot", "on-demand", "reserved")]
 Architecture = Annotated[Text, one_of("amd64", "arm64")]
-InstanceCategory = Annotated[Text, one_of(*"a c d dl f g gr h hpc i im inf is m p r t trn u vt x z".split())]  # noqa: SIM905
+InstanceCategory = Annotated[Text, one_of(*CATEGORIES)]
 Resource = Annotated[
     Text, matching(rf"cpu|memory|(?=.*/){LABEL_KEY}", "cpu, memory or a device such as nvidia.com/gpu")
 ]
@@ -23,7 +24,7 @@ NodeLabels = Annotated[
     dict[LabelKey, LabelValue],
     Field(max_length=90),
     no_keys_like(
-        r"[^/]*(karpenter\.sh|karpenter\.k8s\.aws)(/|$)|kubernetes\.io/(hostname|arch|os)$",
+        r"[^/]*(karpenter\.sh|karpenter\.k8s\.aws)(/|$)|(beta\.|node\.)?kubernetes\.io/(hostname|arch|os|instance-type)$",
         "Karpenter sets such labels itself",
     ),
 ]
@@ -59,7 +60,7 @@ class PoolKeys(Section):
     instance_categories: list[InstanceCategory] = Field(default=["c", "m", "r"], min_length=1)
     """The letters before the generation in an instance type's name."""
     min_instance_generation: Number = Field(default=3, ge=1)
-    """The oldest generation to use: 5 allows m5 but not m4."""
+    """The oldest generation to use: 5 allows m5 but not m4. The default still allows inf2, trn1 and z1d."""
     limits: dict[Resource, Quantity] = Field(default={"cpu": "1000"})
     """The most that the pool's nodes may add up to: `cpu`, `memory` or a device such as `nvidia.com/gpu`."""
     labels: NodeLabels = Field(default={})

@@ -6,8 +6,9 @@ from typing import Self
 from pydantic import field_validator, model_validator
 
 from eks_karpenter.settings.pools import conflicts, fields, rules, specs
+from eks_karpenter.settings.pools.instances import allows_nvidia
 from eks_karpenter.settings.pools.keys import PoolKeys, Taint
-from eks_karpenter.settings.pools.requirements import ARCHITECTURE, allows, allows_nvidia
+from eks_karpenter.settings.pools.requirements import ARCHITECTURE, allows
 from eks_karpenter.settings.values import Values
 
 

@@ -6,17 +6,24 @@ from collections.abc import Iterator
 
 from eks_karpenter.settings.pools import specs
 from eks_karpenter.settings.pools.fields import AMI_ALIAS, KEY, LABELS, did_you_mean
-from eks_karpenter.settings.pools.requirements import ARCHITECTURE, COMPARISONS, OS
+from eks_karpenter.settings.pools.requirements import ARCHITECTURE, COMPARISONS, INSTANCE_TYPE, OS
 from eks_karpenter.settings.pools.specs import Spec, at
 from etcd_agent.values import REGION
 
-MAX_USER_DATA_BYTES = 16384
 _KEY = rf"(arn:aws[-a-z]*:kms:{REGION}:\d{{12}}:key/)?(mrk-)?[-0-9a-f]{{32,36}}"
 _PARAMETER = rf"(arn:aws[-a-z]*:ssm:{REGION}:(\d{{12}})?:parameter/)?[-\w./]+(:[-\w.]+)?"
 _RESERVED_TAG = (
     r"aws:|kubernetes\.io/cluster|eks:eks-cluster-name$|karpenter\.sh/node(pool|claim)$"
     r"|karpenter\.k8s\.aws/ec2nodeclass$"
 )
+_CHOOSES_INSTANCES = (
+    r"(beta\.|node\.)?kubernetes\.io/(os|arch|instance-type)$|karpenter\.sh/capacity-type$"
+    r"|karpenter\.k8s\.aws/instance-(?!tenancy)"
+)
+# Karpenter reads these as the current keys, but they would not replace our requirements of those keys.
+_DEPRECATED_KEYS = {
+    f"beta.kubernetes.io/{key.partition('/')[2]}": key for key in (OS, ARCHITECTURE, INSTANCE_TYPE)
+}
 # As in Karpenter's own examples, or in eks.charts.
 _VARIABLE = r"\$\{([A-Z_]+|platform\.\w+)\}"
 MAX_SELECTOR_TAGS = 20
@@ -49,7 +56,7 @@ def pool_spec_problems(spec: Spec) -> Iterator[str]:
     if "nodeClassRef" in node:
         yield "remove template.spec.nodeClassRef: each pool has a class of its own, which class_spec changes"
     for key in at(spec, "template", "metadata", "labels") or {}:
-        if key in (OS, ARCHITECTURE):
+        if re.match(_CHOOSES_INSTANCES, key):
             yield f"move the label {key} to template.spec.requirements"
         yield from _unknown_label(key)
         if not re.fullmatch(KEY.pattern, key, re.ASCII):
@@ -57,6 +64,8 @@ def pool_spec_problems(spec: Spec) -> Iterator[str]:
     for item in node.get("requirements") or []:
         key, test, values = item["key"], item["operator"], item.get("values") or []
         yield from _unknown_label(key)
+        if key in _DEPRECATED_KEYS:
+            yield f"replace {key} with {_DEPRECATED_KEYS[key]}"
         if test in COMPARISONS and not (len(values) == 1 and re.fullmatch(r"[0-9]{1,18}", values[0])):
             yield f"give the requirement {key} {test} one whole number as its values"
         if test == "In" and len(values) < (least := item.get("minValues") or 1):
@@ -87,8 +96,6 @@ def class_spec_problems(spec: Spec) -> Iterator[str]:
             yield "give each of tags a key"
         if re.match(_RESERVED_TAG, key):
             yield f"remove the tag {key}: AWS or Karpenter reserves it"
-    if len((spec.get("userData") or "").encode()) > MAX_USER_DATA_BYTES:
-        yield f"shorten userData: EC2 takes {MAX_USER_DATA_BYTES} bytes, with what Karpenter adds"
     for field in ("amiSelectorTerms", "subnetSelectorTerms"):
         if spec.get(field) == []:
             yield f"give {field} a term, or remove it"

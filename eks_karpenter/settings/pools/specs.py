@@ -3,15 +3,19 @@
 from typing import Any
 
 from eks_karpenter.charts import merge
+from eks_karpenter.settings.pools.instances import LOW_NUMBERED, OLD_FAMILIES
 from eks_karpenter.settings.pools.keys import PoolKeys
 from eks_karpenter.settings.pools.requirements import (
     ARCHITECTURE,
     CAPACITY_TYPE,
     CATEGORY,
+    FAMILY,
     GENERATION,
     OS,
     Requirement,
     chooses_hardware,
+    listed,
+    requirement,
 )
 
 Spec = dict[str, Any]
@@ -40,28 +44,26 @@ def their_disks(pool: PoolKeys) -> list[Spec]:
 
 
 def requirements(pool: PoolKeys) -> list[Requirement]:
-    """Theirs replace ours of the same key."""
+    """Theirs replace ours of the same key. Our defaults give way to the hardware that the pool asks for."""
     theirs = their_requirements(pool)
+    ours = {
+        OS: requirement(OS, "In", "linux"),
+        ARCHITECTURE: requirement(ARCHITECTURE, "In", *pool.architectures),
+        CAPACITY_TYPE: requirement(CAPACITY_TYPE, "In", *pool.capacity_types),
+        CATEGORY: requirement(CATEGORY, "In", *pool.instance_categories),
+        GENERATION: requirement(GENERATION, "Gt", str(pool.min_instance_generation - 1)),
+    }
+    settings = {CATEGORY: "instance_categories", GENERATION: "min_instance_generation"}
+    defaults = {key for key, setting in settings.items() if setting not in pool.model_fields_set}
     dropped = {item["key"] for item in theirs}
-    if chooses_hardware(theirs):
+    only_reserved = set(listed(theirs, CAPACITY_TYPE) or pool.capacity_types) == {"reserved"}
+    if chooses_hardware(theirs) or only_reserved:
         # Left in, our defaults would rule out the likes of t3, inf2 and every GPU.
-        defaults = {"instance_categories": CATEGORY, "min_instance_generation": GENERATION}
-        dropped |= {key for setting, key in defaults.items() if setting not in pool.model_fields_set}
-    ours = [
-        (OS, "In", ["linux"]),
-        (ARCHITECTURE, "In", pool.architectures),
-        (CAPACITY_TYPE, "In", pool.capacity_types),
-        (CATEGORY, "In", pool.instance_categories),
-        (GENERATION, "Gt", [str(pool.min_instance_generation - 1)]),
-    ]
-    return [
-        *(
-            {"key": key, "operator": test, "values": values}
-            for key, test, values in ours
-            if key not in dropped
-        ),
-        *theirs,
-    ]
+        dropped |= defaults
+    elif GENERATION in defaults and LOW_NUMBERED & {*(listed(theirs, CATEGORY) or pool.instance_categories)}:
+        # A minimum generation would apply to every category, so the old families are named instead.
+        ours[GENERATION] = requirement(FAMILY, "NotIn", *OLD_FAMILIES)
+    return [*(item for key, item in ours.items() if key not in dropped), *theirs]
 
 
 def node_pool(pool: PoolKeys, class_name: str) -> Spec:

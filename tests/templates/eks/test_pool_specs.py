@@ -52,6 +52,8 @@ def test_requirements_replace_ours_of_the_same_key_and_keep_the_rest():
         (requiring(("instance-family", "In", "inf2")), True),
         (requiring(("instance-gpu-name", "In", "l4")), True),
         (requiring(("instance-accelerator-count", "Gt", "0")), True),
+        (requiring(("instance-size", "In", "micro", "small")), True),
+        (requiring(("instance-size", "In", "small", "large")), False),
         (requiring(("instance-family", "NotIn", "m5")), False),
         (requiring(("instance-family", "Exists")), False),
         (requiring(("instance-gpu-count", "DoesNotExist")), False),
@@ -161,6 +163,11 @@ def refusal(settings):
         (requiring(("instance-famly", "In", "m5")), "did you mean karpenter.k8s.aws/instance-family?"),
         (requiring(("example.com/team", "In", "a b")), "values[0] must be a value of up to 63"),
         ({"template": {"metadata": {"labels": {"a b": "c"}}}}, "the label a b must be a Kubernetes key"),
+        (
+            {"template": {"metadata": {"labels": {"karpenter.sh/capacity-type": "on-demand"}}}},
+            "move the label",
+        ),
+        (requiring(("beta.kubernetes.io/arch", "In", "arm64")), "with kubernetes.io/arch"),
         (types(), "at least 1 values"),
     ],
 )
@@ -187,7 +194,6 @@ def test_a_wrong_pool_spec_is_refused_with_its_cure(spec, words):
         ({"metadataOptions": {"httpTokens": "optional"}}, "IMDSv2"),
         ({"metadataOptions": {"httpEndpoint": "disabled"}}, "reads its user data"),
         ({"tags": {"kubernetes.io/cluster/a": "owned"}}, "reserves it"),
-        ({"userData": "é" * 8193}, "16384 bytes"),
         ({"amiSelectorTerms": [{"alias": "windows2022@latest"}]}, "EC2_WINDOWS"),
         ({"amiSelectorTerms": [{"alias": "al2@latest"}]}, "al2023 or bottlerocket"),
         (
@@ -223,6 +229,22 @@ def test_a_wrong_class_spec_is_refused_with_its_cure(spec, words):
         ({"ami_alias": "al2023@latest", **POOLS["own-image"]}, "ami_alias is also"),
         ({"disk_gib": 50, **POOLS["own-image"]}, "remove disk_gib"),
         ({"pool_spec": types("m7g.large", "c6gn.large")}, "m7g.large needs architectures to allow arm64"),
+        ({"instance_categories": ["im", "is"]}, "im needs architectures to allow arm64"),
+        (
+            {"instance_categories": ["inf"], "architectures": ["arm64"]},
+            "inf needs architectures to allow amd64",
+        ),
+        (
+            {"instance_categories": ["inf"], "min_instance_generation": 3},
+            "min_instance_generation to allow 2",
+        ),
+        ({"instance_categories": ["hpc"]}, "hpc needs capacity_types to allow on-demand"),
+        ({"pool_spec": types("hpc7a.96xlarge")}, "needs capacity_types to allow on-demand"),
+        ({"instance_categories": ["a"], "architectures": ["arm64"]}, "AL2023 does not run on a1"),
+        (
+            {"pool_spec": requiring(("instance-cpu-manufacturer", "In", "aws"))},
+            "architectures to allow arm64",
+        ),
         ({"instance_categories": ["m"], "pool_spec": types("t3.large")}, "instance_categories to allow t"),
         ({"pool_spec": requiring(("kubernetes.io/os", "In", "windows"))}, "EC2_WINDOWS"),
         ({"pool_spec": requiring(("kubernetes.io/arch", "In", "x86_64"))}, "amd64 or arm64"),
@@ -253,6 +275,21 @@ def test_settings_that_contradict_each_other_are_refused(settings, words):
 @pytest.mark.parametrize(("key", "spec", "words"), BREAK_THE_CRDS)
 def test_a_spec_that_the_crds_would_refuse_is_refused_with_its_cure(key, spec, words):
     assert words in refusal({key: spec})[1]
+
+
+def test_user_data_leaves_room_for_what_karpenter_adds():
+    def fits(size, class_spec=(), **settings):
+        try:
+            return bool(NodePool(class_spec={"userData": "é" * (size // 2), **dict(class_spec)}, **settings))
+        except ValidationError as error:
+            assert "shorten class_spec.userData by" in str(error)
+            return False
+
+    assert fits(13_000)
+    assert not fits(15_000)
+    assert not fits(13_000, labels={f"example.com/label-{number}": "a" * 63 for number in range(20)})
+    assert fits(16_384, POOLS["own-image"]["class_spec"])
+    assert not fits(16_386, POOLS["own-image"]["class_spec"])
 
 
 def test_every_example_in_the_manual_is_accepted():
