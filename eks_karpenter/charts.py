@@ -36,6 +36,8 @@ class Chart:
                 yield from self.problems(value, f"{path}.")
             elif _children(self.wired, f"{path}."):
                 yield f"make {path} a mapping: the rest of the platform relies on values in it"
+            elif children := _children(self.keys, f"{path}."):
+                yield f"make {path} a mapping, with any of {', '.join(sorted(children))}"
 
 
 def _children(paths: str, prefix: str) -> set[str]:
@@ -71,19 +73,27 @@ KARPENTER = Chart(
     keys="""
         additionalAnnotations additionalClusterRoleRules additionalLabels affinity dnsConfig dnsPolicy
         extraVolumes fullnameOverride hostNetwork imagePullPolicy imagePullSecrets initContainers
-        logErrorOutputPaths logLevel logOutputPaths nameOverride nodeSelector podAnnotations
-        podDisruptionBudget podLabels podSecurityContext priorityClassName replicas revisionHistoryLimit
-        schedulerName service serviceAccount serviceMonitor strategy terminationGracePeriodSeconds
-        tolerations topologySpreadConstraints
+        logErrorOutputPaths logLevel logOutputPaths nameOverride nodeSelector podAnnotations podLabels
+        podSecurityContext priorityClassName replicas revisionHistoryLimit schedulerName strategy
+        terminationGracePeriodSeconds tolerations topologySpreadConstraints
         controller.containerName controller.env controller.envFrom controller.extraVolumeMounts
-        controller.healthProbe controller.image controller.metrics controller.resources
-        controller.securityContext controller.sidecarContainer controller.sidecarVolumeMounts
-        settings.amiRefreshInterval settings.awsFeatureGates settings.batchIdleDuration
-        settings.batchMaxDuration settings.clusterCABundle settings.clusterEndpoint settings.clusterName
+        controller.healthProbe.port controller.image.digest controller.image.repository controller.image.tag
+        controller.metrics.port controller.resources controller.securityContext.appArmorProfile
+        controller.securityContext.seLinuxOptions controller.securityContext.seccompProfile
+        controller.sidecarContainer controller.sidecarVolumeMounts
+        podDisruptionBudget.maxUnavailable podDisruptionBudget.name service.annotations
+        serviceAccount.annotations serviceAccount.create serviceAccount.name
+        serviceMonitor.additionalLabels serviceMonitor.enabled serviceMonitor.endpointConfig
+        serviceMonitor.metricRelabelings serviceMonitor.relabelings serviceMonitor.sampleLimit
+        settings.amiRefreshInterval settings.batchIdleDuration settings.batchMaxDuration
+        settings.clusterCABundle settings.clusterEndpoint settings.clusterName
         settings.disableClusterStateObservability settings.disableDryRun settings.eksControlPlane
-        settings.enableZonalShift settings.featureGates settings.ignoreDRARequests settings.interruptionQueue
-        settings.isolatedVPC settings.minValuesPolicy settings.preferencePolicy settings.reservedENIs
+        settings.enableZonalShift settings.ignoreDRARequests settings.interruptionQueue settings.isolatedVPC
+        settings.minValuesPolicy settings.preferencePolicy settings.reservedENIs
         settings.subnetRefreshInterval settings.vmMemoryOverheadPercent
+        settings.featureGates.capacityBuffer settings.featureGates.nodeOverlay
+        settings.featureGates.nodeRepair settings.featureGates.reservedCapacity
+        settings.featureGates.spotToSpotConsolidation settings.featureGates.staticCapacity
     """,
     wired="""
         serviceAccount.name serviceAccount.annotations.eks.amazonaws.com/role-arn

@@ -1,6 +1,6 @@
 """Karpenter's controller on Fargate, and the identity of the nodes it launches."""
 
-from typing import Any
+from typing import Any, cast
 
 from aws_cdk import RemovalPolicy, Stack
 from aws_cdk import aws_eks_v2 as eks
@@ -12,6 +12,7 @@ from eks_karpenter.charts import KARPENTER, KARPENTER_CRDS, merge
 from eks_karpenter.helm import install
 from eks_karpenter.interruptions import Interruptions
 from eks_karpenter.settings import EksSettings, NodePool
+from eks_karpenter.settings.karpenter_values import uses_zonal_shift
 from etcd_agent.eks_roles import irsa_trust_policy, node_role
 from etcd_agent.nag import acknowledge, wildcard
 
@@ -67,6 +68,10 @@ class Karpenter(Construct):
         }
         if any(pool.is_static for pool in pools):
             values = merge(values, {"settings": {"featureGates": {"staticCapacity": True}}})
+        if uses_zonal_shift(settings.karpenter_values):
+            # The controller does not start unless the cluster is registered for zonal shift.
+            resource = cast(eks.CfnCluster, cluster.node.default_child)
+            resource.zonal_shift_config = eks.CfnCluster.ZonalShiftConfigProperty(enabled=True)
         flow_schemas = eks.KubernetesManifest(
             self, "FlowSchemas", cluster=cluster, manifest=_flow_schemas(), overwrite=True
         )

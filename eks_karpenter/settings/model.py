@@ -15,6 +15,7 @@ from eks_karpenter.settings.addons import (
     check_addons,
     check_charts,
 )
+from eks_karpenter.settings.karpenter_values import check_feature_gates, check_karpenter_values
 from eks_karpenter.settings.pools import NodePool, addresses
 from eks_karpenter.settings.values import LabelKey, LabelValue, Name, Values
 from etcd_agent.settings import Section
@@ -89,7 +90,9 @@ class EksSettings(Section):
     """[EKS add-ons](addons.md), by name. `vpc-cni` and `kube-proxy` are there whether listed or not."""
     charts: Annotated[dict[ReleaseName, HelmRelease], AfterValidator(check_charts)] = Field(default={})
     """[Helm charts](addons.md#charts), by release name, in the order in which to install them."""
-    karpenter_values: Annotated[Values, _values_for(KARPENTER)] = Field(default={})
+    karpenter_values: Annotated[Values, _values_for(KARPENTER), AfterValidator(check_karpenter_values)] = (
+        Field(default={})
+    )
     """Helm values merged over ours for the Karpenter chart."""
     coredns_values: Annotated[Values, _values_for(COREDNS)] = Field(default={})
     """Helm values merged over ours for the CoreDNS chart."""
@@ -106,6 +109,7 @@ class EksSettings(Section):
     @model_validator(mode="after")
     def _pools_can_run(self) -> Self:
         addresses.fitted(self.node_pools, self.addons)
+        check_feature_gates(self.karpenter_values, self.node_pools)
         return self
 
     @field_validator("version", mode="before")

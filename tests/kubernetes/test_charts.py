@@ -18,6 +18,7 @@ from eks_karpenter.charts import COREDNS, KARPENTER, merge
 from eks_karpenter.checks import pods
 from eks_karpenter.checks.fargate_limits import exceeded_by
 from eks_karpenter.checks.system_pods import PODS
+from eks_karpenter.settings.karpenter_values import VARIABLES, check_karpenter_values
 from tests.kubernetes.control_plane import control_plane
 from tests.kubernetes.deployer import Deployer
 from tests.kubernetes.handler import handler, helm
@@ -93,11 +94,31 @@ def test_every_value_we_set_takes_effect(folder, release):
     assert set(effects.values()) == {True}, effects
 
 
-@pytest.mark.parametrize("chart", [KARPENTER, COREDNS], ids=lambda chart: chart.name)
-def test_users_may_set_exactly_the_keys_that_the_chart_reads(folder, chart):
-    text = "".join(path.read_text() for path in (folder / chart.name / "templates").iterdir())
-    sections = "|".join({key.split(".")[0] + r"\." for key in chart.keys.split() if "." in key})
-    assert set(chart.keys.split()) == set(re.findall(rf"\.Values\.((?:{sections})?\w+)", text))
+def source(folder, chart):
+    return "".join(path.read_text() for path in (folder / chart.name / "templates").iterdir())
+
+
+def test_users_may_set_exactly_the_top_level_keys_that_the_coredns_chart_reads(folder):
+    assert set(COREDNS.keys.split()) == set(re.findall(r"\.Values\.(\w+)", source(folder, COREDNS)))
+
+
+def test_users_may_set_exactly_the_keys_that_the_karpenter_chart_reads(folder):
+    read = set(re.findall(r"\.Values\.([\w.]+)", source(folder, KARPENTER)))
+    # The chart passes on the whole of the affinity, and of the security context only what its defaults list.
+    context = yaml.safe_load((folder / KARPENTER.name / "values.yaml").read_text())["controller"][
+        "securityContext"
+    ]
+    read -= {"affinity.podAffinity", "affinity.podAntiAffinity", "controller.securityContext"}
+    assert set(KARPENTER.keys.split()) == read | {f"controller.securityContext.{key}" for key in context}
+
+
+def test_controller_env_may_hold_none_of_the_variables_that_the_chart_sets(folder):
+    assert set(re.findall(r"- name: ([A-Z_]+)\n", source(folder, KARPENTER))) == VARIABLES.keys()
+
+
+def test_the_karpenter_charts_own_defaults_pass_the_checks_on_its_values(folder):
+    defaults = yaml.safe_load((folder / KARPENTER.name / "values.yaml").read_text())
+    assert check_karpenter_values(defaults)
 
 
 @TEMPLATES

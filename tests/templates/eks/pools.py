@@ -168,5 +168,6 @@ BREAK_THE_CRDS = [
 
 
 def pools_template():
-    settings = {"eks": {"node_pools": POOLS}, "etcd": {"enabled": False}, "contiv": {"enabled": False}}
+    eks = {"node_pools": POOLS, "karpenter_values": {"settings": {"enableZonalShift": True}}}
+    settings = {"eks": eks, "etcd": {"enabled": False}, "contiv": {"enabled": False}}
     return synthesize(settings).templates["eks"]

@@ -247,6 +247,15 @@ def test_a_static_pool_turns_its_feature_gate_on():
     assert specs(pools_template(), "NodePool")["fixed.static"]["replicas"] == 2
 
 
+def test_the_cluster_is_registered_for_zonal_shift_when_karpenter_follows_it():
+    assert "ZonalShiftConfig" not in only(default_template(), "AWS::EKS::Cluster")
+    assert only(pools_template(), "AWS::EKS::Cluster")["ZonalShiftConfig"] == {"Enabled": True}
+
+
+def test_a_pool_is_deployed_without_the_instances_that_lack_addresses_for_its_max_pods():
+    assert requirements(specs(pools_template(), "NodePool")["scratch"])["instance-cpu"] == ["1"]
+
+
 def test_neither_cdk_nor_cloudformation_resolves_anything_in_a_users_text():
     template = pools_template()
     node_class = specs(template, "EC2NodeClass")["text"]
