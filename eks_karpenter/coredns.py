@@ -3,8 +3,7 @@
 from typing import Any
 
 from eks_karpenter.charts import COREDNS, merge
-from eks_karpenter.checks.fargate_limits import exceeded_by
-from eks_karpenter.checks.system_pods import AUTOSCALER, PODS
+from eks_karpenter.pods import coredns_autoscaler, fits_fargate_node
 from eks_karpenter.settings import EksSettings, FargateSelector
 from eks_karpenter.settings.model import MAX_FARGATE_PROFILES
 
@@ -33,8 +32,8 @@ def coredns_values(settings: EksSettings) -> dict[str, Any]:
 
 def autoscaler_profile(settings: EksSettings) -> dict[str, list[FargateSelector]]:
     """The chart waits for its autoscaler before any node can exist. CoreDNS's own profile cannot change."""
-    pod = PODS[COREDNS.name](coredns_values(settings)).get(AUTOSCALER)
-    if not pod or any(exceeded_by(pod.spec)) or len(settings.fargate_profiles) == MAX_FARGATE_PROFILES:
+    pod = coredns_autoscaler(settings.coredns_values)
+    if not pod or not fits_fargate_node(pod) or len(settings.fargate_profiles) == MAX_FARGATE_PROFILES:
         return {}
     selector = FargateSelector(namespace=COREDNS.namespace, labels={"k8s-app": f"{SERVICE}-autoscaler"})
     return {"coredns-autoscaler": [selector]}

@@ -7,9 +7,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from eks_karpenter.checks import fargate_limits, pods, system_pods
+from eks_karpenter import pods
+from eks_karpenter.checks import system_pods
 from eks_karpenter.checks.assembly import Assembly, Resource
-from eks_karpenter.checks.pods import dig
+from eks_karpenter.pods import dig
 
 
 class Finding(NamedTuple):
@@ -50,14 +51,10 @@ class Cluster:
     manifests: list[Manifest] = field(default_factory=list)
 
     def profile_for(self, namespace: str, labels: dict[str, Any]) -> str | None:
-        return next(iter(self.profiles_for(namespace, labels)), None)
-
-    def profiles_for(self, namespace: str, labels: dict[str, Any]) -> list[str]:
-        return [
-            str(profile.properties.get("FargateProfileName", profile.logical_id))
-            for profile in self.profiles
-            if any(pods.selects(selector, namespace, labels) for selector in profile.properties["Selectors"])
-        ]
+        for profile in self.profiles:
+            if any(pods.selects(selector, namespace, labels) for selector in profile.properties["Selectors"]):
+                return str(profile.properties.get("FargateProfileName", profile.logical_id))
+        return None
 
 
 def findings(assembly: Assembly) -> Iterator[Finding]:
@@ -168,11 +165,11 @@ def _daemon_sets(cluster: Cluster) -> Iterator[Finding]:
 
 def _system_pods(cluster: Cluster) -> Iterator[Finding]:
     for chart in cluster.charts:
-        if "Owned" not in chart.properties or chart.properties["Release"] not in system_pods.PODS:
+        if "Owned" not in chart.properties:
             continue
         release, values = chart.properties["Release"], _parse(chart.properties["Values"])
-        for name, pod in system_pods.PODS[release](values).items():
-            if problems := [*_missing(cluster, chart, pod), *_obstacles(cluster, chart, pod)]:
+        for name, pod in system_pods.pods_of(release, values).items():
+            if problems := list(_obstacles(cluster, chart, pod)):
                 yield Finding(
                     "NowhereToRun",
                     chart,
@@ -181,23 +178,15 @@ def _system_pods(cluster: Cluster) -> Iterator[Finding]:
                 )
 
 
-def _missing(cluster: Cluster, chart: Resource, pod: system_pods.Pod) -> Iterator[str]:
-    for kind, name in pod.needs:
-        sources = [each.resource for each in cluster.manifests if (each.kind, each.name) == (kind, name)]
-        if all(source.comes_after(chart) for source in sources):
-            yield f"nothing creates its {kind} {name} in time"
-
-
 def _obstacles(cluster: Cluster, chart: Resource, pod: system_pods.Pod) -> Iterator[str]:
-    profiles = cluster.profiles_for(chart.properties["Namespace"], pod.labels)
     opts_out = pod.annotations.get(pods.COMPUTE_TYPE) == "ec2"
-    if profiles and not opts_out:
-        if pod.labels.get(pods.PROFILE_LABEL, profiles[0]) not in profiles:
-            yield f"its label {pods.PROFILE_LABEL} names no profile that selects it"
-        yield from fargate_limits.exceeded_by(pod.spec)
-    elif all(group.comes_after(chart) for group in cluster.node_groups):  # The app may bring its own nodes.
+    if opts_out or not cluster.profile_for(chart.properties["Namespace"], pod.labels):
+        if not all(group.comes_after(chart) for group in cluster.node_groups):
+            return  # The app brings nodes of its own in time.
         yield f"it is annotated {pods.COMPUTE_TYPE}: ec2" if opts_out else "no profile selects its labels"
-        yield from fargate_limits.exceeded_by(pod.spec)
+    if not pods.fits_fargate_node(pod.spec):
+        yield "its nodeSelector or nodeAffinity fits no Fargate node"
+    yield from (f"Fargate does not allow {feature}" for feature in pods.host_features(pod.spec))
 
 
 def _karpenter_order(cluster: Cluster) -> Iterator[Finding]:

@@ -14,10 +14,9 @@ from pathlib import Path
 import pytest
 import yaml
 
+from eks_karpenter import pods
 from eks_karpenter.charts import COREDNS, KARPENTER, merge
-from eks_karpenter.checks import pods
-from eks_karpenter.checks.fargate_limits import exceeded_by
-from eks_karpenter.checks.system_pods import PODS
+from eks_karpenter.checks.system_pods import pods_of
 from eks_karpenter.settings.karpenter_values import VARIABLES, check_karpenter_values
 from tests.kubernetes.control_plane import control_plane
 from tests.kubernetes.deployer import Deployer
@@ -174,17 +173,14 @@ def test_the_checks_see_the_pods_that_the_charts_make(folder, release, theirs):
     made = [
         item["spec"]["template"] for item in yaml.safe_load_all(text) if item and item["kind"] == "Deployment"
     ]
-    assert sorted(
-        (sorted(pod.labels.items()), pod.annotations.get(pods.COMPUTE_TYPE), list(exceeded_by(pod.spec)))
-        for pod in PODS[release](merged).values()
-    ) == sorted(
-        (
-            sorted(pod["metadata"]["labels"].items()),
-            pods.mapping(pod, "metadata", "annotations").get(pods.COMPUTE_TYPE),
-            list(exceeded_by(pod["spec"])),
-        )
-        for pod in made
-    )
+
+    def placement(labels, annotations, spec):
+        compute_type = (annotations or {}).get(pods.COMPUTE_TYPE)
+        return labels.get("k8s-app"), compute_type, pods.fits_fargate_node(spec), *pods.host_features(spec)
+
+    assert {placement(*pod) for pod in pods_of(release, merged).values()} == {
+        placement(pod["metadata"]["labels"], pod["metadata"].get("annotations"), pod["spec"]) for pod in made
+    }
 
 
 def test_the_charts_install_change_after_kubectl_scale_and_go_in_the_stacks_order(folder, tmp_path):

@@ -52,6 +52,16 @@ def test_no_modules_of_the_eks_package_import_each_other_in_a_circle():
     TopologicalSorter(graph).prepare()  # Its CycleError lists the circle.
 
 
+def test_the_checks_read_the_app_and_no_construct_imports_them():
+    users = {
+        module
+        for module, names in imports("eks_karpenter").items()
+        if not module.startswith("eks_karpenter.checks")
+        and any(name.startswith("eks_karpenter.checks") for name in names)
+    }
+    assert users == {"eks_karpenter"}, "only the package's top offers add_checks"
+
+
 @pytest.mark.parametrize("package", sorted(STACK_PACKAGES | {"platform_app"}))
 def test_a_package_offers_its_public_names_at_the_top(package):
     module = import_module(package)

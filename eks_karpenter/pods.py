@@ -1,11 +1,10 @@
-"""What Fargate makes of a pod."""
+"""What Fargate makes of a pod. Never imports CDK."""
 
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from typing import Any
 
 COMPUTE_TYPE = "eks.amazonaws.com/compute-type"
-PROFILE_LABEL = "eks.amazonaws.com/fargate-profile"
 HOSTNAME = "kubernetes.io/hostname"
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 _FARGATE_NODE = {
@@ -46,6 +45,12 @@ def pod_of(manifest: dict[str, Any]) -> Any:
     return dig(manifest, "spec", "template")
 
 
+def coredns_autoscaler(values: Any) -> dict[str, Any]:
+    """The values of the CoreDNS chart's autoscaler. They are empty if the chart does not deploy it."""
+    is_deployed = dig(values, "autoscaler", "enabled") and not dig(values, "hpa", "enabled")
+    return mapping(values, "autoscaler") if is_deployed else {}
+
+
 def host_features(spec: Any) -> Iterator[str]:
     """What the pod asks of a host, none of which Fargate offers."""
     yield from (key for key in ("hostNetwork", "hostPID", "hostIPC") if dig(spec, key) is True)
@@ -76,26 +81,19 @@ def fits_fargate_node(spec: Any) -> bool:
         {"key": key, "operator": "In", "values": [value]}
         for key, value in mapping(spec, "nodeSelector").items()
     ]
-    return any(all(map(_holds, [*selector, *items(term, "matchExpressions")])) for term in node_terms(spec))
+    return any(all(map(_holds, [*selector, *items(term, "matchExpressions")])) for term in _node_terms(spec))
 
 
-def node_terms(spec: Any) -> list[Any]:
+def _node_terms(spec: Any) -> list[Any]:
     """The terms of the pod's required node affinity, one of which must hold."""
     return items(dig(spec, "affinity", "nodeAffinity", REQUIRED), "nodeSelectorTerms") or [{}]
-
-
-def on_fargate_nodes(label: str) -> bool:
-    return label in _FARGATE_NODE or label.startswith(_VARYING_LABELS)
-
-
-def same_on_fargate_nodes(label: str) -> bool:
-    return label in _FARGATE_NODE or (label.startswith(_VARYING_LABELS) and label.endswith("/region"))
 
 
 def _holds(expression: Any) -> bool:
     key, operator = str(dig(expression, "key")), dig(expression, "operator")
     if key.startswith(_VARYING_LABELS):
-        return bool(operator != "DoesNotExist")
+        # Fargate makes a new node for each pod, so nobody can name one beforehand.
+        return operator != "DoesNotExist" and (key, operator) != (HOSTNAME, "In")
     if key not in _FARGATE_NODE:
         return operator in ("NotIn", "DoesNotExist")
     listed = _FARGATE_NODE[key] in items(expression, "values")
