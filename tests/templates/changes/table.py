@@ -181,7 +181,12 @@ NODE_POOL = {
 ADDON_ROLE = {"eks.addons.sample.role": ROLE}
 ADDON = {
     "version": Change("v1.2.3-eksbuild.1", IN_PLACE, {"eks.addons.sample": {}}),
-    "configuration": Change({"replicas": 3}, IN_PLACE, {"eks.addons.sample": {}}),
+    "configuration": Change(
+        {"replicas": 3},
+        IN_PLACE,
+        {"eks.addons.sample": {}},
+        "but [prefix delegation](node-pools.md#pods-per-node) replaces nodes",
+    ),
     "role.namespace": Change("other", IN_PLACE, ADDON_ROLE),
     **role_changes(ADDON_ROLE),
 }
