@@ -10,7 +10,7 @@ from eks_karpenter.settings.pools.requirements import ARCHITECTURE, COMPARISONS,
 from eks_karpenter.settings.pools.specs import Spec, at
 from etcd_agent.values import REGION
 
-_KEY = rf"(arn:aws[-a-z]*:kms:{REGION}:\d{{12}}:key/)?(mrk-)?[-0-9a-f]{{32,36}}"
+_KMS_KEY = rf"(arn:aws[-a-z]*:kms:{REGION}:\d{{12}}:key/)?(mrk-)?[-0-9a-f]{{32,36}}"
 _PARAMETER = rf"(arn:aws[-a-z]*:ssm:{REGION}:(\d{{12}})?:parameter/)?[-\w./]+(:[-\w.]+)?"
 _RESERVED_TAG = (
     r"aws:|kubernetes\.io/cluster|eks:eks-cluster-name$|karpenter\.sh/node(pool|claim)$"
@@ -142,7 +142,7 @@ def _disk_problems(disks: list[Spec]) -> Iterator[str]:
         ebs = disk.get("ebs", {})
         if ebs is None or not ebs.get("encrypted", True):
             yield f"leave {disk.get('deviceName')} encrypted, as every disk of the platform is"
-        elif (key := ebs.get("kmsKeyID")) is not None and not re.fullmatch(_KEY, key, re.ASCII):
+        elif (key := ebs.get("kmsKeyID")) is not None and not re.fullmatch(_KMS_KEY, key, re.ASCII):
             yield "kmsKeyID must be a key's ARN or id: a policy cannot grant a key by its alias's ARN"
         if at(ebs, "volumeInitializationRate") and not at(ebs, "snapshotID"):
             yield f"give {disk.get('deviceName')} a snapshotID, or remove its volumeInitializationRate"
