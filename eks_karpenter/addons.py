@@ -36,12 +36,14 @@ class Addons(Construct):
         facts: Mapping[str, str],
     ) -> None:
         super().__init__(scope, id)
+        self.added: dict[str, eks.Addon] = {}
         for name, settings in addons.items():
             if name in built_in:
                 addon = built_in[name]
             else:
                 # Left behind, its pods would run without their role, and could hold up a node's drain.
                 addon = eks.Addon(self, name, cluster=cluster, addon_name=name, preserve_on_delete=False)
+                self.added[name] = addon
             resource = cast(eks.CfnAddon, addon.node.default_child)
             resource.addon_version = settings.version
             # Written even when empty: CloudFormation keeps the old values if the property is removed.

@@ -1,6 +1,5 @@
 """The EKS control plane, who may reach it, and the handler that applies manifests to it."""
 
-from hashlib import sha256
 from typing import cast
 
 from aws_cdk import Annotations, RemovalPolicy
@@ -9,6 +8,7 @@ from aws_cdk import aws_eks_v2 as eks
 from aws_cdk import aws_logs as logs
 from constructs import Construct
 
+from eks_karpenter.access import grant_roles
 from eks_karpenter.kubectl import finish_provider, kubectl_layer, wrap_handler
 from eks_karpenter.settings import EksSettings
 from eks_karpenter.settings.addons import BUILT_IN_ADDONS
@@ -17,6 +17,17 @@ from etcd_agent.nag import acknowledge, aws_policies
 
 WORKLOAD_SUBNETS = ec2.SubnetSelection(subnet_type=ec2.SubnetType.PRIVATE_WITH_EGRESS)
 """Where nodes, Fargate pods and the kubectl handler run: they all pull from the internet."""
+
+
+class Cluster(eks.Cluster):
+    """CDK adds the Pod Identity agent for a ServiceAccount that needs it, and EKS refuses a second one."""
+
+    listed_agent: eks.IAddon | None = None
+    """The agent's add-on, if the settings list it."""
+
+    @property
+    def eks_pod_identity_agent(self) -> eks.IAddon | None:
+        return self.listed_agent or super().eks_pod_identity_agent
 
 
 class ControlPlane(Construct):
@@ -59,7 +70,7 @@ class ControlPlane(Construct):
         for cidr in settings.private_cidrs:
             endpoint.add_ingress_rule(ec2.Peer.ipv4(str(cidr)), ec2.Port.HTTPS, "Kubernetes API")
 
-        self.cluster = eks.Cluster(
+        self.cluster = Cluster(
             self,
             "Cluster",
             cluster_name=name,
@@ -105,8 +116,7 @@ class ControlPlane(Construct):
             addon: eks.Addon(self, addon, cluster=cast(eks.ICluster, self.cluster), addon_name=addon)
             for addon in BUILT_IN_ADDONS
         }
-        for arn in sorted(set(settings.admin_role_arns)):
-            self.cluster.grant_cluster_admin(f"Admin{sha256(arn.encode()).hexdigest()[:8]}", arn)
+        grant_roles(self.cluster, settings)
         self._warn_if_locked_out(settings)
 
     def _warn_if_locked_out(self, settings: EksSettings) -> None:

@@ -1,6 +1,6 @@
 """Installs a pinned chart."""
 
-import json
+from collections.abc import Mapping
 from typing import Any, cast
 
 from aws_cdk import CfnResource, Duration
@@ -8,11 +8,14 @@ from aws_cdk import aws_eks_v2 as eks
 from constructs import Construct
 
 from eks_karpenter.charts import Chart
+from eks_karpenter.settings import placeholders
 
 
-def install(scope: Construct, cluster: eks.ICluster, chart: Chart, values: dict[str, Any]) -> eks.HelmChart:
-    """A release named after its chart."""
-    return install_release(scope, cluster, chart.name, chart, json.dumps(values))
+def install(
+    scope: Construct, cluster: eks.ICluster, chart: Chart, values: dict[str, Any], facts: Mapping[str, str]
+) -> eks.HelmChart:
+    """A release named after its chart. A reference reaches `values` only as a placeholder in `facts`."""
+    return install_release(scope, cluster, chart.name, chart, placeholders.to_json(values, facts))
 
 
 def install_release(

@@ -31,6 +31,7 @@ class Karpenter(Construct):
         cluster_name: str,
         settings: EksSettings,
         dns: IDependable,
+        facts: dict[str, str],
     ) -> None:
         super().__init__(scope, id)
         self.node_role = node_role(self, "NodeRole")
@@ -48,22 +49,24 @@ class Karpenter(Construct):
         pools = list(settings.node_pools.values())
         role = self._controller_role(cluster, cluster_name, interruptions.queue.queue_arn, pools)
 
+        queue = interruptions.queue.queue_name
+        facts = facts | {"endpoint": cluster.cluster_endpoint, "queue": queue, "role_arn": role.attr_arn}
         # Fargate sizes a pod by its requests, and requires limits that equal them.
         size = {"cpu": "1", "memory": "1536Mi"}
         values = {
             "settings": {
                 "clusterName": cluster_name,
-                "clusterEndpoint": cluster.cluster_endpoint,
-                "interruptionQueue": interruptions.queue.queue_name,
+                "clusterEndpoint": "${platform.endpoint}",
+                "interruptionQueue": "${platform.queue}",
             },
             "serviceAccount": {
                 "name": SERVICE_ACCOUNT,
-                "annotations": {"eks.amazonaws.com/role-arn": role.attr_arn},
+                "annotations": {"eks.amazonaws.com/role-arn": "${platform.role_arn}"},
             },
             "dnsPolicy": "Default",  # It must be able to launch nodes while cluster DNS is down.
             "controller": {
                 "resources": {"requests": size, "limits": size},
-                "env": [{"name": "AWS_REGION", "value": Stack.of(self).region}],  # Fargate has no IMDS.
+                "env": [{"name": "AWS_REGION", "value": "${platform.region}"}],  # Fargate has no IMDS.
             },
         }
         if any(pool.is_static for pool in pools):
@@ -76,8 +79,8 @@ class Karpenter(Construct):
             self, "FlowSchemas", cluster=cluster, manifest=_flow_schemas(), overwrite=True
         )
         # Helm never upgrades the CRDs in the main chart, and their own chart cannot adopt them afterwards.
-        crds = install(self, cluster, KARPENTER_CRDS, {})
-        self.chart = install(self, cluster, KARPENTER, merge(values, settings.karpenter_values))
+        crds = install(self, cluster, KARPENTER_CRDS, {}, facts)
+        self.chart = install(self, cluster, KARPENTER, merge(values, settings.karpenter_values), facts)
         # The controller reads the address of `kube-dns` once, when it starts.
         self.chart.node.add_dependency(
             dns, crds, flow_schemas, interruptions.delivery, node_access, self.instance_profile

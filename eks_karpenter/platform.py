@@ -8,6 +8,8 @@ from aws_cdk import aws_ec2 as ec2
 from aws_cdk import aws_eks_v2 as eks
 from constructs import Construct
 
+from eks_karpenter.access import attach_node_policies
+from eks_karpenter.addon_order import order_addons
 from eks_karpenter.addons import Addons
 from eks_karpenter.charts import COREDNS
 from eks_karpenter.cluster import WORKLOAD_SUBNETS, ControlPlane
@@ -16,7 +18,9 @@ from eks_karpenter.fargate import Fargate
 from eks_karpenter.helm import install
 from eks_karpenter.inflate import INFLATE
 from eks_karpenter.karpenter import Karpenter
+from eks_karpenter.manifests import Manifests
 from eks_karpenter.node_pools import NodePools
+from eks_karpenter.settings.addons import POD_IDENTITY_AGENT
 from eks_karpenter.settings.capacity import without_nodes
 from eks_karpenter.settings.model import MAX_NAME_LENGTH, EksSettings
 from eks_karpenter.user_charts import UserCharts
@@ -31,7 +35,7 @@ class EksPlatform(Construct):
     With `deletion_protection`, EKS refuses to delete the cluster.
 
     Make a workload in the same stack depend on `node_pools`, so that it is deleted before its nodes,
-    and on `addons` or `charts` if it needs what they install.
+    and on `addons`, `charts` or `manifests` if it needs what they install.
     """
 
     def __init__(
@@ -72,11 +76,20 @@ class EksPlatform(Construct):
             log_group=control_plane.fargate_logs,
         )
 
-        dns = install(self, cluster, COREDNS, coredns_values(settings))
+        stack = Stack.of(self)
+        facts = {
+            "cluster_name": name,
+            "region": stack.region,
+            "account": stack.account,
+            "partition": stack.partition,
+            "vpc_id": vpc.vpc_id,
+        }
+        dns = install(self, cluster, COREDNS, coredns_values(settings), facts)
         dns.node.add_dependency(fargate.logging, *control_plane.addons.values())
         self.karpenter = Karpenter(
-            self, "Karpenter", cluster=cluster, cluster_name=name, settings=settings, dns=dns
+            self, "Karpenter", cluster=cluster, cluster_name=name, settings=settings, dns=dns, facts=facts
         )
+        attach_node_policies(self.karpenter.node_role, settings.node_policy_arns)
         self.node_pools = NodePools(
             self,
             "NodePools",
@@ -89,14 +102,6 @@ class EksPlatform(Construct):
         inflate = eks.KubernetesManifest(self, "Inflate", cluster=cluster, manifest=[INFLATE], overwrite=True)
         inflate.node.add_dependency(self.node_pools)
 
-        stack = Stack.of(self)
-        facts = {
-            "cluster_name": name,
-            "region": stack.region,
-            "account": stack.account,
-            "partition": stack.partition,
-            "vpc_id": vpc.vpc_id,
-        }
         self.addons = Addons(
             self,
             "Addons",
@@ -106,8 +111,12 @@ class EksPlatform(Construct):
             facts=facts,
         )
         self.addons.node.add_dependency(self.karpenter.chart, self.node_pools)
+        self.cluster.listed_agent = self.addons.added.get(POD_IDENTITY_AGENT)
         self.charts = UserCharts(self, "Charts", cluster=cluster, charts=settings.charts, facts=facts)
-        self.charts.node.add_dependency(self.karpenter.chart, self.node_pools, self.addons)
+        self.charts.node.add_dependency(self.karpenter.chart, self.node_pools)
+        order_addons(self.addons, self.charts, settings)
+        self.manifests = Manifests(self, "Manifests", cluster=cluster, files=settings.manifests, facts=facts)
+        self.manifests.node.add_dependency(self.karpenter.chart, self.node_pools, self.addons, self.charts)
         if stranded := list(without_nodes(settings)):
             Annotations.of(self).add_warning_v2(
                 "eks-karpenter:noNodes",

@@ -26,8 +26,8 @@ class UserCharts(Construct):
         facts: Mapping[str, str],
     ) -> None:
         super().__init__(scope, id)
-        releases = [self._install(cluster, name, settings, facts) for name, settings in charts.items()]
-        for earlier, later in pairwise(releases):
+        self.releases = {name: self._install(cluster, name, chart, facts) for name, chart in charts.items()}
+        for earlier, later in pairwise(self.releases.values()):
             later.node.add_dependency(earlier)
 
     def _install(

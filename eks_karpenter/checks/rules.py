@@ -89,7 +89,7 @@ def _clusters(assembly: Assembly) -> list[Cluster]:
                     owner.profiles.append(resource)
                 case "AWS::EKS::Nodegroup":
                     owner.node_groups.append(resource)
-                case "Custom::AWSCDK-EKS-KubernetesResource":
+                case "Custom::AWSCDK-EKS-KubernetesResource" | "Custom::EksManifests":
                     owner.manifests += _manifests(resource, _parse(resource.properties["Manifest"]))
                 case "Custom::AWSCDK-EKS-HelmChart":
                     owner.charts.append(resource)

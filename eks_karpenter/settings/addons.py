@@ -1,12 +1,11 @@
 """The settings of one EKS add-on, and of one Helm chart."""
 
-import json
 from typing import Annotated, NamedTuple, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
 from eks_karpenter.charts import COREDNS, KARPENTER, KARPENTER_CRDS
-from eks_karpenter.settings import placeholders
+from eks_karpenter.settings import placeholders, vpc_cni
 from eks_karpenter.settings.roles import AccountName, Role
 from eks_karpenter.settings.values import Name, Values
 from etcd_agent.settings import Section
@@ -14,8 +13,9 @@ from etcd_agent.values import Text, matching
 
 BUILT_IN_ADDONS = ("vpc-cni", "kube-proxy")
 EBS_DRIVER = "aws-ebs-csi-driver"
-MAX_VALUES_BYTES = 400_000
-"""An update passes the old and the new values to a Lambda function, which takes 1 MB."""
+POD_IDENTITY_AGENT = "eks-pod-identity-agent"
+PREREQUISITES = {"adot": "cert-manager"}
+"""For an add-on, the add-on or chart without which EKS cannot install it."""
 
 
 class KnownRole(NamedTuple):
@@ -32,14 +32,7 @@ KNOWN_ROLES = {
 
 
 def _deployable(values: Values) -> Values:
-    placeholders.refuse_unknown(values)
-    try:
-        json.dumps(values, allow_nan=False)
-    except ValueError:
-        raise ValueError("JSON has no .inf or .nan: put it in quotes") from None
-    size = len(json.dumps(placeholders.largest_json(values)))
-    if size > MAX_VALUES_BYTES:
-        raise ValueError(f"these take {size} bytes in the template: keep them under {MAX_VALUES_BYTES}")
+    placeholders.check(values)
     return values
 
 
@@ -73,6 +66,8 @@ class Addon(Section):
     """Values that fit the schema from `aws eks describe-addon-configuration`."""
     role: AddonRole | None = None
     """An IAM role for the add-on. For `aws-ebs-csi-driver` it adds to the role that is always made."""
+    after_chart: ReleaseName | None = None
+    """A release in `eks.charts` that the add-on needs. Without one, the add-on comes before the charts."""
 
 
 class HelmRelease(Section):
@@ -120,10 +115,15 @@ def check_addons(addons: dict[str, Addon]) -> dict[str, Addon]:
         if addon.role and name in BUILT_IN_ADDONS:
             # EKS cannot unbind a role, so removing the setting would leave pods with no network.
             raise ValueError(f"remove {name}.role: this add-on uses the nodes' role")
+        if addon.after_chart and name in BUILT_IN_ADDONS:
+            raise ValueError(f"remove {name}.after_chart: no chart's pods can run without this add-on")
         if addon.role and not addon.role.service_account and name not in KNOWN_ROLES:
             raise ValueError(f"add {name}.role.service_account: the name that the add-on's manual gives")
         if "role_arn" in placeholders.used_in(addon.configuration):
             raise ValueError(f"remove ${{platform.role_arn}} from {name}: EKS gives an add-on its role")
+    if cni := addons.get("vpc-cni"):
+        configuration = vpc_cni.as_eks_wants(cni.configuration)
+        return addons | {"vpc-cni": cni.model_copy(update={"configuration": configuration})}
     return addons
 
 

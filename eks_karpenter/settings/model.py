@@ -7,6 +7,8 @@ from typing import Annotated, Self
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
 from eks_karpenter.charts import COREDNS, KARPENTER, KARPENTER_VERSION, KUBERNETES_VERSIONS, Chart
+from eks_karpenter.settings import placeholders
+from eks_karpenter.settings.access import MAX_NODE_POLICIES, Access, NodePolicyArn, RoleArn
 from eks_karpenter.settings.addons import (
     Addon,
     AddonName,
@@ -16,6 +18,7 @@ from eks_karpenter.settings.addons import (
     check_charts,
 )
 from eks_karpenter.settings.karpenter_values import check_feature_gates, check_karpenter_values
+from eks_karpenter.settings.manifests import check_manifests
 from eks_karpenter.settings.pools import NodePool, addresses
 from eks_karpenter.settings.values import LabelKey, LabelValue, Name, Values
 from etcd_agent.settings import Section
@@ -33,6 +36,7 @@ _PRIVATE_RANGES = [IPv4Network(cidr) for cidr in ("10.0.0.0/8", "172.16.0.0/12",
 
 def _values_for(chart: Chart) -> AfterValidator:
     def check(values: Values) -> Values:
+        placeholders.check_without_role(values)
         if problems := list(chart.problems(values)):
             raise ValueError("; ".join(problems))
         return values
@@ -44,13 +48,6 @@ def _is_private(cidr: IPv4Network) -> bool:
     return any(cidr.subnet_of(private) for private in _PRIVATE_RANGES)
 
 
-RoleArn = Annotated[
-    Text,
-    matching(
-        r"arn:aws[-a-z]*:iam::\d{12}:role/(?!aws-service-role/)[-\w+=,.@/]+",
-        "the ARN of an IAM role, such as arn:aws:iam::111122223333:role/Admin",
-    ),
-]
 NamespacePattern = Annotated[Text, matching(r"[-a-z0-9*?]{1,63}", "a namespace, which may contain * and ?")]
 
 
@@ -78,10 +75,14 @@ class EksSettings(Section):
     """Ranges in or routed to the VPC, such as a VPN's, that may reach the private endpoint."""
     admin_role_arns: list[RoleArn] = Field(default=[], max_length=20)
     """IAM roles that administer the cluster."""
+    access: list[Access] = Field(default=[])
+    """[Other IAM roles](teams.md#access), and what each may do in which namespaces."""
     service_cidr: IPv4Network = IPv4Network("172.20.0.0/16")
     """The range of Kubernetes Services, outside the VPC's."""
     node_pools: dict[Name, NodePool] = Field(default={"default": NodePool()})
     """Karpenter's node pools, by name. Setting this replaces the default pool."""
+    node_policy_arns: list[NodePolicyArn] = Field(default=[], max_length=MAX_NODE_POLICIES)
+    """[More IAM policies](teams.md#node-policies) for Karpenter's nodes, such as Session Manager's."""
     fargate_profiles: dict[Name, Annotated[list[FargateSelector], Field(min_length=1, max_length=5)]] = Field(
         default={}, max_length=MAX_FARGATE_PROFILES
     )
@@ -90,6 +91,8 @@ class EksSettings(Section):
     """[EKS add-ons](addons.md), by name. `vpc-cni` and `kube-proxy` are there whether listed or not."""
     charts: Annotated[dict[ReleaseName, HelmRelease], AfterValidator(check_charts)] = Field(default={})
     """[Helm charts](addons.md#charts), by release name, in the order in which to install them."""
+    manifests: Annotated[list[Text], AfterValidator(check_manifests)] = Field(default=[])
+    """[YAML files](teams.md#manifests) to apply after the charts, relative to the settings file."""
     karpenter_values: Annotated[Values, _values_for(KARPENTER), AfterValidator(check_karpenter_values)] = (
         Field(default={})
     )
@@ -165,3 +168,19 @@ class EksSettings(Section):
             if name.startswith("eks"):
                 raise ValueError(f"rename {name}: EKS reserves names that start with eks")
         return profiles
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        for access in self.access:
+            if access.role_arn in self.admin_role_arns:
+                raise ValueError(
+                    f"remove {access.role_arn} from admin_role_arns or from access: "
+                    "an administrator may do everything, whatever access says"
+                )
+        for name, addon in self.addons.items():
+            if addon.after_chart and addon.after_chart not in self.charts:
+                raise ValueError(
+                    f"addons.{name}.after_chart names {addon.after_chart}, which is not in charts: "
+                    "add that chart, or correct the name"
+                )
+        return self

@@ -17,6 +17,8 @@ LONGEST = {
     "role_arn": 108,
 }
 """Each placeholder, and the most characters that it stands for."""
+MAX_BYTES = 400_000
+"""An update passes the old and the new values to a Lambda function, which takes 1 MB."""
 
 _PLACEHOLDER = re.compile(r"\$\{platform\.([^}\"]*)\}")
 _ESCAPED_PLACEHOLDER = re.compile(r"\$\\u007bplatform\.(\w+)\}")
@@ -30,6 +32,34 @@ def refuse_unknown(value: Any) -> None:
     for name in sorted(used_in(value) - LONGEST.keys()):
         choices = get_close_matches(name, LONGEST, n=1) or LONGEST
         raise ValueError(f"${{platform.{name}}} stands for nothing: use {' or '.join(choices)} after the dot")
+
+
+def check(value: Any) -> None:
+    """Raises ValueError if `value` cannot go into a template."""
+    refuse_unknown(value)
+    try:
+        json.dumps(value, allow_nan=False)
+    except ValueError:
+        raise ValueError("JSON has no .inf or .nan: put it in quotes") from None
+    check_size(value)
+
+
+def check_without_role(value: Any) -> None:
+    check(value)
+    if "role_arn" in used_in(value):
+        raise ValueError(
+            "remove ${platform.role_arn}: it stands for a chart's `role`, and there is none here"
+        )
+
+
+def check_size(value: Any) -> None:
+    size = len(json.dumps(largest_json(value)))
+    if size > MAX_BYTES:
+        raise ValueError(f"these take {size} bytes in the template: keep them under {MAX_BYTES}")
+
+
+def filled_with(filler: str, text: str) -> str:
+    return _PLACEHOLDER.sub(filler, text)
 
 
 def to_json(value: Any, facts: Mapping[str, str]) -> str:

@@ -14,7 +14,7 @@ from pydantic import ValidationError
 from platform_app.settings import schema
 from platform_app.settings.conflicts import conflicts
 from platform_app.settings.model import Settings
-from platform_app.settings.parsing import SCRIPT, VERSION_KEY, parse
+from platform_app.settings.parsing import SCRIPT, names_a_version, parse
 from platform_app.settings.problems import SettingsError, describe
 
 LARGEST_FILE = 256 * 1024
@@ -73,6 +73,15 @@ def _read(name: str) -> Values:
         raise SettingsError(f"settings: {name} must hold `key: value` lines, such as `name: platform`")
     if not values:
         print(f"Warning: {name} holds no settings. The defaults deploy every stack.", file=sys.stderr)
+    return _with_manifests_in(Path(name).parent, values)
+
+
+def _with_manifests_in(folder: Path, values: Values) -> Values:
+    """A settings file names its manifests relative to itself, wherever CDK runs."""
+    match values:
+        case {"eks": {"manifests": list(files)}}:
+            paths = [str(folder / file) if isinstance(file, str) else file for file in files]
+            return values | {"eks": values["eks"] | {"manifests": paths}}
     return values
 
 
@@ -110,7 +119,7 @@ def _layer(key: str, value: Any) -> Values:
 
 def _is_text(name: str, text: str, expected: schema.Schema) -> bool:
     """Inside Helm values and specs, where no schema says so."""
-    is_version = VERSION_KEY.fullmatch(name) and re.fullmatch(r"\d+\.\d+", text)
+    is_version = names_a_version(name) and re.fullmatch(r"\d+\.\d+", text)
     return not expected and (name == SCRIPT or bool(is_version))
 
 

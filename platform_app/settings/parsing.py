@@ -12,9 +12,15 @@ MOST_VALUES = 50_000
 DEEPEST = 50
 TAG = "tag:yaml.org,2002:"
 SCRIPT = "userData"
-# In Helm values no schema says what is text, but `tag: 1.30` does not mean 1.3.
-VERSION_KEY = re.compile(r".*(tag|version)", re.IGNORECASE)
+LAST_WORD = re.compile(r"([A-Z]?[a-z]+|[A-Z]+)$")
+NOT_VERSIONS = ("aversion", "conversion", "diversion", "inversion", "reversion")
 NO_CHARACTER = "an escape stands for no Unicode character: correct it, or use single quotes"
+
+
+def names_a_version(key: str) -> bool:
+    """In Helm values no schema says what is text, but `tag: 1.30` does not mean 1.3."""
+    word = match[0].lower() if (match := LAST_WORD.search(key)) else ""
+    return word.endswith(("tag", "version")) and word not in NOT_VERSIONS
 
 
 def parse(source: str | bytes, schema: Schema) -> Any:
@@ -87,7 +93,7 @@ class _Loader(yaml.SafeLoader):
                 pairs[key.value] = (key, self.expected(value, inner, depth))
             elif key.value == SCRIPT and _is_folded(key, value):
                 raise _error(key, f"write `{SCRIPT}: |`, or YAML joins its lines and drops those with #")
-            elif value.tag == TAG + "float" and VERSION_KEY.fullmatch(key.value):
+            elif value.tag == TAG + "float" and names_a_version(key.value):
                 pairs[key.value] = (_text(key), _text(value))
             else:
                 pairs[key.value] = (_text(key), self.expected(value, child(schema, key.value), depth))

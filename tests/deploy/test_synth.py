@@ -42,6 +42,7 @@ def test_wrong_settings_are_listed_with_no_traceback_and_nothing_is_built(tmp_pa
             {f"prod-{p}" for p in ("guard", "network", "etcd", "etcd-replica", "eks", "contiv")},
         ),
         ("examples/ecs_client.py", "etcd-only", {"dev-guard", "dev-network", "dev-etcd", "dev-service"}),
+        ("examples/eks_app.py", "teams", {"teams-guard", "teams-network", "teams-eks", "teams-reports"}),
         (
             "examples/eks_client.py",
             None,

@@ -31,6 +31,19 @@ def test_versions_and_times_in_values_stay_text_and_numbers_stay_numbers(read):
     }
 
 
+@pytest.mark.parametrize(
+    ("key", "value"),
+    [
+        *((key, 0.5) for key in ("conversion", "rateConversion", "UNIT_CONVERSION", "risk-aversion")),
+        *((key, "0.50") for key in ("version", "minVersion", "appversion", "TLSVersion", "IMAGE_TAG")),
+    ],
+)
+def test_only_a_name_that_means_a_version_keeps_a_number_as_text(read, key, value):
+    from_file = read(CHART + f"values: {{{key}: 0.50}}")
+    from_key = read(CHART, **{f"eks.charts.r.values.{key}": "0.50"})
+    assert from_file.charts["r"].values == from_key.charts["r"].values == {key: value}
+
+
 def test_single_keys_keep_a_version_and_a_script_as_typed(read):
     keys = {"eks.charts.r.values.image.tag": "1.30", "eks.node_pools.p.class_spec.userData": "echo a # b"}
     settings = read(CHART, **keys)

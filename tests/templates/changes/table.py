@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from tests.support import vpc
+from tests.support.tools import ROOT
 from tests.templates.changes.effects import (
     CANNOT_DEPLOY,
     GUARDED,
@@ -192,6 +193,7 @@ ADDON = {
 }
 RELEASE = {"repository": "https://charts.example.com", "version": "1.0.0"}
 INSTALLED = {"eks.charts.sample": RELEASE}
+ADDON["after_chart"] = Change("sample", IN_PLACE, INSTALLED | {"eks.addons.sample": {}})
 CHART = {
     "repository": Change("https://other.example.com", IN_PLACE, INSTALLED),
     "chart": Change("other", IN_PLACE, INSTALLED, "[if Helm can](addons.md#charts)"),
@@ -202,6 +204,8 @@ CHART = {
         {"eks.charts.sample": RELEASE | {"role": ROLE, "values": {"role": "${platform.role_arn}"}}}
     ),
 }
+TEAM = {"role_arn": "arn:aws:iam::111122223333:role/Team", "policy": "edit", "namespaces": ["a"]}
+TEAMS = {"eks.access": [TEAM]}
 EKS = {
     "enabled": Change(False, IN_PLACE, {"contiv.enabled": False}, FORGOTTEN),
     "version": Change(
@@ -214,6 +218,16 @@ EKS = {
     "public_cidrs": Change(["203.0.113.7/32"], IN_PLACE),
     "private_cidrs": Change(["10.8.0.0/16"], IN_PLACE),
     "admin_role_arns": Change(["arn:aws:iam::111122223333:role/Admin"], IN_PLACE),
+    "access": Change([TEAM], IN_PLACE),
+    "access[].role_arn": Change("arn:aws:iam::111122223333:role/Other", IN_PLACE, TEAMS),
+    "access[].policy": Change("view", IN_PLACE, TEAMS),
+    "access[].namespaces": Change(["*"], IN_PLACE, TEAMS),
+    "node_policy_arns": Change(["arn:aws:iam::aws:policy/AmazonSSMManagedInstanceCore"], IN_PLACE),
+    "manifests": Change(
+        [str(ROOT / "examples/k8s/teams.yaml")],
+        IN_PLACE,
+        note="see [what is deleted](teams.md#changing-them)",
+    ),
     "service_cidr": Change("172.21.0.0/16", CANNOT_DEPLOY),
     "node_pools": Change(
         {"other": {}}, REPLACES_NODES, note="only those of a pool that is removed or renamed"

@@ -1,4 +1,4 @@
-"""The kubectl Lambda's entry point. It runs Helm for charts marked `Owned`, and leaves the rest to CDK."""
+"""The kubectl Lambda's entry point. It takes `eks.manifests` and `Owned` charts, and CDK takes the rest."""
 
 import os
 import signal
@@ -9,6 +9,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from . import manifests
 from .request import ChartRequest
 from .shell import Failure, Shell
 
@@ -47,6 +48,8 @@ def _raise_out_of_time(*_: object) -> None:
 
 
 def _dispatch(event: dict[str, Any], context: Any, shell: Shell) -> Any:
+    if event["ResourceType"] == manifests.RESOURCE_TYPE:
+        return manifests.answer(event, shell)
     if event["ResourceType"] == CHART:
         if "Owned" in event["ResourceProperties"]:
             return ChartRequest(event, shell).answer()

@@ -1,0 +1,63 @@
+"""The settings that say which IAM roles may use the cluster, and what its nodes may do in AWS."""
+
+from typing import Annotated
+
+from pydantic import AfterValidator, Field
+
+from etcd_agent.settings import Section
+from etcd_agent.values import DNS_LABEL, Text, matching, one_of
+
+ACCESS_POLICIES = {
+    "view": "AmazonEKSViewPolicy",
+    "edit": "AmazonEKSEditPolicy",
+    "admin": "AmazonEKSAdminPolicy",
+}
+EVERY_NAMESPACE = "*"
+MAX_NODE_POLICIES = 7
+"""IAM attaches 10 policies to a role, and every node needs three."""
+
+_SSO_PATH = ":role/aws-reserved/sso.amazonaws.com/"
+
+
+def _has_its_path(arn: str) -> str:
+    """The aws-auth ConfigMap wanted these roles without their path, but an access entry refuses that."""
+    name = arn.rpartition("/")[2]
+    if name.startswith("AWSReservedSSO_") and _SSO_PATH not in arn:
+        raise ValueError(
+            f"EKS needs this role's path too, which starts with {_SSO_PATH.removeprefix(':role')}. "
+            f"`aws iam get-role --role-name {name} --query Role.Arn` prints the whole ARN"
+        )
+    return arn
+
+
+RoleArn = Annotated[
+    Text,
+    matching(
+        r"arn:aws[-a-z]*:iam::\d{12}:role/(?!aws-service-role/)[-\w+=,.@/]+",
+        "the ARN of an IAM role, such as arn:aws:iam::111122223333:role/Admin",
+    ),
+    AfterValidator(_has_its_path),
+]
+NodePolicyArn = Annotated[
+    Text,
+    matching(
+        r"arn:aws[-a-z]*:iam::(\d{12}|aws):policy/[-\w+=,.@/]+",
+        "the ARN of a managed policy, such as arn:aws:iam::aws:policy/AmazonSSMManagedInstanceCore",
+    ),
+]
+Namespaces = Annotated[
+    Text,
+    matching(
+        rf"{DNS_LABEL}|([a-z0-9][-a-z0-9]{{0,61}})?\*",
+        'a namespace, a prefix such as team-*, or "*" for the whole cluster',
+    ),
+]
+
+
+class Access(Section):
+    role_arn: RoleArn
+    """The IAM role that the team assumes."""
+    policy: Annotated[Text, one_of(*ACCESS_POLICIES)]
+    """`view`, `edit` or `admin`, which are like Kubernetes' roles of those names."""
+    namespaces: list[Namespaces] = Field(min_length=1)
+    """Where the policy applies: names, prefixes such as `team-*`, or `"*"` for the whole cluster."""

@@ -1,0 +1,113 @@
+"""Reads and checks the files that `eks.manifests` lists."""
+
+import json
+import re
+from collections.abc import Iterator
+from itertools import accumulate
+from pathlib import Path
+from typing import Any
+
+from eks_karpenter.settings import placeholders
+from eks_karpenter.settings.manifest_yaml import documents
+from etcd_agent.values import DNS_LABEL
+
+Object = dict[str, Any]
+
+# `kubectl get -o yaml` prints these fields, and the API server refuses an object with stale ones.
+_SERVER_FIELDS = ("creationTimestamp", "generation", "managedFields", "resourceVersion", "uid")
+_LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+
+
+def read_manifests(files: list[str]) -> list[Object]:
+    """The objects of all the files, with their placeholders unfilled. Raises ValueError, naming the file."""
+    objects, sources = [], dict[tuple[str, ...], str]()
+    for file in files:
+        try:
+            found = _read(Path(file))
+        except OSError as error:
+            raise ValueError(f"cannot read {Path(file).absolute()}: {error.strerror}") from None
+        except ValueError as error:
+            raise ValueError(f"{file}: {error}") from None
+        for item in found:
+            if (identity := _identity(item)) in sources:
+                raise ValueError(f"{file}: {_title(item)} is already in {sources[identity]}: keep one")
+            sources[identity] = file
+        objects += found
+    placeholders.check_size(objects)
+    return objects
+
+
+def check_manifests(files: list[str]) -> list[str]:
+    read_manifests(files)
+    return files
+
+
+def _read(path: Path) -> list[Object]:
+    with path.open("rb") as file:
+        found = documents(file)
+    # Aliases can make a small file stand for a huge one, so the encoding stops at the limit.
+    sizes = accumulate(map(len, json.JSONEncoder(separators=(",", ":")).iterencode(found)))
+    if any(size > placeholders.MAX_BYTES for size in sizes):
+        raise ValueError(f"its objects take over {placeholders.MAX_BYTES} bytes: install them as a chart")
+    objects = [_checked(number, item) for number, item in enumerate(_unlisted(found), 1)]
+    if not objects:
+        raise ValueError("it holds no objects. To delete those that it held, take it out of the list")
+    return objects
+
+
+def _unlisted(items: list[Any]) -> Iterator[Any]:
+    for item in items:
+        match item:
+            case {"kind": str(kind), "items": list(inner)} if kind.endswith("List"):
+                yield from _unlisted(inner)
+            case _:
+                yield item
+
+
+def _checked(number: int, item: Any) -> Object:
+    match item:
+        case {"apiVersion": str(), "kind": str(), "metadata": {"name": str()}}:
+            try:
+                _check_identity(item)
+                _check_text(item["metadata"])
+                placeholders.check_without_role(item)
+            except ValueError as error:
+                raise ValueError(f"{_title(item)}: {error}") from None
+            metadata = {key: value for key, value in item["metadata"].items() if key not in _SERVER_FIELDS}
+            (metadata.get("annotations") or {}).pop(_LAST_APPLIED, None)
+            return {**item, "metadata": metadata}
+    raise ValueError(f"object {number} needs apiVersion, kind and metadata.name, each as text")
+
+
+def _check_identity(item: Object) -> None:
+    """kubectl cannot even ask for an object with such a mistake, so its rollback would fail too."""
+    if not re.fullmatch(r"([-.a-z0-9]+/)?[a-z0-9]+", item["apiVersion"]):
+        raise ValueError("apiVersion must be like v1 or apps/v1")
+    if not re.fullmatch(r"[A-Za-z][-A-Za-z0-9]*", item["kind"]):
+        raise ValueError("kind must be one word, such as ResourceQuota")
+    if not re.fullmatch(r"(?!\.\.?$)[^/%]+", item["metadata"]["name"]):
+        raise ValueError("metadata.name must be a name, with no / or %")
+    namespace = item["metadata"].get("namespace")
+    if namespace not in (None, "") and not (
+        isinstance(namespace, str) and re.fullmatch(DNS_LABEL, placeholders.filled_with("a", namespace))
+    ):
+        raise ValueError("metadata.namespace must be text of lower-case letters, digits and inner dashes")
+
+
+def _check_text(metadata: Object) -> None:
+    for field in ("labels", "annotations"):
+        values = metadata.get(field) or {}
+        if not isinstance(values, dict):
+            raise ValueError(f"metadata.{field} must be `key: value` lines")
+        for key, value in values.items():
+            if not isinstance(value, str):
+                raise ValueError(f"{key} in metadata.{field} must be text: put its value in quotes")
+
+
+def _identity(item: Object) -> tuple[str, ...]:
+    group, metadata = item["apiVersion"].rpartition("/")[0], item["metadata"]
+    return group, item["kind"], metadata.get("namespace") or "default", metadata["name"]
+
+
+def _title(item: Object) -> str:
+    return f"{item['kind']} {item['metadata']['name']}"
