@@ -26,7 +26,7 @@ jobs:
         uses: actions/checkout@v4
         with:
           repository: aws/karpenter-provider-aws
-          ref: 1d927085dd81a9df9301e613f371dac5b4d16bfe
+          ref: v1.14.1
           path: build/karpenter
       - uses: ./.github/actions/prepare
       - name: Put the policy beside the CRDs
@@ -35,7 +35,7 @@ jobs:
           python3 ../../.github/controller_policy.py
           < website/content/en/preview/getting-started/getting-started-with-karpenter/cloudformation.yaml
           > pkg/apis/controller-policy.json
-      - run: KARPENTER_CRDS=$PWD/build/karpenter/pkg/apis/crds .ci/run
+      - run: HELM_CHARTS=pull KARPENTER_CRDS=$PWD/build/karpenter/pkg/apis/crds .ci/run
 
   etcd:
     runs-on: ubuntu-latest

@@ -2,11 +2,14 @@
 
 import contextlib
 import datetime
+import functools
 import ipaddress
 import json
 import secrets
+import ssl
 import subprocess
 
+import urllib3
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
@@ -57,6 +60,20 @@ class ControlPlane:
 
     def get(self, *arguments):
         return json.loads(self.kubectl("get", *arguments, "--output=json"))
+
+    def request(self, method, path, body=None, *, tolerate=()):
+        """Calls the API for far less CPU than kubectl takes. `tolerate` lists the error statuses to allow."""
+        kind = "strategic-merge-patch+json" if method == "PATCH" else "json"
+        headers = {"Authorization": f"Bearer {self.token}", "Content-Type": f"application/{kind}"}
+        reply = self._connections.request(method, self.url + path, json=body, headers=headers)
+        assert reply.status < 300 or reply.status in tolerate, f"{method} {path}: {reply.data}"
+        return reply.json()
+
+    @functools.cached_property
+    def _connections(self):
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        context.load_verify_locations(self.ca_file)
+        return urllib3.PoolManager(ssl_context=context, maxsize=4, timeout=60)
 
     def succeeds(self, *arguments):
         with contextlib.suppress(KubectlError):

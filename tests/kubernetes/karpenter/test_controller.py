@@ -1,0 +1,248 @@
+"""Karpenter's real controller, with the stack's charts, pools and IAM policy.
+
+KARPENTER_BIN names the controller, and HELM_CHARTS is as for the chart tests. Without either these drills
+skip, even in CI. They share one cluster, and each begins by deploying the settings that it needs.
+"""
+
+import copy
+import json
+import os
+import re
+from pathlib import Path
+
+import pytest
+import yaml
+
+from tests.kubernetes.karpenter.bed import karpenter_bed, templates, workload
+from tests.kubernetes.karpenter.ec2 import OWN_IMAGE
+from tests.kubernetes.karpenter.kubelets import FARGATE
+from tests.kubernetes.karpenter.replacements import ALL, CHANGES, MISMATCHED
+from tests.kubernetes.karpenter.user_data import boot_settings, node_config
+from tests.support.synth import resources
+from tests.support.tools import ROOT, need_root
+from tests.support.waiting import until
+from tests.templates.eks.reading import specs
+
+pytestmark = pytest.mark.drill
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    program = os.environ.get("KARPENTER_BIN") or pytest.skip("set KARPENTER_BIN to Karpenter's controller")
+    charts = Path(os.environ["HELM_CHARTS"])
+    need_root()
+    with karpenter_bed(program, charts, tmp_path_factory.mktemp("karpenter")) as bed:
+        yield bed
+
+
+@pytest.fixture
+def bed(cluster):
+    cluster.account.denied.clear()
+    yield cluster
+    cluster.clear()
+    cluster.check()
+    assert not cluster.account.denied
+
+
+def with_pools(pools, **eks):
+    return templates({"eks": {"node_pools": pools, **eks}})
+
+
+def inflate(bed, replicas):
+    """Returns the instance of each pod."""
+    bed.plane.kubectl("scale", "deployment/inflate", f"--replicas={replicas}")
+    return inflated(bed, replicas)
+
+
+def inflated(bed, replicas):
+    bed.until(lambda: len(bed.hosts().get("inflate", [])) == replicas, f"{replicas} pods of inflate")
+    return bed.hosts().get("inflate", [])
+
+
+def is_true(item, condition):
+    conditions = item.get("status", {}).get("conditions", [])
+    return any((each["type"], each["status"]) == (condition, "True") for each in conditions)
+
+
+def disks(instance):
+    return {disk["DeviceName"]: disk["Ebs"] for disk in instance.template["BlockDeviceMappings"]}
+
+
+def test_inflate_gets_a_node_with_the_right_user_data_disk_and_profile_and_loses_it_when_scaled_down(bed):
+    bed.deploy(templates({}))
+    hosts = inflate(bed, 5)
+    node = hosts[0]
+    assert node.spot
+    assert f"/{bed.account.cluster['Version']}/amazon-linux-2023/x86_64/standard/" in node.image["Name"]
+    assert {"Key": "aws-cdk:subnet-type", "Value": "Private"} in node.subnet["Tags"]
+
+    boot = boot_settings(node)
+    kube_dns = bed.plane.get("service", "kube-dns", "--namespace=kube-system")["spec"]["clusterIP"]
+    assert (boot.cluster, boot.endpoint, boot.dns) == ("platform", bed.plane.url, kube_dns)
+    assert node_config(node.user_data)["cluster"]["cidr"] == "172.20.0.0/16"
+    assert boot.labels["karpenter.sh/nodepool"] == "default"
+
+    assert disks(node) == {"/dev/xvda": {"Encrypted": True, "VolumeSize": 20, "VolumeType": "gp3"}}
+    assert [node.profile] == list(bed.account.all("IAM::InstanceProfile"))
+    metadata = node.template["MetadataOptions"]
+    assert (metadata["HttpTokens"], metadata["HttpPutResponseHopLimit"]) == ("required", 1)
+
+    inflate(bed, 0)
+    bed.until_gone(hosts)
+
+
+def test_a_spot_warning_moves_the_pods_and_ends_the_node(bed):
+    bed.deploy(templates({}))
+    warned, *_ = inflate(bed, 2)
+    bed.cloud.warn_of_interruption(warned)
+    bed.until_gone([warned])
+    assert warned not in inflated(bed, 2)
+
+
+def documented():
+    """The `eks` settings of each example, and of each piece of YAML in the manual, that has node pools."""
+    texts = {path.stem: [path.read_text()] for path in sorted(ROOT.glob("examples/*.yaml"))}
+    for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]:
+        texts[f"{page.stem.lower()}-page"] = re.findall(r"```yaml\n(.*?)```", page.read_text(), re.DOTALL)
+    for source, found in texts.items():
+        for number, text in enumerate(text for text in found if "node_pools" in text):
+            yield f"{source}-{number}", yaml.safe_load(text)["eks"]
+
+
+def deployments_of_documented_pools():
+    """Pools share a deployment if they have the same add-ons, which can decide what a pool may ask for."""
+    deployments = {}
+    for source, eks in documented():
+        addons = eks.get("addons", {})
+        settings = deployments.setdefault(json.dumps(addons), {"addons": addons, "node_pools": {}})
+        settings["node_pools"] |= {f"{source}-{name}": pool for name, pool in eks["node_pools"].items()}
+    return deployments.values()
+
+
+def assert_each_pool_launches(bed, stacks):
+    bed.deploy(stacks)
+    pools = {name: pool["template"]["spec"] for name, pool in specs(stacks["eks"], "NodePool").items()}
+    hosts = bed.run(
+        *(
+            workload(name, name, tolerates=[each["key"] for each in pool["taints"]])
+            for name, pool in pools.items()
+        )
+    )
+    for name, pool in pools.items():
+        node, node_class = hosts[name], specs(stacks["eks"], "EC2NodeClass")[pool["nodeClassRef"]["name"]]
+        assert node_class.get("userData", "") in node.user_data
+        assert {
+            device: (f"{ebs['VolumeSize']}Gi", ebs["Encrypted"]) for device, ebs in disks(node).items()
+        } == {
+            disk["deviceName"]: (disk["ebs"]["volumeSize"], True)
+            for disk in node_class["blockDeviceMappings"]
+        }
+    return hosts
+
+
+def test_every_pool_in_the_examples_and_the_manual_launches(bed):
+    launched = set()
+    for eks in deployments_of_documented_pools():
+        launched |= assert_each_pool_launches(bed, templates({"eks": eks})).keys()
+        bed.clear()
+    assert launched >= {"production-0-batch", "node-pools-page-0-gpu"}
+
+
+def pool_name(change):
+    return re.sub(r"[^a-z]", "-", change.lower())
+
+
+def test_the_samples_are_the_changes_that_the_manual_lists():
+    section = (ROOT / "docs/node-pools.md").read_text().split("## What replaces nodes")[1].split("\n## ")[0]
+    rows = re.findall(r"^\| (.+) \| (.+) \|$", section, re.MULTILINE)[1:]
+    listed = {
+        re.sub(r"^(the rest of|(and )?most of) |`", "", item).replace("Req", "req"): replaces
+        for items, replaces in rows
+        for item in items.split(", ")
+        if "of every pool" not in replaces  # Those rows have a drill of their own.
+    }
+    assert listed == {name: change.replaces for name, change in CHANGES.items()}
+
+
+def test_a_change_to_a_pool_replaces_the_nodes_that_the_manual_says_and_no_others(bed):
+    changes = {pool_name(name): change for name, change in CHANGES.items()}
+    mixed = {pool: change.label for pool, change in changes.items() if change.replaces == MISMATCHED}
+    bed.deploy(with_pools({pool: change.given for pool, change in changes.items()}))
+    on = {pool: {key: matching} for pool, (key, matching, _) in mixed.items()}
+    hosts = bed.run(*(workload(pool, pool, on=on.get(pool), tolerates=["team"]) for pool in changes))
+    # These pods only prefer the nodes that will not match, so that they can leave them.
+    strays = bed.run(
+        *(workload(f"{pool}-stray", pool, prefers={key: other}) for pool, (key, _, other) in mixed.items())
+    )
+    outdated = strays | {pool: hosts[pool] for pool, change in changes.items() if change.replaces == ALL}
+
+    bed.deploy(with_pools({pool: change.given | change.to for pool, change in changes.items()}))
+    bed.until_gone(outdated.values())
+    bed.until(lambda: outdated.keys() <= bed.hosts().keys(), "the pods to run on new nodes")
+    # Karpenter marks a node as drifted before it replaces it, and by now has had time to mark them all.
+    claims = bed.claims()
+    untouched = {
+        pool for pool, node in hosts.items() if node.id in claims and not is_true(claims[node.id], "Drifted")
+    }
+    assert untouched == hosts.keys() - outdated.keys()
+
+
+def test_new_tags_replace_every_node_and_a_new_version_every_node_whose_image_comes_from_an_alias(bed):
+    pools = {
+        "amazon-linux": {},
+        "bottlerocket": {"ami_alias": "bottlerocket@v1.65.0"},
+        "own-image": {"class_spec": {"amiFamily": "AL2023", "amiSelectorTerms": [{"id": OWN_IMAGE}]}},
+    }
+    tags = {"team": "platform"}
+
+    def replaced(old, names):
+        bed.until_gone([old[name] for name in names])
+        bed.until(lambda: bed.hosts().keys() == pools.keys(), "the pods to run on new nodes")
+        return {name: node for name, (node,) in bed.hosts().items()}
+
+    bed.deploy(with_pools(pools, version="1.35"))
+    bed.controller.restart()  # Otherwise it could take five minutes to notice the version.
+    first = bed.run(*(workload(name, name) for name in pools))
+
+    bed.deploy(templates({"eks": {"node_pools": pools, "version": "1.35"}, "tags": tags}))
+    tagged = replaced(first, pools)
+    assert all(tags.items() <= node.tags.items() for node in tagged.values())
+
+    bed.deploy(templates({"eks": {"node_pools": pools, "version": "1.36"}, "tags": tags}))
+    bed.controller.restart()
+    upgraded = replaced(tagged, ["amazon-linux", "bottlerocket"])
+    assert "1.36" in upgraded["amazon-linux"].image["Name"]
+    assert "1.36" in upgraded["bottlerocket"].image["Name"]
+    assert not is_true(bed.claims()[tagged["own-image"].id], "Drifted")
+
+
+def test_a_policy_that_lacks_a_permission_would_be_noticed(bed):
+    whole = with_pools({"denied": {}})
+    lacking = copy.deepcopy(whole)
+    for policy in resources(lacking["eks"], "AWS::IAM::ManagedPolicy").values():
+        statements = policy["PolicyDocument"]["Statement"]
+        statements[:] = [each for each in statements if "iam:PassRole" not in each["Action"]]
+    bed.deploy(lacking)
+    until(lambda: "AuthCheckFailed" in str(bed.plane.get("ec2nodeclass", "denied")), "the class to fail")
+    bed.deploy(whole)
+    assert {action for action, _ in bed.account.denied} == {"iam:PassRole"}
+    bed.account.denied.clear()
+
+
+def test_deletion_in_cloudformations_order_leaves_no_instance_launch_template_or_finalizer(bed):
+    from_parameter = {"amiFamily": "AL2023", "amiSelectorTerms": [{"ssmParameter": "/images/nodes"}]}
+    pools = {
+        "spot": {},
+        "static": {"pool_spec": {"replicas": 2}},
+        "from-parameter": {"capacity_types": ["on-demand"], "class_spec": from_parameter},
+    }
+    assert_each_pool_launches(bed, with_pools(pools))
+    inflate(bed, 3)
+    assert bed.cloud.ec2.launch_templates
+
+    bed.destroy()
+    assert bed.cloud.instances() == {}
+    assert bed.cloud.ec2.launch_templates == {}
+    # The controller has gone, so an object that still had its finalizer would stay for ever.
+    assert [node["metadata"]["name"] for node in bed.items("/api/v1/nodes")] == [FARGATE]
+    assert bed.plane.get("nodepools,nodeclaims,ec2nodeclasses")["items"] == []
