@@ -114,6 +114,7 @@ Resources:
       PolicyDocument:
         Statement:
         - {Action: 'eks:DescribeCluster', Effect: Allow, Resource: '${EksControlPlaneCluster2C884208.Arn}'}
+        - {Action: 'cloudformation:DescribeStacks', Effect: Allow, Resource: '${AWS::StackId}'}
         Version: '2012-10-17'
       PolicyName: EksControlPlaneClusterKubectlProviderHandlerServiceRoleDefaultPolicy4067EB71
       Roles: ['${EksControlPlaneClusterKubectlProviderHandlerServiceRole22E9FE66}']
