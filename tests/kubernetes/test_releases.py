@@ -182,7 +182,7 @@ def test_an_installation_leaves_the_labels_of_its_namespace(plane, function):
 
 
 def test_a_chart_creates_the_crds_that_are_missing_and_changes_no_other(plane, function):
-    plane.apply(crd("widgets", "colour", labels={"from": "newer"}))
+    function.install(release("newer-crds", {"extra": [crd("widgets", "colour")]}))
     before = until(
         lambda: plane.succeeds("get", "widgets") and plane.get("crd", "widgets.example.com"), "the CRD"
     )

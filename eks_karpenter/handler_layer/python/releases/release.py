@@ -106,7 +106,7 @@ class Release:
 
     def _adopt_what_was_kept(self, chart: Path, values: str) -> None:
         if left := kept.left_behind(self._shell):
-            wanted = self._render(chart, values, "--take-ownership", "--no-hooks")
+            wanted = self._render(chart, values, "--no-hooks")
             kept.hand_over(self._shell, left, to=(self.namespace, self.name), wanted=wanted)
 
     def _mark_what_stays(self, secret: Object) -> None:
@@ -120,7 +120,9 @@ class Release:
             self._shell.kubectl("replace", objects=[secret | {"data": {"release": encoded}}])
 
     def _render(self, chart: Path, *flags: str) -> list[Object]:
-        return self._shell.parse(self._helm("template", str(chart), "--dry-run=server", *flags))
+        """Even in a dry run, Helm refuses another release's objects unless told to take ownership."""
+        dry_run = ("--dry-run=server", "--take-ownership")
+        return self._shell.parse(self._helm("template", str(chart), *dry_run, *flags))
 
     def _helm_until(self, until: float, verb: str, *arguments: str, wait: bool) -> None:
         """Helm's own limit starts afresh for each hook and for the wait, so the process has one too."""
