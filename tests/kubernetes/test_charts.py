@@ -1,15 +1,9 @@
-"""The pinned charts, rendered and installed with our values.
-
-HELM_CHARTS names a folder that holds each chart, the example's too, under its name, or is `pull` to have Helm
-download them. Without it these tests skip, even in CI, which can reach no chart.
-"""
+"""The pinned charts, rendered and installed with our values."""
 
 import copy
 import ipaddress
 import json
-import os
 import re
-from pathlib import Path
 
 import pytest
 import yaml
@@ -21,7 +15,8 @@ from eks_karpenter.settings.karpenter_values import VARIABLES, check_karpenter_v
 from tests.kubernetes.control_plane import control_plane
 from tests.kubernetes.deployer import Deployer
 from tests.kubernetes.handler import handler, helm
-from tests.support.synth import example, only, resources, synthesize
+from tests.kubernetes.real_charts import every_chart, example_template
+from tests.support.synth import only, resources
 from tests.templates.eks.reading import changed_template, charts, default_template, resolved, values
 from tests.templates.eks.test_system_pods import CASES
 
@@ -30,34 +25,9 @@ WORKLOADS = pytest.mark.parametrize("release", ["karpenter", "coredns"])
 CONTROLLER = "aws-load-balancer-controller"
 
 
-def example_template():
-    return synthesize(example("addons")).templates["eks"]
-
-
-def every_chart():
-    return (charts(changed_template()) | charts(example_template())).values()
-
-
-@pytest.fixture(scope="module")
-def folder(tmp_path_factory):
-    source = os.environ.get("HELM_CHARTS") or pytest.skip(
-        "set HELM_CHARTS to a folder of charts, or to `pull`"
-    )
-    if source != "pull":
-        return Path(source)
-    folder = tmp_path_factory.mktemp("charts")
-    for chart in every_chart():
-        repository = chart["Repository"]
-        address = (
-            [repository] if repository.startswith("oci://") else [chart["Chart"], f"--repo={repository}"]
-        )
-        helm("pull", *address, f"--version={chart['Version']}", "--untar", f"--untardir={folder}")
-    return folder
-
-
-def render(folder, template, release, instead=None):
+def render(chart_folder, template, release, instead=None):
     chart = charts(template)[release]
-    arguments = [release, folder / chart["Chart"], f"--namespace={chart['Namespace']}", "--values=-"]
+    arguments = [release, chart_folder / chart["Chart"], f"--namespace={chart['Namespace']}", "--values=-"]
     text = helm("template", *arguments, values=json.dumps(instead) if instead else chart["Values"])
     return {item["kind"]: item for item in yaml.safe_load_all(text) if item}, text
 
@@ -74,56 +44,56 @@ def variations(value, path=()):
         yield path, {bool: lambda: not value, int: lambda: value + 1, str: lambda: value + "x"}[type(value)]()
 
 
-def test_these_are_the_pinned_versions(folder):
+def test_these_are_the_pinned_versions(chart_folder):
     for chart in every_chart():
         assert (
-            yaml.safe_load((folder / chart["Chart"] / "Chart.yaml").read_text())["version"]
+            yaml.safe_load((chart_folder / chart["Chart"] / "Chart.yaml").read_text())["version"]
             == chart["Version"]
         )
 
 
 @WORKLOADS
-def test_every_value_we_set_takes_effect(folder, release):
+def test_every_value_we_set_takes_effect(chart_folder, release):
     template = default_template()
-    _, ours = render(folder, template, release)
+    _, ours = render(chart_folder, template, release)
     effects = {
-        path: render(folder, template, release, varied)[1] != ours
+        path: render(chart_folder, template, release, varied)[1] != ours
         for path, varied in variations(values(template, release))
     }
     assert set(effects.values()) == {True}, effects
 
 
-def source(folder, chart):
-    return "".join(path.read_text() for path in (folder / chart.name / "templates").iterdir())
+def source(chart_folder, chart):
+    return "".join(path.read_text() for path in (chart_folder / chart.name / "templates").iterdir())
 
 
-def test_users_may_set_exactly_the_top_level_keys_that_the_coredns_chart_reads(folder):
-    assert set(COREDNS.keys.split()) == set(re.findall(r"\.Values\.(\w+)", source(folder, COREDNS)))
+def test_users_may_set_exactly_the_top_level_keys_that_the_coredns_chart_reads(chart_folder):
+    assert set(COREDNS.keys.split()) == set(re.findall(r"\.Values\.(\w+)", source(chart_folder, COREDNS)))
 
 
-def test_users_may_set_exactly_the_keys_that_the_karpenter_chart_reads(folder):
-    read = set(re.findall(r"\.Values\.([\w.]+)", source(folder, KARPENTER)))
+def test_users_may_set_exactly_the_keys_that_the_karpenter_chart_reads(chart_folder):
+    read = set(re.findall(r"\.Values\.([\w.]+)", source(chart_folder, KARPENTER)))
     # The chart passes on the whole of the affinity, and of the security context only what its defaults list.
-    context = yaml.safe_load((folder / KARPENTER.name / "values.yaml").read_text())["controller"][
+    context = yaml.safe_load((chart_folder / KARPENTER.name / "values.yaml").read_text())["controller"][
         "securityContext"
     ]
     read -= {"affinity.podAffinity", "affinity.podAntiAffinity", "controller.securityContext"}
     assert set(KARPENTER.keys.split()) == read | {f"controller.securityContext.{key}" for key in context}
 
 
-def test_controller_env_may_hold_none_of_the_variables_that_the_chart_sets(folder):
-    assert set(re.findall(r"- name: ([A-Z_]+)\n", source(folder, KARPENTER))) == VARIABLES.keys()
+def test_controller_env_may_hold_none_of_the_variables_that_the_chart_sets(chart_folder):
+    assert set(re.findall(r"- name: ([A-Z_]+)\n", source(chart_folder, KARPENTER))) == VARIABLES.keys()
 
 
-def test_the_karpenter_charts_own_defaults_pass_the_checks_on_its_values(folder):
-    defaults = yaml.safe_load((folder / KARPENTER.name / "values.yaml").read_text())
+def test_the_karpenter_charts_own_defaults_pass_the_checks_on_its_values(chart_folder):
+    defaults = yaml.safe_load((chart_folder / KARPENTER.name / "values.yaml").read_text())
     assert check_karpenter_values(defaults)
 
 
 @TEMPLATES
 @WORKLOADS
-def test_the_pods_match_a_fargate_profile_and_can_run_there(folder, template, release):
-    deployment = render(folder, template(), release)[0]["Deployment"]
+def test_the_pods_match_a_fargate_profile_and_can_run_there(chart_folder, template, release):
+    deployment = render(chart_folder, template(), release)[0]["Deployment"]
     pod = deployment["spec"]["template"]
     profiles = [
         profile["FargateProfileName"]
@@ -138,8 +108,8 @@ def test_the_pods_match_a_fargate_profile_and_can_run_there(folder, template, re
 
 
 @TEMPLATES
-def test_karpenters_service_account_is_the_one_that_its_role_trusts(folder, template):
-    rendered, _ = render(folder, template(), "karpenter")
+def test_karpenters_service_account_is_the_one_that_its_role_trusts(chart_folder, template):
+    rendered, _ = render(chart_folder, template(), "karpenter")
     account = rendered["ServiceAccount"]["metadata"]
     pod = rendered["Deployment"]["spec"]["template"]["spec"]
     assert pod["serviceAccountName"] == account["name"]
@@ -152,8 +122,8 @@ def test_karpenters_service_account_is_the_one_that_its_role_trusts(folder, temp
 
 
 @TEMPLATES
-def test_kube_dns_has_the_address_that_nodes_expect(folder, template):
-    rendered, _ = render(folder, template(), "coredns")
+def test_kube_dns_has_the_address_that_nodes_expect(chart_folder, template):
+    rendered, _ = render(chart_folder, template(), "coredns")
     service = rendered["Service"]
     cidr = only(template(), "AWS::EKS::Cluster")["KubernetesNetworkConfig"]["ServiceIpv4Cidr"]
     assert (service["metadata"]["namespace"], service["metadata"]["name"]) == ("kube-system", "kube-dns")
@@ -167,9 +137,9 @@ def test_kube_dns_has_the_address_that_nodes_expect(folder, template):
 
 
 @pytest.mark.parametrize(("release", "theirs"), [case[:2] for case in CASES])
-def test_the_checks_see_the_pods_that_the_charts_make(folder, release, theirs):
+def test_the_checks_see_the_pods_that_the_charts_make(chart_folder, release, theirs):
     merged = merge(values(default_template(), release), theirs)
-    _, text = render(folder, default_template(), release, merged)
+    _, text = render(chart_folder, default_template(), release, merged)
     made = [
         item["spec"]["template"] for item in yaml.safe_load_all(text) if item and item["kind"] == "Deployment"
     ]
@@ -183,13 +153,13 @@ def test_the_checks_see_the_pods_that_the_charts_make(folder, release, theirs):
     }
 
 
-def test_the_charts_install_change_after_kubectl_scale_and_go_in_the_stacks_order(folder, tmp_path):
+def test_the_charts_install_change_after_kubectl_scale_and_go_in_the_stacks_order(chart_folder, tmp_path):
     # A Service's address cannot change, and neither can a cluster's service range.
     upgraded = json.loads(json.dumps(changed_template()).replace("192.168.8.10", "172.20.0.10"))
     names = [chart["Chart"] for chart in charts(upgraded).values()]
     with (
         control_plane(tmp_path, controllers=True) as plane,
-        handler(plane, tmp_path / "handler", [folder / name for name in names]) as function,
+        handler(plane, tmp_path / "handler", [chart_folder / name for name in names]) as function,
     ):
         stack = Deployer(plane, helm=function)
         stack.deploy(default_template())
@@ -204,11 +174,11 @@ def test_the_charts_install_change_after_kubectl_scale_and_go_in_the_stacks_orde
         assert plane.get("deployments", "--all-namespaces")["items"] == []
 
 
-def test_the_example_load_balancer_controller_installs_and_blocks_no_service(folder, tmp_path):
+def test_the_example_load_balancer_controller_installs_and_blocks_no_service(chart_folder, tmp_path):
     chart = charts(example_template())[CONTROLLER]
     with (
         control_plane(tmp_path) as plane,
-        handler(plane, tmp_path / "handler", [folder / CONTROLLER]) as function,
+        handler(plane, tmp_path / "handler", [chart_folder / CONTROLLER]) as function,
     ):
         function.install(chart | {"Namespace": "ingress"})
         (deployment,) = plane.get("deployments", "--all-namespaces")["items"]

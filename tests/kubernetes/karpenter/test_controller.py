@@ -8,7 +8,6 @@ import copy
 import json
 import os
 import re
-from pathlib import Path
 
 import pytest
 import yaml
@@ -27,11 +26,10 @@ pytestmark = pytest.mark.drill
 
 
 @pytest.fixture(scope="module")
-def cluster(tmp_path_factory):
+def cluster(chart_folder, tmp_path_factory):
     program = os.environ.get("KARPENTER_BIN") or pytest.skip("set KARPENTER_BIN to Karpenter's controller")
-    charts = Path(os.environ["HELM_CHARTS"])
     need_root()
-    with karpenter_bed(program, charts, tmp_path_factory.mktemp("karpenter")) as bed:
+    with karpenter_bed(program, chart_folder, tmp_path_factory.mktemp("karpenter")) as bed:
         yield bed
 
 
