@@ -1,4 +1,4 @@
-"""AWS as Karpenter's controller sees it: EC2, and the few calls that it makes to five other services."""
+"""AWS as Karpenter's controller sees it: EC2, and the few calls that it makes to six other services."""
 
 import hashlib
 import json
@@ -92,7 +92,15 @@ class Cloud:
             raise AwsError("ResourceNotFoundException", request["name"])
         require("eks:DescribeCluster", cluster["Arn"])
         network = {"serviceIpv4Cidr": cluster["KubernetesNetworkConfig"]["ServiceIpv4Cidr"]}
-        return {"cluster": {"version": cluster["Version"], "kubernetesNetworkConfig": network}}
+        described = {"arn": cluster["Arn"], "version": cluster["Version"], "kubernetesNetworkConfig": network}
+        return {"cluster": described}
+
+    def get_managed_resource(self, request, require):
+        cluster, arn = self.account.cluster, request["resourceIdentifier"]
+        require("arc-zonal-shift:GetManagedResource", keys={"arc-zonal-shift:ResourceIdentifier": arn})
+        if arn != cluster["Arn"] or cluster.get("ZonalShiftConfig") != {"Enabled": True}:
+            raise AwsError("ResourceNotFoundException", arn)
+        return {"zonalShifts": []}
 
     def get_parameter(self, request, require):
         """Every parameter exists, and names an image of its own."""

@@ -2,6 +2,7 @@
 
 import base64
 import contextlib
+import json
 import threading
 import time
 import traceback
@@ -70,6 +71,7 @@ class _Nodes:
         assert self._account.role_in(instance.profile) in admitted, "the node's role has no access entry"
 
         kind, zone = INSTANCE_TYPES[instance.kind], instance.subnet["AvailabilityZone"]
+        assert boot.max_pods <= self._most_pods(kind), f"{instance.kind} lacks addresses for its pods"
         labels = boot.labels | {
             "kubernetes.io/hostname": instance.id,
             "kubernetes.io/os": "linux",
@@ -79,6 +81,13 @@ class _Nodes:
         allocatable = capacity | {"cpu": f"{kind.cpus * 1000 - 70}m", "memory": f"{kind.gib * 750}Mi"}
         spec = {"providerID": f"aws:///{zone}/{instance.id}", "taints": boot.taints}
         self._register(instance.id, labels, spec, {"capacity": capacity, "allocatable": allocatable})
+
+    def _most_pods(self, kind):
+        """An interface keeps one address for itself, and two pods use the host's network."""
+        (cni,) = (each for each in self._account.all("EKS::Addon").values() if each["AddonName"] == "vpc-cni")
+        env = json.loads(cni.get("ConfigurationValues", "{}")).get("env", {})
+        per_slot = 16 if env.get("ENABLE_PREFIX_DELEGATION") == "true" else 1
+        return kind.interfaces * (kind.addresses - 1) * per_slot + 2
 
     def _register(self, name, labels, spec, status):
         node = {"metadata": {"name": name, "labels": labels}, "spec": spec, "status": status}

@@ -8,12 +8,15 @@ import copy
 import json
 import os
 import re
+from bisect import bisect_left
 
 import pytest
 import yaml
+from pydantic import ValidationError
 
+from eks_karpenter.settings.pools import NodePool
 from tests.kubernetes.karpenter.bed import karpenter_bed, templates, workload
-from tests.kubernetes.karpenter.ec2 import OWN_IMAGE
+from tests.kubernetes.karpenter.ec2 import MAX_USER_DATA_BYTES, OWN_IMAGE
 from tests.kubernetes.karpenter.kubelets import FARGATE
 from tests.kubernetes.karpenter.replacements import ALL, CHANGES, MISMATCHED
 from tests.kubernetes.karpenter.user_data import boot_settings, node_config
@@ -139,11 +142,46 @@ def assert_each_pool_launches(bed, stacks):
 
 
 def test_every_pool_in_the_examples_and_the_manual_launches(bed):
-    launched = set()
+    hosts = {}
     for eks in deployments_of_documented_pools():
-        launched |= assert_each_pool_launches(bed, templates({"eks": eks})).keys()
+        hosts |= assert_each_pool_launches(bed, templates({"eks": eks}))
         bed.clear()
-    assert launched >= {"production-0-batch", "node-pools-page-0-gpu"}
+    assert hosts.keys() >= {"production-0-batch", "node-pools-page-0-gpu"}
+    with_prefixes = [hosts[f"node-pools-page-3-{name}"] for name in ("default", "dense")]
+    assert [boot_settings(node).max_pods for node in with_prefixes] == [110, 250]
+
+
+def with_most_user_data(pool, start):
+    """The pool with the longest user data that synth accepts."""
+
+    def padded(size):
+        return pool | {"class_spec": {"userData": start.ljust(size, "#")}}
+
+    def is_refused(size):
+        try:
+            NodePool(**padded(size))
+        except ValidationError:
+            return True
+        return False
+
+    return padded(bisect_left(range(MAX_USER_DATA_BYTES), True, key=is_refused) - 1)
+
+
+def test_pools_and_values_at_the_edge_of_what_synth_accepts_launch(bed):
+    labels = {f"example.com/label-{number}": "a" * 63 for number in range(20)}
+    pools = {
+        "inferentia": {"instance_categories": ["inf"]},
+        "long-script": with_most_user_data({}, "#!/bin/bash\n"),
+        "many-labels": with_most_user_data({"labels": labels, "taints": [{"key": "team"}]}, "#!/bin/bash\n"),
+    }
+    values = {
+        "logLevel": "error",
+        "settings": {"enableZonalShift": True, "featureGates": {"spotToSpotConsolidation": True}},
+        "controller": {"env": [{"name": "KUBE_CLIENT_QPS", "value": "300"}]},
+    }
+    hosts = assert_each_pool_launches(bed, with_pools(pools, karpenter_values=values))
+    assert hosts["inferentia"].kind == "inf2.xlarge"
+    assert len(hosts["long-script"].user_data) > MAX_USER_DATA_BYTES - 2000
 
 
 def pool_name(change):

@@ -7,7 +7,7 @@ import re
 import threading
 import traceback
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from urllib.parse import parse_qsl
+from urllib.parse import parse_qsl, unquote
 from xml.sax.saxutils import escape
 
 import botocore.session
@@ -73,6 +73,9 @@ def _model(service):
 def _read(service, path, headers, body):
     if service == "eks":
         return "DescribeCluster", {"name": re.fullmatch("/clusters/([^/]+)", path)[1]}
+    if service == "arc-zonal-shift":
+        resource = re.fullmatch("/managedresources/([^/]+)", path)[1]
+        return "GetManagedResource", {"resourceIdentifier": unquote(resource)}
     if service not in XML_ERRORS:
         return headers["X-Amz-Target"].rpartition(".")[2], json.loads(body)
     tree = {}
