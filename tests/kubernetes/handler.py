@@ -32,7 +32,7 @@ print(json.dumps(answer))
 AWS = f"""#!/bin/sh
 case "$*" in
   "eks update-kubeconfig "*) cp "$CLUSTER_KUBECONFIG" "${{6:-$KUBECONFIG}}" ;;
-  "cloudformation describe-stacks --stack-name={STACK} --output=json")
+  "cloudformation describe-stacks --stack-name={STACK}"*" --output=json")
     printf '{{"Stacks": [{{"StackStatus": "%s"}}]}}' "$STACK_STATUS" ;;
   *" get-login-password --region="*) echo "password of $1 in ${{3#--region=}}" ;;
   *) echo "unexpected call: aws $*" >&2; exit 1 ;;

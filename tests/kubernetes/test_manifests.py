@@ -12,9 +12,9 @@ from eks_karpenter.settings.placeholders import to_json
 from examples.eks_app import add_application
 from platform_app.app import build
 from platform_app.settings import Settings
-from tests.kubernetes.control_plane import control_plane
-from tests.kubernetes.deployer import Deployer
-from tests.kubernetes.handler import Handler, HandlerError
+from tests.kubernetes.deployer import MANIFEST, Deployer
+from tests.kubernetes.handler import STACK, Handler, HandlerError
+from tests.kubernetes.objects import bind, claim, growing_claim, thing
 from tests.support.synth import assemble, example, new_app
 from tests.templates.eks.reading import resolved
 
@@ -41,18 +41,8 @@ VALUES = r"""
 """
 
 
-def thing(kind, name, namespace=None, api="v1", **fields):
-    metadata = {"name": name} | ({"namespace": namespace} if namespace else {}) | fields.pop("metadata", {})
-    return {"apiVersion": api, "kind": kind, "metadata": metadata, **fields}
-
-
 def config(name, namespace=None, **data):
     return thing("ConfigMap", name, namespace, data=data)
-
-
-def claim(name, namespace=None, **fields):
-    spec = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}
-    return thing("PersistentVolumeClaim", name, namespace, spec=spec, **fields)
 
 
 def definition(kind):
@@ -92,7 +82,7 @@ class Resource:
                 self._send("Update", properties, OldResourceProperties=old)
             except HandlerError:
                 try:
-                    self._send("Update", old, OldResourceProperties=properties)
+                    self._send("Update", old, "UPDATE_ROLLBACK_IN_PROGRESS", OldResourceProperties=properties)
                 except HandlerError as error:
                     pytest.fail(f"the rollback failed: {error}")
                 raise
@@ -101,15 +91,9 @@ class Resource:
     def destroy(self):
         self._send("Delete", self._deployed)
 
-    def _send(self, request, properties, **more):
+    def _send(self, request, properties, stack_status="UPDATE_IN_PROGRESS", **more):
         event = {"RequestType": request, "ResourceType": MANIFESTS, "ResourceProperties": properties}
-        self._function.invoke(event | more | {"StackId": f"stack/{self._folder.name}"})
-
-
-@pytest.fixture(scope="module")
-def plane(tmp_path_factory):
-    with control_plane(tmp_path_factory.mktemp("plane")) as plane:
-        yield plane
+        self._function.invoke(event | more | {"StackId": f"{STACK}-{self._folder.name}"}, stack_status)
 
 
 @pytest.fixture(scope="module")
@@ -237,6 +221,39 @@ def test_a_refused_object_fails_the_update_and_the_rollback_undoes_it(
     assert uids(plane, edited, dropped, added, found) == before
     assert plane.get("configmap", f"edit-{name}")["data"] == {"a": "1"}
     assert uids(plane, space)
+
+
+def test_a_claim_that_kubectl_has_grown_fails_the_update_but_not_its_rollback(plane, resource):
+    resource.deploy([growing_claim("grown", "1Gi")])
+    bind(plane, "grown")
+    plane.kubectl("patch", "pvc", "grown", "--patch", json.dumps(growing_claim("grown", "2Gi")))
+    with pytest.raises(HandlerError, match="can not be less"):
+        resource.deploy([growing_claim("grown", "1Gi"), config("beside")])
+    assert not uids(plane, config("beside"))
+
+
+def test_a_pod_may_come_before_the_classes_that_it_names(plane, resource):
+    spec = {"runtimeClassName": "a", "priorityClassName": "a", "containers": [{"name": "a", "image": "none"}]}
+    pod = thing("Pod", "classed", "classes", spec=spec)
+    runtime = thing("RuntimeClass", "a", api="node.k8s.io/v1", handler="a")
+    priority = thing("PriorityClass", "a", api="scheduling.k8s.io/v1", value=1)
+    account = thing("ServiceAccount", "default", "classes")
+    resource.deploy([pod, runtime, priority, account, thing("Namespace", "classes")])
+    assert uids(plane, pod)
+
+
+def test_objects_that_move_in_from_one_of_cdks_manifests_outlive_it_while_they_are_listed(
+    plane, function, resource
+):
+    moved = [thing("Namespace", "shop"), claim("orders", "shop")]
+    dropped, unlisted = config("not-moved"), config("unlisted")
+    properties = {"ClusterName": "a", "Manifest": json.dumps([*moved, dropped, unlisted])}
+    event = {"ResourceType": MANIFEST, "ResourceProperties": properties}
+    function.invoke(event | {"RequestType": "Create"})
+    resource.deploy([*moved, unlisted])
+    resource.deploy(moved)
+    function.invoke(event | {"RequestType": "Delete"})
+    assert uids(plane, *moved, dropped, unlisted).keys() == {"shop", "orders"}
 
 
 def test_a_failed_creation_removes_only_what_it_added_and_can_be_repeated(plane, resource):

@@ -8,9 +8,9 @@ import pytest
 
 from eks_karpenter.addons import STORAGE_CLASS
 from eks_karpenter.settings.placeholders import to_json
-from tests.kubernetes.control_plane import control_plane
 from tests.kubernetes.deployer import MANIFEST
 from tests.kubernetes.handler import ROLLBACK_CLEANUP, HandlerError, handler, helm
+from tests.kubernetes.objects import bind, claim, core, growing_claim
 from tests.kubernetes.registry import registry
 from tests.support.tools import tool
 from tests.support.waiting import until
@@ -43,12 +43,6 @@ metadata:
 
 
 @pytest.fixture(scope="module")
-def plane(tmp_path_factory):
-    with control_plane(tmp_path_factory.mktemp("plane")) as plane:
-        yield plane
-
-
-@pytest.fixture(scope="module")
 def function(plane, tmp_path_factory):
     folder = tmp_path_factory.mktemp("handler")
     for name in ("one", "two", "operator"):
@@ -61,7 +55,10 @@ def function(plane, tmp_path_factory):
     write_chart(folder / "operator/charts/off", {"crds/off.yaml": json.dumps(crd("unwanted"))})
     with (folder / "operator/Chart.yaml").open("a") as file:
         file.write('dependencies: [{name: "off", version: 1.0.0, condition: subchart}]\n')
-    with handler(plane, folder, [folder / name for name in ("one", "two", "operator")]) as function:
+    write_chart(folder / "comments", {f"templates/{name}.yaml": "# A licence.\n\n" for name in "ab"})
+    with handler(
+        plane, folder, [folder / name for name in ("one", "two", "operator", "comments")]
+    ) as function:
         yield function
 
 
@@ -94,15 +91,6 @@ def crd(plural, *fields, **metadata):
 
 def custom(plural, name, **fields):
     return {"apiVersion": "example.com/v1", "kind": plural.title(), "metadata": {"name": name}, **fields}
-
-
-def core(kind, name, **metadata):
-    return {"apiVersion": "v1", "kind": kind, "metadata": {"name": name, **metadata}}
-
-
-def claim(name):
-    spec = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}
-    return core("PersistentVolumeClaim", name) | {"spec": spec}
 
 
 def endless_hook(name, when):
@@ -192,6 +180,14 @@ def test_a_chart_creates_the_crds_that_are_missing_and_changes_no_other(plane, f
     assert plane.get("widgets", "theirs")["colour"] == "red"
     assert exists(plane, "gadgets", "ours")
     assert not exists(plane, "crd", "unwanted.example.com")
+    function.install(release("operator", {"subchart": True}, Chart="operator"))
+    assert exists(plane, "crd", "unwanted.example.com")
+
+
+def test_a_chart_that_renders_only_comments_can_be_removed(plane, function):
+    function.install(release("comments", Chart="comments"))
+    function.uninstall(release("comments"))
+    assert not status(plane, "comments")
 
 
 def test_removing_the_last_value_restores_the_charts_default(plane, function):
@@ -224,6 +220,14 @@ def test_a_removed_chart_leaves_its_data_which_a_release_of_any_name_or_namespac
         assert not status(plane, chart["Release"])
     assert plane.get("pvc", "data")["metadata"]["uid"] == uid
     assert exists(plane, "pvc", "data") and exists(plane, "issuers", "theirs") and exists(plane, "ns", "made")
+
+
+def test_an_upgrade_adopts_a_claim_that_a_removed_chart_left(plane, function):
+    function.install(release("leaves", {"extra": [claim("left")]}))
+    function.uninstall(release("leaves"))
+    function.install(release("heir"))
+    function.install(release("heir", {"extra": [claim("left")]}))
+    assert plane.get("pvc", "left")["metadata"]["annotations"]["meta.helm.sh/release-name"] == "heir"
 
 
 def test_a_release_takes_nothing_from_one_that_is_installed(plane, function):
@@ -382,6 +386,28 @@ def test_a_wrong_change_and_its_rollback_leave_the_running_release_alone(plane, 
             function.install(release("kept", **mistake))
         function.roll_back(release("kept"))
         assert plane.get("deployment", "kept")["metadata"]["uid"] == uid
+
+
+def test_the_rollback_of_a_failed_upgrade_needs_neither_the_repository_nor_ready_pods(
+    plane, function, monkeypatch
+):
+    values = {"replicas": 2, "unwanted": None, "ratio": 0.5}
+    function.install(release("undone", values))
+    with pytest.raises(HandlerError, match=r"spec\.replicas"):
+        function.install(release("undone", {"replicas": -1}))
+    monkeypatch.setattr(function, "repository", f"{function.repository}/gone")
+    monkeypatch.setattr(function, "waits", True)
+    function.roll_back(release("undone"))
+    assert (status(plane, "undone"), values_seen(plane, "undone")["replicas"]) == ("deployed", 2)
+
+
+def test_a_change_that_cannot_be_undone_names_the_command_that_frees_the_stack(plane, function):
+    function.install(release("grown", {"extra": [growing_claim("grown", "1Gi")]}))
+    bind(plane, "grown")
+    function.install(release("grown", {"extra": [growing_claim("grown", "2Gi")]}))
+    with pytest.raises(HandlerError, match="`cdk rollback platform-eks --orphan grown`"):
+        function.roll_back(release("grown"))
+    assert status(plane, "grown") == "deployed"
 
 
 def test_a_failed_first_installation_leaves_nothing_to_hold_up_the_rollback(plane, function):

@@ -1,19 +1,22 @@
 """The kubectl Lambda's entry point. It takes `eks.manifests` and `Owned` charts, and CDK takes the rest."""
 
+import json
 import os
 import signal
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from importlib import import_module
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from . import manifests
+from . import manifests, stack
 from .request import ChartRequest
 from .shell import Failure, Shell
 
 CHART = "Custom::AWSCDK-EKS-HelmChart"
+CDK_MANIFEST = "Custom::AWSCDK-EKS-KubernetesResource"
 SECONDS_TO_ANSWER = 30
 """CDK's other function, which passes the answer on, started earlier and has the same 15 minutes."""
 
@@ -49,12 +52,32 @@ def _raise_out_of_time(*_: object) -> None:
 
 def _dispatch(event: dict[str, Any], context: Any, shell: Shell) -> Any:
     if event["ResourceType"] == manifests.RESOURCE_TYPE:
-        return manifests.answer(event, shell)
-    if event["ResourceType"] == CHART:
-        if "Owned" in event["ResourceProperties"]:
+        with _advice_for_a_rollback(event, shell):
+            return manifests.answer(event, shell)
+    if event["ResourceType"] == CHART and "Owned" in event["ResourceProperties"]:
+        with _advice_for_a_rollback(event, shell):
             return ChartRequest(event, shell).answer()
-        if event["RequestType"] == "Delete":
-            with suppress(Failure):  # CDK lets a deletion succeed when the cluster cannot be reached.
-                if ChartRequest(event, shell).was_taken_over():
-                    return None
+    if event["RequestType"] == "Delete":
+        with suppress(Failure):  # CDK lets a deletion succeed when the cluster cannot be reached.
+            if event["ResourceType"] == CHART and ChartRequest(event, shell).was_taken_over():
+                return None
+            if event["ResourceType"] == CDK_MANIFEST:
+                event["ResourceProperties"]["Manifest"] = json.dumps(manifests.not_listed(event, shell))
     return import_module("index").handler(event, context)
+
+
+@contextmanager
+def _advice_for_a_rollback(event: dict[str, Any], shell: Shell) -> Iterator[None]:
+    """A stack whose rollback has failed takes no deployment until somebody finishes that rollback."""
+    try:
+        yield
+    except Failure as failure:
+        advice = ""
+        with suppress(Failure):  # The first error is the one to report.
+            if event["RequestType"] == "Update" and stack.is_rolling_back(event, shell):
+                command = f"cdk rollback {event['StackId'].split('/')[1]}"
+                advice = (
+                    f"\nRemove the cause and run `{command}`. If the change cannot be undone, keep it with "
+                    f"`{command} --orphan {event['LogicalResourceId']}`, and deploy its settings again."
+                )
+        raise Failure(f"{failure}{advice}") from None

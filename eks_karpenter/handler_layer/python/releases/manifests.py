@@ -2,34 +2,38 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from contextlib import suppress
 from itertools import groupby
 from typing import Any
 
-from . import kept
+from . import kept, stack
 from .shell import Failure, Object, Shell
 
 RESOURCE_TYPE = "Custom::EksManifests"
 CREATOR = "etcd-eks-platform/created-by"
 """The annotation that holds the id of the stack that created an object."""
+LISTED = "etcd-eks-platform/listed"
+"""An object has this annotation for as long as it is in the files."""
+CLAIM = "PersistentVolumeClaim"
 LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 CRD = "CustomResourceDefinition"
 STAGES = {
     **dict.fromkeys(("Namespace", CRD), -2),
     # A pod is admitted by the rules that exist when it is created.
-    **dict.fromkeys(("LimitRange", "NetworkPolicy", "PriorityClass", "ResourceQuota", "ServiceAccount"), -1),
+    **dict.fromkeys(("LimitRange", "NetworkPolicy", "ResourceQuota", "ServiceAccount"), -1),
+    **dict.fromkeys(("IngressClass", "PriorityClass", "RuntimeClass"), -1),
     # No rollback can shrink a claim, so it grows only once everything else has been accepted.
-    "PersistentVolumeClaim": 1,
+    CLAIM: 1,
 }
 """The order in which kinds are applied. Every other kind has stage 0."""
 
 
 def answer(event: dict[str, Any], shell: Shell) -> None:
-    properties = event["ResourceProperties"]
-    shell.run("aws", "eks", "update-kubeconfig", f"--name={properties['ClusterName']}")
-    cluster, objects = _Cluster(shell, event["StackId"]), json.loads(properties["Manifest"])
+    cluster, objects = _Cluster(event, shell), json.loads(event["ResourceProperties"]["Manifest"])
     if event["RequestType"] == "Update":
+        if stack.is_rolling_back(event, shell):
+            objects = cluster.with_claims_as_large_as_now(objects)
         applied = cluster.apply(objects)
         # This deletion does not wait, so that a stuck finalizer cannot fail a rollback.
         cluster.delete(
@@ -46,9 +50,16 @@ def answer(event: dict[str, Any], shell: Shell) -> None:
             raise
 
 
+def not_listed(event: dict[str, Any], shell: Shell) -> list[Object]:
+    """The objects of one of CDK's own manifests, without those that have moved into `eks.manifests`."""
+    cluster, objects = _Cluster(event, shell), json.loads(event["ResourceProperties"]["Manifest"])
+    return [item for item in objects if not cluster.is_listed(item)]
+
+
 class _Cluster:
-    def __init__(self, shell: Shell, stack_id: str) -> None:
-        self._shell, self._stack_id = shell, stack_id
+    def __init__(self, event: dict[str, Any], shell: Shell) -> None:
+        self._shell, self._stack_id = shell, str(event["StackId"])
+        shell.run("aws", "eks", "update-kubeconfig", f"--name={event['ResourceProperties']['ClusterName']}")
 
     def apply(self, objects: list[Object]) -> set[str]:
         """Returns their uids, which identify them however the files spell a version or a namespace."""
@@ -62,22 +73,39 @@ class _Cluster:
             self._shell.kubectl("wait", "--for=condition=Established", objects=definitions)
         return uids
 
-    def delete(self, objects: list[Object], *, except_uids: Iterable[str] = (), wait: bool = True) -> None:
-        found = [item for kind in _by_kind(objects) for item in self._existing_if_served(kind)]
+    def delete(self, objects: list[Object], *, except_uids: Container[str] = (), wait: bool = True) -> None:
+        existing = [item for kind in _by_kind(objects) for item in self._existing_if_served(kind)]
+        found = [item for item in existing if item["metadata"]["uid"] not in except_uids]
+        unlisted = [_reference(item) for item in found if LISTED in _annotations(item)]
+        self._shell.kubectl("annotate", f"{LISTED}-", objects=unlisted)
         claims = self._shell.get("persistentvolumeclaims", "--all-namespaces")
         # Kubernetes deletes a claim with its owner, such as a database's custom resource.
         owners = {owner["uid"] for claim in claims for owner in claim["metadata"].get("ownerReferences", [])}
-        spared = owners.union(except_uids)
         unwanted = [
             _reference(item)
             for item in found
             if self._is_ours(item)
             and item["kind"] not in kept.KINDS
-            and item["metadata"]["uid"] not in spared
+            and item["metadata"]["uid"] not in owners
             and kept.NAME not in _annotations(item)  # A Helm release has taken it over.
         ]
         flags = ["--ignore-not-found", f"--wait={wait}", "--timeout=10m"]
         print(self._shell.kubectl("delete", *flags, objects=unwanted))
+
+    def is_listed(self, item: Object) -> bool:
+        if "name" not in item.get("metadata", {}):  # A List has none.
+            return False
+        return any(LISTED in _annotations(live) for live in self._existing_if_served([item]))
+
+    def with_claims_as_large_as_now(self, objects: list[Object]) -> list[Object]:
+        """Kubernetes refuses to shrink a claim, whether the failed deployment or kubectl has grown it."""
+
+        def resized(claim: Object) -> Object:
+            for live in self._existing([claim]):
+                return claim | {"spec": claim["spec"] | {"resources": live["spec"]["resources"]}}
+            return claim
+
+        return [resized(item) if item["kind"] == CLAIM else item for item in objects]
 
     def _prepare(self, objects: list[Object]) -> list[Object]:
         """Takes objects of one kind. Returns each with CREATOR, unless somebody else has created it."""
@@ -91,6 +119,7 @@ class _Cluster:
         for item in objects:
             namespace, name = _place(item)
             annotations = {key: value for key, value in _annotations(item).items() if key != CREATOR}
+            annotations[LISTED] = "true"
             # The server's copy of a cluster-wide object has no namespace, whatever the file says.
             if theirs.isdisjoint({(namespace or "default", name), ("", name)}):
                 annotations[CREATOR] = self._stack_id

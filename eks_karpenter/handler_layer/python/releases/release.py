@@ -29,6 +29,12 @@ class Revision:
     secret: Object
     """Where Helm stores the revision."""
 
+    def record(self) -> dict[str, Any]:
+        stored: dict[str, Any] = json.loads(
+            gzip.decompress(b64decode(b64decode(self.secret["data"]["release"])))
+        )
+        return stored
+
 
 class Release:
     def __init__(self, shell: Shell, name: str, namespace: str) -> None:
@@ -44,6 +50,16 @@ class Release:
             )
         revisions.sort(key=lambda revision: revision.number)
         return [] if revisions and revisions[-1].status == "uninstalled" else revisions
+
+    def runs(self, chart: str, version: str, values: Any) -> bool:
+        """Whether the latest revision is deployed, from this version of the chart and with these values."""
+        history = self.history()
+        if not history or history[-1].status != "deployed":
+            return False
+        record = history[-1].record()
+        metadata = record["chart"]["metadata"]
+        found = (metadata["name"], metadata["version"].removeprefix("v"), record.get("config", {}))
+        return found == (chart, version.removeprefix("v"), values)
 
     def settle(self) -> None:
         """Undoes an operation that failed or was cut short.
@@ -67,14 +83,12 @@ class Release:
         values_file.write_text(to_yaml(values))
         given = f"--values={values_file}"
         flags = ["--install", "--reset-values", "--skip-crds", f"--labels={OWNER_LABEL}={owner}", *FORCE]
-        if self.history():
-            kept.protect(self._shell, (self.namespace, self.name))
-        else:
-            self._create_missing_crds(chart, given)
-            self._adopt_what_was_kept(chart, given)
-            # Told to create a namespace that exists, Helm would wipe its labels.
-            if not self._shell.get("namespaces", f"--field-selector=metadata.name={self.namespace}"):
-                flags.append("--create-namespace")
+        self._create_missing_crds(chart, given)
+        self._adopt_what_was_kept(chart, given)
+        kept.protect(self._shell, (self.namespace, self.name))
+        # Told to create a namespace that exists, Helm would wipe its labels.
+        if not self._shell.get("namespaces", f"--field-selector=metadata.name={self.namespace}"):
+            flags.append("--create-namespace")
         self._helm_until(until, "upgrade", str(chart), given, *flags, wait=wait)
 
     def roll_back(self, revision: int) -> None:
@@ -83,7 +97,7 @@ class Release:
 
     def uninstall(self, *flags: str, wait: bool, until: float) -> None:
         if history := self.history():
-            self._mark_what_stays(history[-1].secret)
+            self._mark_what_stays(history[-1])
             self._helm_until(until, "uninstall", *flags, wait=wait)
 
     def _create_missing_crds(self, chart: Path, values: str) -> None:
@@ -109,19 +123,19 @@ class Release:
             wanted = self._render(chart, values, "--no-hooks")
             kept.hand_over(self._shell, left, to=(self.namespace, self.name), wanted=wanted)
 
-    def _mark_what_stays(self, secret: Object) -> None:
+    def _mark_what_stays(self, revision: Revision) -> None:
         """No flag makes `helm uninstall` spare an object, so this edits the manifest that Helm stored."""
-        record = json.loads(gzip.decompress(b64decode(b64decode(secret["data"]["release"]))))
+        record = revision.record()
         objects = self._shell.parse(record.get("manifest", ""))
         marked = [kept.marked(item) for item in objects]
         if marked != objects:
             record["manifest"] = "".join(f"---\n{to_yaml(item)}\n" for item in marked)
             encoded = b64encode(b64encode(gzip.compress(json.dumps(record).encode()))).decode()
-            self._shell.kubectl("replace", objects=[secret | {"data": {"release": encoded}}])
+            self._shell.kubectl("replace", objects=[revision.secret | {"data": {"release": encoded}}])
 
     def _render(self, chart: Path, *flags: str) -> list[Object]:
         """Even in a dry run, Helm refuses another release's objects unless told to take ownership."""
-        dry_run = ("--dry-run=server", "--take-ownership")
+        dry_run = ("--dry-run=server", "--take-ownership", f"--is-upgrade={bool(self.history())}")
         return self._shell.parse(self._helm("template", str(chart), *dry_run, *flags))
 
     def _helm_until(self, until: float, verb: str, *arguments: str, wait: bool) -> None:

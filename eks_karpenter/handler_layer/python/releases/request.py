@@ -7,6 +7,7 @@ from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
+from . import stack
 from .chart import pull
 from .release import Release
 from .shell import Failure, Shell
@@ -71,7 +72,7 @@ class ChartRequest:
         new = self._release
         old = Release(self._shell, new.name, self._event["OldResourceProperties"]["Namespace"])
         if old.namespace != new.namespace:
-            if self._stack_status().startswith("UPDATE_ROLLBACK"):
+            if stack.is_rolling_back(self._event, self._shell):
                 return  # The update that is being rolled back moved nothing.
             if old.history() or not new.history():
                 raise Failure(
@@ -80,12 +81,18 @@ class ChartRequest:
                     f"eks.charts.{new.name}.namespace back to {old.namespace}. To start afresh in "
                     f"{new.namespace}, remove the chart, deploy, and add it again."
                 )
-        chart = self._pull()
         new.settle()
-        self._upgrade(chart)
+        # A failed upgrade has already gone back. Deploying again could fail too, for the same reason.
+        if self._is_deployed() and stack.is_rolling_back(self._event, self._shell):
+            return
+        self._upgrade(self._pull())
+
+    def _is_deployed(self) -> bool:
+        wanted = self._properties
+        return self._release.runs(wanted["Chart"], wanted["Version"], json.loads(wanted["Values"]))
 
     def _delete(self) -> None:
-        status, physical_id = self._stack_status(), self._event["PhysicalResourceId"]
+        status, physical_id = stack.status(self._event, self._shell), self._event["PhysicalResourceId"]
         try:
             if status.startswith("UPDATE_ROLLBACK") and physical_id != INSTALLED:
                 # A creation that was cancelled has an id of CloudFormation's own, and its release stays.
@@ -122,10 +129,3 @@ class ChartRequest:
     def _until(self) -> float:
         timeout = int(self._properties["Timeout"].removesuffix("s"))
         return min(time.monotonic() + timeout, self._shell.deadline - SECONDS_TO_UNDO)
-
-    def _stack_status(self) -> str:
-        """A request does not say whether it is part of a rollback."""
-        stack = f"--stack-name={self._event['StackId']}"
-        described = self._shell.run("aws", "cloudformation", "describe-stacks", stack, "--output=json")
-        status: str = json.loads(described)["Stacks"][0]["StackStatus"]
-        return status

@@ -67,7 +67,7 @@ class Shell:
 
     def parse(self, manifest: str) -> list[Object]:
         """The objects in YAML text. Lambda's Python has no YAML parser, so kubectl reads them."""
-        if not re.search(r"^(?!---)\s*[^#\s]", manifest, re.MULTILINE):
+        if not re.search(r"^(?!---)[ \t]*[^#\s]", manifest, re.MULTILINE):
             return []
         unchanged = ["patch", "--local", "--type=merge", "--patch={}", "--filename=-"]
         lines = self.run("kubectl", *unchanged, r'--output=jsonpath={@}{"\n"}', stdin=manifest)
