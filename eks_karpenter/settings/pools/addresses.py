@@ -29,6 +29,8 @@ PODS_WITH_PREFIXES = 110
 _TINY_SIZES, _PODS_ON_TINY = ["nano", "micro"], 4
 _PODS_UP_TO_CPUS = {1: 8, 2: 29, 12: 58}
 _PODS_ON_LARGER = 234
+_CPUS_OF_LARGEST, _PODS_ON_LARGEST = 64, 321
+_ONLY_LARGE_CATEGORIES = {"dl", "hpc", "p", "u"}
 _TYPES_WITH_FEWER = {
     8: "g4ad.xlarge g4ad.2xlarge t3a.small",
     10: "d3.xlarge d3en.xlarge",
@@ -49,6 +51,9 @@ _TYPES_WITH_FEWER = {
         p5.48xlarge p5e.48xlarge trn2.48xlarge""",
     118: "p5.4xlarge",
     198: "hpc7g.4xlarge hpc7g.8xlarge hpc7g.16xlarge p5en.48xlarge p6-b200.48xlarge p6-b300.48xlarge",
+    234: """g4ad.16xlarge g5.16xlarge m4.16xlarge u-3tb1.56xlarge x1.16xlarge x1.32xlarge x1e.16xlarge
+        x1e.32xlarge""",
+    247: "trn1.32xlarge trn1n.32xlarge",
 }
 
 
@@ -73,12 +78,14 @@ def _fit(name: str, pool: NodePool, *, prefixes: bool) -> NodePool:
         return narrowed
     # Nobody should get only large and costly nodes without having chosen sizes.
     chose_sizes = any(item["key"] in (INSTANCE_TYPE, SIZE, CPUS) for item in specs.their_requirements(pool))
-    if (chose_sizes or most <= _PODS_UP_TO_CPUS[2]) and (narrowed := _narrowed(pool, most, prefixes=False)):
+    all_large = {kind.category for kind in launchable(specs.requirements(pool))} <= _ONLY_LARGE_CATEGORIES
+    may_narrow = chose_sizes or all_large or most <= _PODS_UP_TO_CPUS[2]
+    if may_narrow and (narrowed := _narrowed(pool, most, prefixes=False)):
         return narrowed
     cure = "" if prefixes else "turn on prefix delegation, "
     raise ValueError(
         f"node_pools.{name}.class_spec.kubelet.maxPods: the pool's nodes may lack addresses for {most} pods: "
-        f"{cure}remove maxPods, or require larger instances. See docs/node-pools.md#pods-per-node"
+        f"{cure}lower or remove maxPods, or require larger instances. See docs/node-pools.md#pods-per-node"
     )
 
 
@@ -113,7 +120,9 @@ def _narrowed(pool: NodePool, most: int, *, prefixes: bool) -> NodePool | None:
             "class_spec": merge(pool.class_spec, {"kubelet": {"maxPods": most}}),
         }
     )
-    return narrowed if _cpu_counts(narrowed) and not is_short(_PODS_ON_LARGER) else None
+    counts = _cpu_counts(narrowed)
+    fewest = _PODS_ON_LARGEST if min(counts, default=0) >= _CPUS_OF_LARGEST else _PODS_ON_LARGER
+    return narrowed if counts and not is_short(fewest) else None
 
 
 def _cpu_counts(pool: NodePool) -> list[int]:

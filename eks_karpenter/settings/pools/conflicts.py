@@ -1,9 +1,8 @@
 """What is wrong with a pool only when its short keys and its two specs are taken together."""
 
-import json
 from collections.abc import Iterator
 
-from eks_karpenter.settings.pools import instances, specs
+from eks_karpenter.settings.pools import instances, specs, user_data
 from eks_karpenter.settings.pools.keys import PoolKeys
 from eks_karpenter.settings.pools.requirements import (
     ARCHITECTURE,
@@ -18,9 +17,6 @@ from eks_karpenter.settings.pools.rules import NO_WINDOWS
 from eks_karpenter.settings.pools.specs import Spec, at
 
 MAX_LABELS = 100
-MAX_USER_DATA_BYTES = 16384
-BOOTSTRAP_BYTES = 3000
-"""The most that Karpenter adds to any pool's user data. Half of it is the cluster's certificate."""
 _SHORT_KEYS = {
     ARCHITECTURE: "architectures",
     CAPACITY_TYPE: "capacity_types",
@@ -54,7 +50,7 @@ def problems(pool: PoolKeys) -> Iterator[str]:
         yield "two taints or startupTaints have the same key and effect: remove one"
     if len(at(spec, "template", "metadata", "labels") or ()) > MAX_LABELS:
         yield f"shorten the pool's labels to {MAX_LABELS} entries"
-    yield from _user_data_problems(pool, spec["template"])
+    yield from user_data.problems(pool, spec["template"])
     if pool.is_static and ("weight" in spec or set(spec.get("limits", ())) - {"nodes"}):
         yield "a pool with replicas takes no weight, and no limit but pool_spec.limits.nodes"
 
@@ -128,21 +124,3 @@ def _nearest_need(requirements: list[Requirement]) -> str:
         f"{_SHORT_KEYS.get(key, key)} to allow {kind.labels[key][0]}" for key in kind.obstacles(requirements)
     )
     return f"{kind.name} needs {' and '.join(needs)}"
-
-
-def _user_data_problems(pool: PoolKeys, template: Spec) -> Iterator[str]:
-    room = MAX_USER_DATA_BYTES
-    if pool.class_spec.get("amiFamily") != "Custom":  # Karpenter adds nothing to a Custom image's user data.
-        node = template["spec"]
-        copied = [
-            at(template, "metadata", "labels"),
-            node.get("taints"),
-            node.get("startupTaints"),
-            pool.class_spec.get("kubelet"),
-        ]
-        room -= BOOTSTRAP_BYTES + len(json.dumps(copied, indent=2))
-    if (excess := len(str(pool.class_spec.get("userData") or "").encode()) - room) > 0:
-        yield (
-            f"shorten class_spec.userData by {excess} bytes: EC2 takes {MAX_USER_DATA_BYTES} bytes, which "
-            "must also hold the cluster's certificate, and the pool's labels, taints and kubelet settings"
-        )

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from eks_karpenter.settings.pools import specs
 from eks_karpenter.settings.pools.fields import AMI_ALIAS, KEY, LABELS, did_you_mean
-from eks_karpenter.settings.pools.requirements import ARCHITECTURE, COMPARISONS, INSTANCE_TYPE, OS
+from eks_karpenter.settings.pools.requirements import ARCHITECTURE, COMPARISONS, FAMILY, INSTANCE_TYPE, OS
 from eks_karpenter.settings.pools.specs import Spec, at
 from etcd_agent.values import REGION
 
@@ -68,6 +68,8 @@ def pool_spec_problems(spec: Spec) -> Iterator[str]:
             yield f"replace {key} with {_DEPRECATED_KEYS[key]}"
         if test in COMPARISONS and not (len(values) == 1 and re.fullmatch(r"[0-9]{1,18}", values[0])):
             yield f"give the requirement {key} {test} one whole number as its values"
+        if test == "In":
+            yield from _misspelled(key, values)
         if test == "In" and len(values) < (least := item.get("minValues") or 1):
             yield f"give the requirement {key} In at least {least} values"
     for budget in at(spec, "disruption", "budgets") or []:
@@ -76,6 +78,15 @@ def pool_spec_problems(spec: Spec) -> Iterator[str]:
         if len(set(reasons := budget.get("reasons") or [])) < len(reasons):
             yield "list each of a budget's reasons once"
     yield from _too_many(spec, _MOST_IN_POOL)
+
+
+def _misspelled(key: str, values: list[str]) -> Iterator[str]:
+    """No instance has such a value, so Karpenter would leave it out and say nothing."""
+    for value in values:
+        if re.match(_CHOOSES_INSTANCES, key) and value != value.lower():
+            yield f"write {value} in lower case, as Karpenter does in {key}"
+        elif key == INSTANCE_TYPE and "." not in value:
+            yield f"give the instance type {value} its size, or require it as a {FAMILY}"
 
 
 def _unknown_label(key: str) -> Iterator[str]:

@@ -110,6 +110,8 @@ def node_class(pool: PoolKeys, placement: Spec) -> Spec:
         "blockDeviceMappings": disks(pool),
     }
     spec: Spec = without_nulls(merge(ours, pool.class_spec) | lists)
+    if pool.class_spec.get("kubelet") and not spec["kubelet"]:
+        del spec["kubelet"]  # To Karpenter an empty `kubelet` is a change, for which it replaces the nodes.
     return spec
 
 

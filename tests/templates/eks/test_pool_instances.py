@@ -140,6 +140,37 @@ def test_max_pods_leaves_exactly_the_types_that_have_addresses_for_all_pods(most
     }
 
 
+@pytest.mark.parametrize(
+    ("pool", "most"),
+    [
+        ({"pool_spec": types("m5.24xlarge")}, 250),
+        ({"pool_spec": requiring(("instance-family", "In", "p4d"))}, 110),
+        ({"instance_categories": ["p"]}, 50),
+    ],
+)
+def test_a_pool_of_only_large_instances_needs_no_prefixes_for_many_pods(pool, most):
+    assert max_pods(deployed(pool | {"class_spec": kubelet(maxPods=most)}, {})) == most
+
+
+def test_a_null_max_pods_keeps_the_node_class_that_a_pool_has_without_prefixes():
+    placement = {"securityGroupSelectorTerms": []}
+    kept = deployed({"class_spec": kubelet(maxPods=None)}, PREFIXES)
+    assert specs.node_class(kept, placement) == specs.node_class(deployed({}, {}), placement)
+
+
+@pytest.mark.parametrize(
+    ("pool_spec", "words"),
+    [
+        (types("m5"), "give the instance type m5 its size"),
+        (types("M5.large"), "write M5.large in lower case"),
+        (requiring(("instance-gpu-name", "In", "A10G")), "write A10G in lower case"),
+    ],
+)
+def test_a_value_that_no_instance_has_is_refused(pool_spec, words):
+    with pytest.raises(ValidationError, match=words):
+        NodePool(pool_spec=pool_spec)
+
+
 def test_xen_instances_keep_a_max_pods_that_needs_no_prefixes():
     pool = deployed({"pool_spec": types("c4.large"), "class_spec": kubelet(maxPods=29)}, PREFIXES)
     assert addresses(pool, PREFIXES) == {"c4.large": 29}
@@ -152,7 +183,8 @@ def test_xen_instances_keep_a_max_pods_that_needs_no_prefixes():
         (110, types("m5.large"), {}, "110 pods: turn on prefix delegation"),
         (110, requiring(("instance-cpu", "In", "2", "4")), {}, "110 pods: turn on prefix delegation"),
         (250, requiring(("instance-cpu", "Gt", "8")), {}, "250 pods: turn on prefix delegation"),
-        (110, types("t3.micro", "c4.large"), PREFIXES, "110 pods: remove maxPods"),
+        (110, types("t3.micro", "c4.large"), PREFIXES, "110 pods: lower or remove maxPods"),
+        (250, types("g5.16xlarge"), {}, "250 pods: turn on prefix delegation"),
     ],
 )
 def test_max_pods_is_refused_if_pods_would_get_no_address(most, pool_spec, addons, words):

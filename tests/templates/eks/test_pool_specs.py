@@ -292,6 +292,19 @@ def test_user_data_leaves_room_for_what_karpenter_adds():
     assert not fits(16_386, POOLS["own-image"]["class_spec"])
 
 
+@pytest.mark.parametrize(
+    ("alias", "text", "words"),
+    [
+        ("bottlerocket@v1.65.0", "#!/bin/bash\necho hello", "as TOML"),
+        ("al2023@v20261001", "#cloud-config\npackages: [htop]", "MIME multi-part"),
+        ("al2023@v20261001", "#!/bin/bash\necho note: hello", "MIME multi-part"),
+    ],
+)
+def test_user_data_that_karpenter_would_misread_is_refused(alias, text, words):
+    with pytest.raises(ValidationError, match=words):
+        NodePool(ami_alias=alias, class_spec={"userData": text})
+
+
 def test_every_example_in_the_manual_is_accepted():
     blocks = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/node-pools.md").read_text(), re.DOTALL)
     pools = [EksSettings.model_validate(yaml.safe_load(block)["eks"]).node_pools for block in blocks]
