@@ -54,11 +54,19 @@ def merge(ours: Any, theirs: Any) -> Any:
     return theirs
 
 
+def resources(size: dict[str, str], theirs: Any) -> dict[str, Any]:
+    """Requests and limits of that size. Fargate wants the two equal, so setting either one sets both."""
+    for side in ("limits", "requests"):
+        if isinstance(theirs, dict) and isinstance(theirs.get(side), dict):
+            size = size | {name: amount for name, amount in theirs[side].items() if name in size and amount}
+    return {"requests": size, "limits": size}
+
+
 def _named_items(value: Any) -> bool:
     return isinstance(value, list) and all(isinstance(item, dict) and "name" in item for item in value)
 
 
-# For an OCI repository CDK's handler ignores the chart's name, so the address ends with it.
+# An OCI address ends with its chart's name.
 KARPENTER_CRDS = Chart(
     name="karpenter-crd",
     repository="oci://public.ecr.aws/karpenter/karpenter-crd",

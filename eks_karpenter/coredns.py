@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from eks_karpenter.charts import COREDNS, merge
+from eks_karpenter.charts import COREDNS, merge, resources
 from eks_karpenter.pods import coredns_autoscaler, fits_fargate_node
 from eks_karpenter.settings import EksSettings, FargateSelector
 from eks_karpenter.settings.model import MAX_FARGATE_PROFILES
@@ -19,7 +19,7 @@ def coredns_values(settings: EksSettings) -> dict[str, Any]:
         "replicaCount": 2,
         "podDisruptionBudget": {"maxUnavailable": 1},
         "priorityClassName": "system-cluster-critical",
-        "resources": {"requests": size, "limits": size},
+        "resources": resources(size, settings.coredns_values.get("resources")),
         "serviceAccount": {"create": True},
         "podAnnotations": {"eks.amazonaws.com/compute-type": "fargate"},
         "k8sAppLabelOverride": SERVICE,

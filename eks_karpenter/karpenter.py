@@ -8,11 +8,12 @@ from aws_cdk import aws_iam as iam
 from constructs import Construct, IDependable
 
 from eks_karpenter import controller_policy
-from eks_karpenter.charts import KARPENTER, KARPENTER_CRDS, merge
+from eks_karpenter.charts import KARPENTER, KARPENTER_CRDS, merge, resources
 from eks_karpenter.helm import install
 from eks_karpenter.interruptions import Interruptions
 from eks_karpenter.settings import EksSettings, NodePool
 from eks_karpenter.settings.karpenter_values import uses_zonal_shift
+from eks_karpenter.settings.pools.specs import at
 from etcd_agent.eks_roles import irsa_trust_policy, node_role
 from etcd_agent.nag import acknowledge, wildcard
 
@@ -51,7 +52,6 @@ class Karpenter(Construct):
 
         queue = interruptions.queue.queue_name
         facts = facts | {"endpoint": cluster.cluster_endpoint, "queue": queue, "role_arn": role.attr_arn}
-        # Fargate sizes a pod by its requests, and requires limits that equal them.
         size = {"cpu": "1", "memory": "1536Mi"}
         values = {
             "settings": {
@@ -65,7 +65,7 @@ class Karpenter(Construct):
             },
             "dnsPolicy": "Default",  # It must be able to launch nodes while cluster DNS is down.
             "controller": {
-                "resources": {"requests": size, "limits": size},
+                "resources": resources(size, at(settings.karpenter_values, "controller", "resources")),
                 "env": [{"name": "AWS_REGION", "value": "${platform.region}"}],  # Fargate has no IMDS.
             },
         }

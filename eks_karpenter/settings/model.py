@@ -17,6 +17,7 @@ from eks_karpenter.settings.addons import (
     check_addons,
     check_charts,
 )
+from eks_karpenter.settings.coredns_values import check_coredns_values
 from eks_karpenter.settings.karpenter_values import check_feature_gates, check_karpenter_values
 from eks_karpenter.settings.manifests import check_manifests
 from eks_karpenter.settings.pools import NodePool, addresses
@@ -97,7 +98,9 @@ class EksSettings(Section):
         Field(default={})
     )
     """Helm values merged over ours for the Karpenter chart."""
-    coredns_values: Annotated[Values, _values_for(COREDNS)] = Field(default={})
+    coredns_values: Annotated[Values, _values_for(COREDNS), AfterValidator(check_coredns_values)] = Field(
+        default={}
+    )
     """Helm values merged over ours for the CoreDNS chart."""
     create_spot_role: bool = False
     """Creates the `AWSServiceRoleForEC2Spot` role. Only for an account that does not have it yet."""

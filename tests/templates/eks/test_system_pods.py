@@ -29,6 +29,7 @@ def autoscaler(**values):
     return {"autoscaler": {"enabled": True, **values}}
 
 
+PLUGINS = [{"name": name} for name in ("health", "ready", "kubernetes")]
 CASES = [
     ("coredns", {"nodeSelector": {"team": "a"}}, "fits no Fargate node"),
     ("coredns", {"nodeSelector": {"kubernetes.io/hostname": "a"}}, "fits no Fargate node"),
@@ -37,7 +38,11 @@ CASES = [
     ("coredns", {"customLabels": {"k8s-app": "dns"}}, "no profile selects its labels"),
     ("coredns", {"podLabels": {"team": "a"}}, None),
     ("coredns", ON_EC2, "annotated eks.amazonaws.com/compute-type: ec2"),
-    ("coredns", {"servers": [{"zones": [{"zone": "."}], "port": 53, "hostPort": 53}]}, "hostPort"),
+    (
+        "coredns",
+        {"servers": [{"zones": [{"zone": "."}], "port": 53, "hostPort": 53, "plugins": PLUGINS}]},
+        "hostPort",
+    ),
     ("coredns", {"initContainers": container(securityContext={"privileged": True})}, "privileged"),
     ("coredns", autoscaler(), None),
     ("coredns", autoscaler(nodeSelector={"team": "a"}), "autoscaler with nowhere"),
@@ -86,5 +91,5 @@ def test_an_app_may_move_them_to_a_node_group_that_does_not_wait_for_them(tmp_pa
 
 @pytest.mark.parametrize("junk", ["text", 1, [1], {"a": [None]}])
 def test_values_of_the_wrong_type_are_left_to_helm(tmp_path, junk):
-    keys = ["affinity", "autoscaler", "extraContainers", "initContainers", "podLabels", "servers"]
+    keys = ["affinity", "autoscaler", "extraContainers", "initContainers", "podLabels", "resources"]
     assert problems(tmp_path, "coredns", dict.fromkeys(keys, junk)) == []
