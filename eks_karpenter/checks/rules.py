@@ -37,8 +37,18 @@ class Manifest(NamedTuple):
     def for_karpenter(self) -> bool:
         return str(self.body["apiVersion"]).startswith(("karpenter.sh/", "karpenter.k8s.aws/"))
 
+    @property
+    def identity(self) -> tuple[str, ...]:
+        group = str(self.body["apiVersion"]).rpartition("/")[0]
+        return group, self.kind, str(dig(self.body, "metadata").get("namespace") or "default"), self.name
+
+    @property
+    def from_settings(self) -> bool:
+        return self.resource.type == "Custom::EksManifests"
+
     def finding(self, rule: str, problem: str) -> Finding:
-        return Finding(rule, self.resource, f"{self.kind} {self.name} {problem}")
+        source = "eks.manifests: " if self.from_settings else ""
+        return Finding(rule, self.resource, f"{source}{self.kind} {self.name} {problem}")
 
 
 @dataclass
@@ -65,6 +75,7 @@ def findings(assembly: Assembly) -> Iterator[Finding]:
             _system_pods,
             _karpenter_order,
             _node_classes,
+            _applied_twice,
             _versions,
             _secrets,
         ):
@@ -216,6 +227,24 @@ def _node_classes(cluster: Cluster) -> Iterator[Finding]:
                     f"names the EC2NodeClass {wanted.get('name')}, which does not exist, so it would launch "
                     f"no node. Add that class, or name one of: {', '.join(classes) or '(none)'}.",
                 )
+        is_class = manifest.from_settings and manifest.kind == "EC2NodeClass"
+        if is_class and "role" in dig(manifest.body, "spec"):
+            yield manifest.finding(
+                "NodeClassRole",
+                "sets `role`, but Karpenter may not create instance profiles, so it would launch no node. "
+                "Write the pool in eks.node_pools instead.",
+            )
+
+
+def _applied_twice(cluster: Cluster) -> Iterator[Finding]:
+    others = {manifest.identity: manifest for manifest in cluster.manifests if not manifest.from_settings}
+    for manifest in cluster.manifests:
+        if manifest.from_settings and (other := others.get(manifest.identity)):
+            cure = "Change that pool in eks.node_pools" if manifest.for_karpenter else "Keep one of the two"
+            yield manifest.finding(
+                "AppliedTwice",
+                f"would overwrite the object that {other.resource.logical_id} applies. {cure}.",
+            )
 
 
 def _versions(cluster: Cluster) -> Iterator[Finding]:

@@ -6,6 +6,7 @@ from typing import Any, BinaryIO
 import yaml
 
 _TAG = "tag:yaml.org,2002:"
+_CURES = {r"character '\t'": "replace the tab with spaces", "duplicate anchor": "rename one of the two"}
 
 
 def documents(file: BinaryIO) -> list[Any]:
@@ -14,7 +15,9 @@ def documents(file: BinaryIO) -> list[Any]:
         return [document for document in yaml.load_all(file, _Loader) if document is not None]
     except yaml.MarkedYAMLError as error:
         line = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
-        raise ValueError(line + ", ".join(filter(None, [error.context, error.problem]))) from None
+        problem = ", ".join(filter(None, [error.context, error.problem]))
+        cures = "".join(f": {cure}" for words, cure in _CURES.items() if words in problem)
+        raise ValueError(line + problem + cures) from None
     except yaml.reader.ReaderError as error:
         raise ValueError(f"not UTF-8 text, at position {error.position}") from None
     except RecursionError:
@@ -30,7 +33,8 @@ class _Loader(yaml.SafeLoader):
             if not isinstance(key, yaml.ScalarNode):
                 raise _error(key, "a key must be a plain name: put text that starts with { or [ in quotes")
             if key.value in pairs:
-                raise _error(key, f"{key.value} appears twice: keep one, or put `---` between two objects")
+                between = ", or put `---` between two objects" if key.start_mark.column == 0 else ""
+                raise _error(key, f"{key.value} appears twice: keep one{between}")
             is_merge = key.tag == _TAG + "merge"
             pairs[key.value] = (key if is_merge else yaml.ScalarNode(_TAG + "str", key.value), value)
         node.value = list(pairs.values())

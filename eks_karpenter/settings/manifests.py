@@ -25,7 +25,10 @@ def read_manifests(files: list[str]) -> list[Object]:
         try:
             found = _read(Path(file))
         except OSError as error:
-            raise ValueError(f"cannot read {Path(file).absolute()}: {error.strerror}") from None
+            raise ValueError(
+                f"cannot read {Path(file).absolute()}: {error.strerror}. "
+                "List each file by its name: a folder, a pattern or a URL does not work"
+            ) from None
         except ValueError as error:
             raise ValueError(f"{file}: {error}") from None
         for item in found:
@@ -69,7 +72,7 @@ def _checked(number: int, item: Any) -> Object:
         case {"apiVersion": str(), "kind": str(), "metadata": {"name": str()}}:
             try:
                 _check_identity(item)
-                _check_text(item["metadata"])
+                _check_text(item)
                 placeholders.check_without_role(item)
             except ValueError as error:
                 raise ValueError(f"{_title(item)}: {error}") from None
@@ -94,14 +97,16 @@ def _check_identity(item: Object) -> None:
         raise ValueError("metadata.namespace must be text of lower-case letters, digits and inner dashes")
 
 
-def _check_text(metadata: Object) -> None:
-    for field in ("labels", "annotations"):
-        values = metadata.get(field) or {}
-        if not isinstance(values, dict):
-            raise ValueError(f"metadata.{field} must be `key: value` lines")
-        for key, value in values.items():
+def _check_text(item: Object) -> None:
+    fields = {f"metadata.{name}": item["metadata"].get(name) for name in ("labels", "annotations")}
+    if (item["apiVersion"], item["kind"]) == ("v1", "ConfigMap"):
+        fields["data"] = item.get("data")
+    for field, values in fields.items():
+        if not isinstance(values or {}, dict):
+            raise ValueError(f"{field} must be `key: value` lines")
+        for key, value in (values or {}).items():
             if not isinstance(value, str):
-                raise ValueError(f"{key} in metadata.{field} must be text: put its value in quotes")
+                raise ValueError(f"{key} in {field} must be text: put its value in quotes")
 
 
 def _identity(item: Object) -> tuple[str, ...]:

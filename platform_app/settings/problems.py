@@ -49,6 +49,8 @@ def _suggestion(path: tuple[str | int, ...]) -> str:
     siblings = list(schema.at(path[:-1]).get("properties", ()))
     if "." in name:
         return "In a file or a section, nest the parts instead of joining them with dots."
+    if f"{name}s" in siblings:
+        return f"Did you mean {name}s?"
     if elsewhere := [key for key in schema.dotted_keys() if key.rpartition(".")[2] == name]:
         places = [key if "." in key else f"{key}, at the top level" for key in elsewhere]
         return f"Did you mean {' or '.join(places)}?"

@@ -121,6 +121,11 @@ def test_a_file_saved_on_windows_is_read(file, encoding):
     assert load(file("# é\r\nname: dev\r\n".encode(encoding))).name == "dev"
 
 
+def test_a_key_that_lacks_its_plural_is_not_taken_for_one_of_another_section():
+    found = problems({"eks.access": "[{namespace: a}]"})
+    assert "eks.access[0].namespace: no such setting. Did you mean namespaces?" in found
+
+
 @pytest.mark.parametrize(
     ("key", "value", "problem"),
     [

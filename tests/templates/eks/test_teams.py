@@ -1,6 +1,7 @@
 """The teams example with its application, and with add-ons that need charts."""
 
 import json
+import re
 
 import pytest
 from aws_cdk import Stack
@@ -92,13 +93,24 @@ def test_manifests_come_after_everything_that_they_may_need(template):
 
 
 def test_manifests_pass_the_checks_at_synth(tmp_path):
-    (tmp_path / "a.yaml").write_text("{apiVersion: v1, kind: Secret, metadata: {name: a}, data: {a: Yg==}}")
+    node_class = "apiVersion: karpenter.k8s.aws/v1, kind: EC2NodeClass"
+    (tmp_path / "a.yaml").write_text(
+        "{apiVersion: v1, kind: Secret, metadata: {name: a}, data: {a: Yg==}}\n"
+        f"---\n{{{node_class}, metadata: {{name: default}}}}\n"
+        f"---\n{{{node_class}, metadata: {{name: copied}}, spec: {{role: KarpenterNodeRole}}}}\n"
+        f"---\n{{{node_class}, metadata: {{name: harmless}}}}"
+    )
     app = new_app()
     add_checks(app)
     stack, settings = Stack(app, "eks"), EksSettings(manifests=[str(tmp_path / "a.yaml")])
     EksPlatform(stack, "Eks", name="a", vpc=ec2.Vpc(stack, "Vpc"), settings=settings)
-    with pytest.raises(RuntimeError, match="Secret a has its data in the manifest"):
+    with pytest.raises(RuntimeError) as refusal:
         assemble(app)
+    assert set(re.findall(r"eks\.manifests: (\w+ \w+ \w+ \S+)", str(refusal.value))) == {
+        "Secret a has its",
+        "EC2NodeClass default would overwrite",
+        "EC2NodeClass copied sets `role`,",
+    }
 
 
 def test_an_add_on_that_needs_a_chart_goes_between_it_and_the_next(template):
