@@ -193,7 +193,9 @@ ADDON = {
 }
 RELEASE = {"repository": "https://charts.example.com", "version": "1.0.0"}
 INSTALLED = {"eks.charts.sample": RELEASE}
-ADDON["after_chart"] = Change("sample", IN_PLACE, INSTALLED | {"eks.addons.sample": {}})
+ADDON["after_chart"] = Change(
+    "sample", NOTHING, INSTALLED | {"eks.addons.sample": {}}, "only the order of later deployments"
+)
 CHART = {
     "repository": Change("https://other.example.com", IN_PLACE, INSTALLED),
     "chart": Change("other", IN_PLACE, INSTALLED, "[if Helm can](addons.md#charts)"),
