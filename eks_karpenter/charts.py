@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 from typing import Any
 
+from eks_karpenter.nested import mapping
+
 KARPENTER_VERSION = "1.14.1"
 KUBERNETES_VERSIONS = ("1.35", "1.36")
 """In EKS standard support, accepted by this Karpenter, and served by a kubectl layer that we depend on."""
@@ -57,8 +59,8 @@ def merge(ours: Any, theirs: Any) -> Any:
 def resources(size: dict[str, str], theirs: Any) -> dict[str, Any]:
     """Requests and limits of that size. Fargate wants the two equal, so setting either one sets both."""
     for side in ("limits", "requests"):
-        if isinstance(theirs, dict) and isinstance(theirs.get(side), dict):
-            size = size | {name: amount for name, amount in theirs[side].items() if name in size and amount}
+        given = mapping(theirs, side)
+        size = {name: given.get(name) or amount for name, amount in size.items()}
     return {"requests": size, "limits": size}
 
 

@@ -11,9 +11,9 @@ from eks_karpenter import controller_policy
 from eks_karpenter.charts import KARPENTER, KARPENTER_CRDS, merge, resources
 from eks_karpenter.helm import install
 from eks_karpenter.interruptions import Interruptions
+from eks_karpenter.nested import at
 from eks_karpenter.settings import EksSettings, NodePool
 from eks_karpenter.settings.karpenter_values import uses_zonal_shift
-from eks_karpenter.settings.pools.specs import at
 from etcd_agent.eks_roles import irsa_trust_policy, node_role
 from etcd_agent.nag import acknowledge, wildcard
 

@@ -8,7 +8,7 @@ from aws_cdk import aws_eks_v2 as eks
 from constructs import Construct
 
 from eks_karpenter.settings import placeholders
-from eks_karpenter.settings.manifests import read_manifests
+from eks_karpenter.settings.manifests import RESOURCE_TYPE, read_manifests
 
 
 class Manifests(Construct):
@@ -25,7 +25,7 @@ class Manifests(Construct):
             "Resource",
             # Only our handler layer knows this type. With CDK's own type, a rollback to a function without
             # that code would delete every object, namespaces included.
-            resource_type="Custom::EksManifests",
+            resource_type=RESOURCE_TYPE,
             service_token=cast(eks.IKubectlProvider, cluster.kubectl_provider).service_token,
             properties={
                 "ClusterName": cluster.cluster_name,

@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from typing import Any
 
+from eks_karpenter.nested import dig, items, mapping
+
 COMPUTE_TYPE = "eks.amazonaws.com/compute-type"
 HOSTNAME = "kubernetes.io/hostname"
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
@@ -15,25 +17,6 @@ _FARGATE_NODE = {
     "beta.kubernetes.io/arch": "amd64",
 }
 _VARYING_LABELS = (HOSTNAME, "topology.kubernetes.io/", "failure-domain.beta.kubernetes.io/")
-
-
-def dig(value: Any, *keys: str) -> Any:
-    """The value at that path, or an empty mapping."""
-    for key in keys:
-        value = value.get(key) if isinstance(value, dict) else None
-    return value or {}
-
-
-def items(value: Any, key: str) -> list[Any]:
-    """A chart's values may hold anything under a pod's key."""
-    found = dig(value, key)
-    return found if isinstance(found, list) else []
-
-
-def mapping(value: Any, *keys: str) -> dict[str, Any]:
-    """Without its nulls, which Helm removes."""
-    found = dig(value, *keys)
-    return {key: item for key, item in found.items() if item is not None} if isinstance(found, dict) else {}
 
 
 def pod_of(manifest: dict[str, Any]) -> Any:

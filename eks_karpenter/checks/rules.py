@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 from eks_karpenter import pods
 from eks_karpenter.checks import system_pods
 from eks_karpenter.checks.assembly import Assembly, Resource
-from eks_karpenter.pods import dig
+from eks_karpenter.nested import dig, mapping
+from eks_karpenter.settings import manifests as files
 
 
 class Finding(NamedTuple):
@@ -38,13 +39,8 @@ class Manifest(NamedTuple):
         return str(self.body["apiVersion"]).startswith(("karpenter.sh/", "karpenter.k8s.aws/"))
 
     @property
-    def identity(self) -> tuple[str, ...]:
-        group = str(self.body["apiVersion"]).rpartition("/")[0]
-        return group, self.kind, str(dig(self.body, "metadata").get("namespace") or "default"), self.name
-
-    @property
     def from_settings(self) -> bool:
-        return self.resource.type == "Custom::EksManifests"
+        return self.resource.type == files.RESOURCE_TYPE
 
     def finding(self, rule: str, problem: str) -> Finding:
         source = "eks.manifests: " if self.from_settings else ""
@@ -100,7 +96,7 @@ def _clusters(assembly: Assembly) -> list[Cluster]:
                     owner.profiles.append(resource)
                 case "AWS::EKS::Nodegroup":
                     owner.node_groups.append(resource)
-                case "Custom::AWSCDK-EKS-KubernetesResource" | "Custom::EksManifests":
+                case "Custom::AWSCDK-EKS-KubernetesResource" | files.RESOURCE_TYPE:
                     owner.manifests += _manifests(resource, _parse(resource.properties["Manifest"]))
                 case "Custom::AWSCDK-EKS-HelmChart":
                     owner.charts.append(resource)
@@ -154,7 +150,7 @@ def _captured(cluster: Cluster) -> Iterator[Finding]:
         values = _parse(chart.properties.get("Values", "{}"))
         needs = list(pods.host_features(values))
         if needs and (
-            profile := cluster.profile_for(chart.properties["Namespace"], pods.mapping(values, "podLabels"))
+            profile := cluster.profile_for(chart.properties["Namespace"], mapping(values, "podLabels"))
         ):
             yield Finding(
                 "CapturedByFargate",
@@ -237,9 +233,9 @@ def _node_classes(cluster: Cluster) -> Iterator[Finding]:
 
 
 def _applied_twice(cluster: Cluster) -> Iterator[Finding]:
-    others = {manifest.identity: manifest for manifest in cluster.manifests if not manifest.from_settings}
+    others = {files.identity(each.body): each for each in cluster.manifests if not each.from_settings}
     for manifest in cluster.manifests:
-        if manifest.from_settings and (other := others.get(manifest.identity)):
+        if manifest.from_settings and (other := others.get(files.identity(manifest.body))):
             cure = "Change that pool in eks.node_pools" if manifest.for_karpenter else "Keep one of the two"
             yield manifest.finding(
                 "AppliedTwice",

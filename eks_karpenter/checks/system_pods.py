@@ -3,7 +3,8 @@
 from typing import Any, NamedTuple
 
 from eks_karpenter.charts import COREDNS, KARPENTER
-from eks_karpenter.pods import coredns_autoscaler, dig, items, mapping
+from eks_karpenter.nested import dig, items, mapping
+from eks_karpenter.pods import coredns_autoscaler
 
 
 class Pod(NamedTuple):

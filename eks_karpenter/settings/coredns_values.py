@@ -1,6 +1,6 @@
 """Values that CoreDNS's chart accepts, but that would leave the cluster without DNS."""
 
-from eks_karpenter.settings.pools.specs import at
+from eks_karpenter.nested import at, items
 from eks_karpenter.settings.values import Values
 
 _PLUGIN_OF_PROBE = {"livenessProbe": "health", "readinessProbe": "ready"}
@@ -10,9 +10,7 @@ def check_coredns_values(values: Values) -> Values:
     if "servers" not in values:
         return values
     listed = {
-        str(at(plugin, "name"))
-        for server in _items(values["servers"])
-        for plugin in _items(at(server, "plugins"))
+        str(at(plugin, "name")) for server in items(values, "servers") for plugin in items(server, "plugins")
     }
     probed = [
         plugin for probe, plugin in _PLUGIN_OF_PROBE.items() if at(values, probe, "enabled") is not False
@@ -23,7 +21,3 @@ def check_coredns_values(values: Values) -> Values:
             "server of the zone `.` from the chart's values.yaml, and add yours beside it"
         )
     return values
-
-
-def _items(value: object) -> list[object]:
-    return value if isinstance(value, list) else []

@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from eks_karpenter.nested import at
 from eks_karpenter.settings.pools import NodePool
 from eks_karpenter.settings.pools.fields import GO_DURATION, Form
-from eks_karpenter.settings.pools.specs import at
 from eks_karpenter.settings.values import Values
 
 _SWITCH = Form("true|false", "true or false")

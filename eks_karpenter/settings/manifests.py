@@ -7,11 +7,13 @@ from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
+from eks_karpenter.nested import mapping
 from eks_karpenter.settings import placeholders
 from eks_karpenter.settings.manifest_yaml import documents
 from etcd_agent.values import DNS_LABEL
 
 Object = dict[str, Any]
+RESOURCE_TYPE = "Custom::EksManifests"
 
 # `kubectl get -o yaml` prints these fields, and the API server refuses an object with stale ones.
 _SERVER_FIELDS = ("creationTimestamp", "generation", "managedFields", "resourceVersion", "uid")
@@ -32,9 +34,9 @@ def read_manifests(files: list[str]) -> list[Object]:
         except ValueError as error:
             raise ValueError(f"{file}: {error}") from None
         for item in found:
-            if (identity := _identity(item)) in sources:
-                raise ValueError(f"{file}: {_title(item)} is already in {sources[identity]}: keep one")
-            sources[identity] = file
+            if (key := identity(item)) in sources:
+                raise ValueError(f"{file}: {_title(item)} is already in {sources[key]}: keep one")
+            sources[key] = file
         objects += found
     placeholders.check_size(objects)
     return objects
@@ -109,9 +111,15 @@ def _check_text(item: Object) -> None:
                 raise ValueError(f"{key} in {field} must be text: put its value in quotes")
 
 
-def _identity(item: Object) -> tuple[str, ...]:
-    group, metadata = item["apiVersion"].rpartition("/")[0], item["metadata"]
-    return group, item["kind"], metadata.get("namespace") or "default", metadata["name"]
+def identity(item: Object) -> tuple[str, ...]:
+    """Two manifests with the same identity are one object to Kubernetes, whatever their versions."""
+    group, metadata = str(item["apiVersion"]).rpartition("/")[0], mapping(item, "metadata")
+    return (
+        group,
+        str(item["kind"]),
+        str(metadata.get("namespace") or "default"),
+        str(metadata.get("name", "")),
+    )
 
 
 def _title(item: Object) -> str:

@@ -8,6 +8,7 @@ import re
 from collections.abc import Mapping
 
 from eks_karpenter.charts import merge
+from eks_karpenter.nested import at
 from eks_karpenter.settings.addons import Addon
 from eks_karpenter.settings.pools import specs
 from eks_karpenter.settings.pools.instances import launchable
@@ -60,13 +61,13 @@ _TYPES_WITH_FEWER = {
 def fitted(pools: Mapping[str, NodePool], addons: Mapping[str, Addon]) -> dict[str, NodePool]:
     """The pools as they are deployed. It raises ValueError if a pool's `maxPods` cannot be met."""
     cni = addons.get("vpc-cni", Addon()).configuration
-    prefixes = str(specs.at(cni, "env", "ENABLE_PREFIX_DELEGATION")).lower() == "true"
+    prefixes = str(at(cni, "env", "ENABLE_PREFIX_DELEGATION")).lower() == "true"
     return {name: _fit(name, pool, prefixes=prefixes) for name, pool in pools.items()}
 
 
 def _fit(name: str, pool: NodePool, *, prefixes: bool) -> NodePool:
     """The pool with a `maxPods` that uses prefix delegation, and only instance types that can hold it."""
-    kubelet = specs.at(pool.class_spec, "kubelet") or {}
+    kubelet = at(pool.class_spec, "kubelet") or {}
     if "maxPods" not in kubelet:
         # Karpenter cannot pass maxPods to a Custom image, and large nodes already hold more than the default.
         is_custom = pool.class_spec.get("amiFamily") == "Custom"

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from eks_karpenter.nested import at
 from eks_karpenter.settings.pools import instances, specs, user_data
 from eks_karpenter.settings.pools.keys import PoolKeys
 from eks_karpenter.settings.pools.requirements import (
@@ -14,7 +15,7 @@ from eks_karpenter.settings.pools.requirements import (
     allows,
 )
 from eks_karpenter.settings.pools.rules import NO_WINDOWS
-from eks_karpenter.settings.pools.specs import Spec, at
+from eks_karpenter.settings.pools.specs import Spec
 
 MAX_LABELS = 100
 _SHORT_KEYS = {

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from difflib import get_close_matches
 from typing import Any, NamedTuple
 
-from eks_karpenter.settings.values import LABEL_KEY
+from eks_karpenter.settings.values import LABEL_KEY, LABEL_TEXT
 
 
 class Form(NamedTuple):
@@ -27,9 +27,7 @@ AMI_ALIAS = Form(
     "an alias such as al2023@v20260903 or bottlerocket@v1.65.0",
 )
 KEY = Form(LABEL_KEY, "a Kubernetes key such as team or example.com/team")
-_VALUE = Form(
-    r"[A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?", "a value of up to 63 letters, digits and inner '-', '_' or '.'"
-)
+_VALUE = Form(LABEL_TEXT, "a value of up to 63 letters, digits and inner '-', '_' or '.'")
 _VALUE_OR_EMPTY = Form(f"({_VALUE.pattern})?", _VALUE.wanted)
 
 _TEXTS = {"*": str}

@@ -3,6 +3,7 @@
 from typing import Any
 
 from eks_karpenter.charts import merge
+from eks_karpenter.nested import at
 from eks_karpenter.settings.pools.instances import LOW_NUMBERED, OLD_FAMILIES
 from eks_karpenter.settings.pools.keys import PoolKeys
 from eks_karpenter.settings.pools.requirements import (
@@ -19,13 +20,6 @@ from eks_karpenter.settings.pools.requirements import (
 )
 
 Spec = dict[str, Any]
-
-
-def at(value: Any, *path: str) -> Any:
-    """The value at that path, or None."""
-    for key in path:
-        value = value.get(key) if isinstance(value, dict) else None
-    return value
 
 
 def without_nulls(value: Any) -> Any:

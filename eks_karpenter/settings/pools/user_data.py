@@ -6,9 +6,10 @@ from collections.abc import Iterator
 
 import yaml
 
+from eks_karpenter.nested import at
 from eks_karpenter.settings.pools import specs
 from eks_karpenter.settings.pools.keys import PoolKeys
-from eks_karpenter.settings.pools.specs import Spec, at
+from eks_karpenter.settings.pools.specs import Spec
 
 MAX_BYTES = 16384
 BOOTSTRAP_BYTES = 3000

@@ -7,6 +7,7 @@ import botocore.session
 import pytest
 from pydantic import ValidationError
 
+from eks_karpenter.nested import at
 from eks_karpenter.settings import EksSettings, NodePool
 from eks_karpenter.settings.pools import instances, specs
 from eks_karpenter.settings.pools.requirements import allows
@@ -89,7 +90,7 @@ def deployed(pool, addons):
 
 
 def max_pods(pool):
-    return specs.at(pool.class_spec, "kubelet", "maxPods")
+    return at(pool.class_spec, "kubelet", "maxPods")
 
 
 def addresses(pool, addons):
