@@ -5,6 +5,7 @@ from pydantic import ValidationError
 
 from eks_karpenter.settings import EksSettings
 from tests.templates.eks.pools import POOLS
+from tests.templates.eks.refusals import assert_refused
 
 
 def settings(**values):
@@ -50,11 +51,7 @@ def env(*items):
     ],
 )
 def test_a_value_that_would_be_ignored_or_stop_the_controller_is_refused_with_its_cure(values, words):
-    with pytest.raises(ValidationError) as caught:
-        EksSettings(karpenter_values=values)
-    (error,) = caught.value.errors()
-    assert error["loc"] == ("karpenter_values",)
-    assert words in error["msg"]
+    assert_refused({"karpenter_values": values}, "karpenter_values", words)
 
 
 @pytest.mark.parametrize(

@@ -1,8 +1,8 @@
 import pytest
-from pydantic import ValidationError
 
 from eks_karpenter.charts import merge
 from eks_karpenter.settings.model import MAX_NODE_POOLS, EksSettings
+from tests.templates.eks.refusals import assert_refused
 
 
 def pool(**fields):
@@ -114,11 +114,7 @@ def statement(**fields):
     ],
 )
 def test_a_wrong_value_is_refused_by_key_with_its_cure(settings, key, words):
-    with pytest.raises(ValidationError) as caught:
-        EksSettings.model_validate(settings)
-    (error,) = caught.value.errors()
-    assert ".".join(map(str, error["loc"])) == key
-    assert words in error["msg"]
+    assert_refused(settings, key, words)
 
 
 def test_numbers_from_yaml_and_text_from_the_command_line_are_both_understood():

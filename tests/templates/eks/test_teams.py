@@ -6,7 +6,6 @@ import re
 import pytest
 from aws_cdk import Stack
 from aws_cdk import aws_ec2 as ec2
-from pydantic import ValidationError
 
 from eks_karpenter import EksPlatform, EksSettings, add_checks
 from eks_karpenter.settings.manifests import read_manifests
@@ -15,6 +14,7 @@ from platform_app.app import build
 from platform_app.settings import Settings
 from tests.support.synth import assemble, example, new_app, only, resources
 from tests.templates.eks.reading import EVERY_OPTION, changed_template, named, outlive, resolved, values
+from tests.templates.eks.refusals import assert_refused
 from tests.templates.eks.test_addons import OWN_POLICY, TEXT, addons
 
 ENTRY, MANIFESTS = "AWS::EKS::AccessEntry", "Custom::EksManifests"
@@ -191,8 +191,4 @@ def test_an_identity_center_role_with_its_path_is_accepted():
     ],
 )
 def test_a_wrong_value_is_refused_by_key_with_its_cure(settings, key, words):
-    with pytest.raises(ValidationError) as caught:
-        EksSettings.model_validate(settings)
-    (error,) = caught.value.errors()
-    assert ".".join(map(str, error["loc"])) == key
-    assert words in error["msg"]
+    assert_refused(settings, key, words)
