@@ -1,11 +1,11 @@
-"""An etcd that has a database to load gets time for that before it counts as stalled."""
+"""An etcd with a database to load, or heavy clients to answer, gets more time before it counts as stalled."""
 
 import os
 
 import pytest
 
 from etcd_agent.runtime.config import AgentConfig, Tuning
-from etcd_agent.runtime.duties.stall import loading_seconds
+from etcd_agent.runtime.duties.stall import Growth, loading_seconds
 
 CONFIG = AgentConfig(
     cluster="c", bucket="b", ca_key="k", members=5, quota_bytes=1, tuning=Tuning(election_timeout_ms=5000)
@@ -41,3 +41,20 @@ def test_so_does_reading_the_file_that_it_has_received(database):
 
 def test_a_start_also_gets_time_to_call_members_that_are_gone(database):
     assert loading_seconds(CONFIG, database, None) == 100 + 6 * 6
+
+
+@pytest.mark.parametrize(
+    ("serving_mib", "failing_mib", "seconds"),
+    [
+        ([140], [1300, 1800, 2040], 190),
+        ([140], [1300, 2040, 0], 190),  # The kernel is freeing the memory of an etcd that it has killed.
+        ([140, 1300], [1300, 1290], 0),  # A large heap that has stopped growing excuses nothing.
+        ([], [300, 400], 10),
+    ],
+)
+def test_a_heap_gets_time_for_its_growth_since_etcd_last_served(serving_mib, failing_mib, seconds):
+    growth = Growth()
+    for sizes, failing in ((serving_mib, False), (failing_mib, True)):
+        for mib in sizes:
+            growth.note(mib << 20, failing=failing)
+    assert growth.seconds == seconds

@@ -15,16 +15,25 @@ READERS = 30
 
 
 def read_until_killed(bed, tasks):
-    """Each reader asks for every key in one reply, and asks again if its member is killed."""
-    line = [tool("etcdctl"), *bed.tls_flags(), "--command-timeout=60s", "get", "--prefix", "fill/"]
-    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-    readers = [
-        subprocess.Popen([*line, f"--endpoints=https://{task.address}:{CLIENT_PORT}"], **quiet)
-        for task in tasks
-        for _ in range(READERS)
-    ]
+    """Each reader asks for every key in one reply, again and again until its member has been killed."""
+    line = [tool("etcdctl"), *bed.tls_flags(), "--command-timeout=5m", "get", "--prefix", "fill/"]
+
+    def read(task):
+        command = [*line, f"--endpoints=https://{task.address}:{CLIENT_PORT}"]
+        return subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+
+    readers = {read(task): task for task in tasks for _ in range(READERS)}
+
+    def all_killed():
+        alive = [task for task in tasks if not memory_kills(task)]
+        for reader, task in list(readers.items()):
+            if task in alive and reader.poll() is not None:
+                del readers[reader]
+                readers[read(task)] = task
+        return not alive
+
     try:
-        bed.until(lambda: all(map(memory_kills, tasks)), "each member to report a kill for memory")
+        bed.until(all_killed, "each member to report a kill for memory", timeout=300)
     finally:
         for reader in readers:
             reader.kill()
@@ -50,9 +59,13 @@ def test_restarts_after_a_deployment_and_kills_for_memory_cost_no_disk(new_bed):
     bed.until(lambda: all(task.said("etcd is not running") for task in tasks), "restarts")
     bed.settle()
 
-    # First one member, which then suffers while the others serve, and then those two together.
+    # First one member suffers while the others serve. With so little CPU, it is silent for longer than a
+    # stall may last before its memory is full. Then the other two suffer together.
     first, *others = *bed.followers(), bed.leader()
+    cpu_units = first.cgroup.cpu_units
+    first.cgroup.limit_cpu(160)
     read_until_killed(bed, [first])
+    first.cgroup.limit_cpu(cpu_units)
     read_until_killed(bed, others)
 
     # More kills in a row than a disk's failures may be, each before etcd has served.

@@ -28,6 +28,8 @@ CHECK_SECONDS = 2
 STALL_SECONDS = 20
 # An etcd that loads, receives or defragments its database gets as much longer as that takes at this pace.
 LOADING_BYTES_PER_SECOND = 5 << 20
+# An etcd whose heap grows gets as much longer as the growth takes at this pace.
+GROWING_BYTES_PER_SECOND = 10 << 20
 # After a partition, TCP can stay silent for as long again before it retransmits, but for no longer than this.
 LONGEST_BACKOFF_SECONDS = 120
 # A longer time between two checks means that the agent stood still too.
@@ -49,6 +51,28 @@ def loading_seconds(config: AgentConfig, database: Path, served_from: int | None
     return seconds
 
 
+class Growth:
+    """How far one etcd's heap has grown since that etcd last served.
+
+    An etcd that fills its memory is answering heavy clients. It either finishes, or is killed for memory and
+    restarts from its disk. Replacing it would only send those clients to the remaining voters.
+    """
+
+    def __init__(self) -> None:
+        self._when_serving = self._peak = 0
+
+    def note(self, heap_bytes: int, *, failing: bool) -> None:
+        if failing and self._peak:
+            self._peak = max(self._peak, heap_bytes)
+        else:
+            self._when_serving = self._peak = heap_bytes
+
+    @property
+    def seconds(self) -> float:
+        """How much longer etcd may take."""
+        return (self._peak - self._when_serving) / GROWING_BYTES_PER_SECOND
+
+
 class Stall:
     """Its thread owns its state."""
 
@@ -57,6 +81,7 @@ class Stall:
         self._process: Process | None = None
         self._etcd: Etcd | None = None
         self._served_from: int | None = None
+        self._growth = Growth()
         self._failing_seconds = 0.0
         self._stalled_seconds = 0.0
         """The last part of that time, in which the others have served."""
@@ -66,10 +91,11 @@ class Stall:
         local = self._local
         process, disk = local.process, local.disk
         if process is not self._process:
-            self._process, self._served_from = process, None
+            self._process, self._served_from, self._growth = process, None, Growth()
             self._failing_seconds = self._stalled_seconds = 0
         expected = process and process.running and disk and disk.voted and not local.client_port_closed
         failing = self._health.fails_reads = bool(expected) and not self._serves()
+        self._growth.note(process.heap_bytes() if process else 0, failing=failing)
         witness = self._witness() if failing else None
 
         seconds, self._checked_at = time.monotonic() - self._checked_at, time.monotonic()
@@ -79,8 +105,8 @@ class Stall:
         if not (process and witness):
             return
         backoff = min(self._failing_seconds - self._stalled_seconds, LONGEST_BACKOFF_SECONDS)
-        limit = STALL_SECONDS + backoff + loading_seconds(local.config, local.database, self._served_from)
-        if self._stalled_seconds >= limit:
+        loading = loading_seconds(local.config, local.database, self._served_from)
+        if self._stalled_seconds >= STALL_SECONDS + backoff + loading + self._growth.seconds:
             self._replace(process, witness)
         elif self._stalled_seconds >= STALL_SECONDS / 2:
             raise AgentError(CAUSE)  # If this lasts, `status` reports it.

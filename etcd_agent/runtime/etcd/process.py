@@ -92,6 +92,14 @@ class Process:
                 ticks += int(numbers[10]) + int(numbers[11])  # utime and stime.
         return Activity(ticks / os.sysconf("SC_CLK_TCK"), bool(states & {"R", "D"}), "T" in states)
 
+    def heap_bytes(self) -> int:
+        """Its resident memory, without the database and the program that it maps. Zero once it has ended."""
+        try:
+            _, resident, mapped, *_ = Path(f"/proc/{self._child.pid}/statm").read_text().split()
+        except OSError:
+            return 0
+        return (int(resident) - int(mapped)) * os.sysconf("SC_PAGE_SIZE")
+
     def terminate(self) -> None:
         self._child.terminate()
 

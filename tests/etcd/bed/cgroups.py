@@ -7,7 +7,7 @@ from tests.support.tools import tool
 from tests.support.waiting import until
 
 MOUNT = Path("/sys/fs/cgroup")
-PERIOD_MICROSECONDS = 100_000
+PERIOD_MICROSECONDS = 100_000  # The default in both versions of cgroups.
 
 
 class Cgroup:
@@ -18,19 +18,21 @@ class Cgroup:
             for _, controllers, path in [line.split(":", 2)]
             for controller in controllers.split(",")
         }
-        quota, memory = PERIOD_MICROSECONDS * cpu_units // 1024, memory_mib << 20
         if "memory" in own:
-            limits = {
-                MOUNT / "cpu" / own["cpu"] / name / "cpu.cfs_quota_us": quota,
-                MOUNT / "memory" / own["memory"] / name / "memory.limit_in_bytes": memory,
-            }
+            self._cpu = MOUNT / "cpu" / own["cpu"] / name / "cpu.cfs_quota_us"
+            memory = MOUNT / "memory" / own["memory"] / name / "memory.limit_in_bytes"
         else:  # In version 2, a group that has processes cannot limit its children. So this is a sibling.
             group = MOUNT / Path(own[""]).parent / name
-            limits = {group / "cpu.max": f"{quota} {PERIOD_MICROSECONDS}", group / "memory.max": memory}
-        self._folders = {path.parent for path in limits}
-        for path, limit in limits.items():
-            path.parent.mkdir(exist_ok=True)
-            path.write_text(str(limit))
+            self._cpu, memory = group / "cpu.max", group / "memory.max"
+        self._folders = {self._cpu.parent, memory.parent}
+        for folder in self._folders:
+            folder.mkdir(exist_ok=True)
+        memory.write_text(str(memory_mib << 20))
+        self.limit_cpu(cpu_units)
+
+    def limit_cpu(self, cpu_units):
+        self.cpu_units = cpu_units
+        self._cpu.write_text(str(PERIOD_MICROSECONDS * cpu_units // 1024))
 
     def command(self, command):
         """Returns the command that runs `command` in this group."""
