@@ -164,7 +164,9 @@ def test_what_cannot_be_written_is_refused_and_a_request_can_be_cancelled(new_be
         assert not client.status().errors
         client.delete(b"/large/")
         bed.shipped()
-        bed.etcdctl("compact", "--physical", str(client.status().header.revision))
+        # So near its quota, the leader may have compacted first.
+        compaction = bed.etcdctl("compact", "--physical", str(client.status().header.revision), check=False)
+        assert compaction.returncode == 0 or "has been compacted" in compaction.stderr
         bed.etcdctl("defrag")
 
     process, _ = ask(bed, *map(str, asked))
