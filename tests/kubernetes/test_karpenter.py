@@ -32,8 +32,10 @@ class Releases:
     def install(self, chart):
         if chart["Release"] == "karpenter-crd":
             self._plane.kubectl("create", "-f", karpenter_crds())
-            # Not `kubectl wait`, which fails at once on a CRD that has no conditions yet.
-            until(lambda: self._plane.succeeds("get", KARPENTER_KINDS), "the CRDs to be served")
+            # The API server opens a CRD's storage at its first use. If that use is the CRD's deletion, the
+            # deletion can hang for five minutes. So every kind is listed here.
+            kinds = ",".join(crd["metadata"]["name"] for crd in self._plane.get("crd")["items"])
+            until(lambda: self._plane.succeeds("get", kinds), "the CRDs to be served")
         elif chart["Release"] == "karpenter":
             assert self.installed >= {"karpenter-crd", "coredns"}
         self.installed.add(chart["Release"])
