@@ -90,6 +90,7 @@ def test_leased_keys_keep_their_present_state_unless_their_past_is_asked_for(new
         client.put(b"leased since", b"then")
         revision = client.put(b"data", b"then").revision
         past = stored()
+        bed.shipped()  # The log cannot record the TTL of a lease that has already been revoked.
 
         client.put(b"unleased since", b"now")
         client.leases.LeaseRevoke(pb.LeaseRevokeRequest(ID=past_lease))
