@@ -5,7 +5,7 @@ import os
 import pytest
 
 from etcd_agent.runtime.config import AgentConfig, Tuning
-from etcd_agent.runtime.duties.stall import Growth, loading_seconds
+from etcd_agent.runtime.duties.stall import HeapGrowth, loading_seconds
 
 CONFIG = AgentConfig(
     cluster="c", bucket="b", ca_key="k", members=5, quota_bytes=1, tuning=Tuning(election_timeout_ms=5000)
@@ -53,7 +53,7 @@ def test_a_start_also_gets_time_to_call_members_that_are_gone(database):
     ],
 )
 def test_a_heap_gets_time_for_its_growth_since_etcd_last_served(serving_mib, failing_mib, seconds):
-    growth = Growth()
+    growth = HeapGrowth()
     for sizes, failing in ((serving_mib, False), (failing_mib, True)):
         for mib in sizes:
             growth.note(mib << 20, failing=failing)

@@ -51,7 +51,7 @@ def loading_seconds(config: AgentConfig, database: Path, served_from: int | None
     return seconds
 
 
-class Growth:
+class HeapGrowth:
     """How far one etcd's heap has grown since that etcd last served.
 
     An etcd that fills its memory is answering heavy clients. It either finishes, or is killed for memory and
@@ -81,7 +81,7 @@ class Stall:
         self._process: Process | None = None
         self._etcd: Etcd | None = None
         self._served_from: int | None = None
-        self._growth = Growth()
+        self._growth = HeapGrowth()
         self._failing_seconds = 0.0
         self._stalled_seconds = 0.0
         """The last part of that time, in which the others have served."""
@@ -91,7 +91,7 @@ class Stall:
         local = self._local
         process, disk = local.process, local.disk
         if process is not self._process:
-            self._process, self._served_from, self._growth = process, None, Growth()
+            self._process, self._served_from, self._growth = process, None, HeapGrowth()
             self._failing_seconds = self._stalled_seconds = 0
         expected = process and process.running and disk and disk.voted and not local.client_port_closed
         failing = self._health.fails_reads = bool(expected) and not self._serves()
