@@ -2,23 +2,24 @@
 
 from pathlib import Path
 
-from aws_cdk import IgnoreMode
-from aws_cdk import aws_ecr_assets as ecr_assets
 from constructs import Construct
+
+from etcd_agent.image import DEFAULT_SOURCE, ImageSource, PythonImage
 
 PROXY = Path(__file__).parent / "proxy"
 
 
-class ProxyImage(ecr_assets.DockerImageAsset):
+class ProxyImage(PythonImage):
     """HAProxy and its supervisor."""
 
-    def __init__(self, scope: Construct, id: str, *, architecture: str) -> None:
+    def __init__(
+        self, scope: Construct, id: str, *, architecture: str, source: ImageSource = DEFAULT_SOURCE
+    ) -> None:
         super().__init__(
             scope,
             id,
-            directory=str(PROXY),
-            platform=ecr_assets.Platform.custom(f"linux/{architecture}"),
-            # A new hash restarts every pod, so only what the Dockerfile copies may count.
-            exclude=["*", "!*.py", "!haproxy.cfg", "!requirements.txt", "!Dockerfile"],
-            ignore_mode=IgnoreMode.DOCKER,
+            directory=PROXY,
+            files=["*.py", "haproxy.cfg"],
+            architecture=architecture,
+            source=source,
         )
