@@ -1,0 +1,1 @@
+"""The `doctor` command: finds what would make a deployment fail, and changes nothing."""

@@ -1,0 +1,95 @@
+"""A stand-in for AWS that holds each call and each answer to botocore's model of the service.
+
+It never opens a socket. It refuses every call that could change something, denies every call that the test
+has not answered, and gives a paginated call's items one to a page, after an empty page.
+"""
+
+import copy
+
+import boto3
+import botocore.session
+from botocore import xform_name
+from botocore.awsrequest import AWSResponse
+from botocore.exceptions import DataNotFoundError
+from botocore.validate import validate_parameters
+
+ACCOUNT = "111122223333"
+REGION = "eu-west-1"
+CALLER = f"arn:aws:sts::{ACCOUNT}:assumed-role/Admin/someone"
+READING = ("Describe", "Get", "Head", "List")
+# The models list no errors for EC2, and none for these, which CloudFormation documents as common errors.
+COMMON_ERRORS = {"AccessDenied", "Throttling", "ValidationError"}
+# Loading a model is slow, so all sessions share one loader.
+_MODELS = botocore.session.get_session()
+
+
+class Refusal(Exception):
+    """An answer may be one, or raise one."""
+
+    def __init__(self, code, message=""):
+        self.code, self.message = code, message
+
+
+class Aws:
+    def __init__(self, region=REGION):
+        core = botocore.session.Session({"profile": (None, None, None, None)})
+        for name in ("config_file", "credentials_file"):
+            core.set_config_variable(name, "/dev/null")
+        core.register_component("data_loader", _MODELS.get_component("data_loader"))
+        self.session = boto3.Session("test", "test", region_name=region, botocore_session=core)
+        self.session.events.register("before-parameter-build", self._remember)
+        self.session.events.register("before-call", self._respond)
+        self.region, self.calls, self._answers = region, [], {}
+        self.answer("sts.get_caller_identity", {"Account": ACCOUNT, "Arn": CALLER})
+
+    def answer(self, call, answer, region=None):
+        """`call` is like "ec2.describe_vpcs". `answer` may be a function of the call's parameters."""
+        self._answers[call, region or self.region] = answer
+
+    def deny(self, call, region=None):
+        self.answer(call, Refusal("AccessDenied", f"You may not call {call}"), region)
+
+    def _remember(self, params, context, **_):
+        context["parameters"] = copy.deepcopy(params)
+
+    def _respond(self, model, context, **_):
+        assert model.name.startswith(READING), f"{model.name} could change the account"
+        service, parameters = model.service_model.service_name, context["parameters"]
+        call = f"{service}.{xform_name(model.name)}"
+        self.calls.append((call, context["client_region"], parameters))
+        answer = self._answers.get((call, context["client_region"]), Refusal("AccessDenied", call))
+        paging = _paging(service, model.name)
+        token = parameters.pop(paging["input_token"], None) if paging else None
+        try:
+            answer = answer(**parameters) if callable(answer) else answer
+            if isinstance(answer, Refusal):
+                raise answer
+        except Refusal as refusal:
+            known = COMMON_ERRORS | {shape.error_code for shape in model.error_shapes}
+            assert service == "ec2" or refusal.code in known, f"{call} never fails with {refusal.code}"
+            error = {"Error": {"Code": refusal.code, "Message": refusal.message}, "ResponseMetadata": {}}
+            return AWSResponse("", 400, {}, None), error
+        validate_parameters(answer, model.output_shape)
+        answer = copy.deepcopy(answer)
+        return AWSResponse("", 200, {}, None), _page(answer, paging, token, parameters) if paging else answer
+
+
+def _paging(service, operation):
+    try:
+        paging = _MODELS.get_paginator_model(service).get_paginator(operation)
+    except (DataNotFoundError, ValueError):
+        return None
+    return paging if all(isinstance(paging[key], str) for key in ("input_token", "result_key")) else None
+
+
+def _page(answer, paging, token, parameters):
+    if "StackName" in parameters and paging["result_key"] == "Stacks":  # One stack is never paged.
+        return answer
+    key, number = paging["result_key"], int(token.removeprefix("page-")) if token else 0
+    items = answer.get(key, [])
+    page = answer | {key: items[number - 1 : number] if number else []}
+    if number < len(items):
+        page[paging["output_token"]] = f"page-{number + 1}"
+    if "more_results" in paging:
+        page[paging["more_results"]] = number < len(items)
+    return page

@@ -1,0 +1,96 @@
+"""Runs one of doctor's checks on real templates, against the stand-in for AWS."""
+
+import json
+from datetime import UTC, datetime
+
+from platform_app.cli.account import Account
+from platform_app.cli.doctor.assembly import read_stacks
+from platform_app.cli.doctor.deployment import Deployment
+from platform_app.cli.doctor.results import Caution, NotMade, Problem, attempt
+from platform_app.settings import Settings
+from tests.doctor.aws import ACCOUNT, Aws, Refusal
+from tests.support.synth import synthesize
+
+THEN = datetime(2026, 1, 1, tzinfo=UTC)
+
+
+def synthesized(settings=None):
+    """Each new value of `settings` costs a synth, so use few, and edit copies of templates for the rest."""
+    return read_stacks(synthesize(settings).folder)
+
+
+def new_account(region="eu-west-1"):
+    """It has no stacks. `deploy` adds some."""
+    aws = Aws(region)
+    aws.stacks = {}
+    answer_for_stacks(aws, region)
+    return aws
+
+
+def answer_for_stacks(aws, region):
+    def about(part):
+        def answer(StackName):
+            name = StackName.split("/")[1] if StackName.startswith("arn:") else StackName
+            if (name, region) not in aws.stacks:
+                raise Refusal("ValidationError", f"Stack with id {StackName} does not exist")
+            return aws.stacks[name, region][part]
+
+        return answer
+
+    for call in ("describe_stacks", "list_stack_resources", "get_template"):
+        aws.answer(f"cloudformation.{call}", about(call), region)
+
+
+def deploy(aws, stacks, status="CREATE_COMPLETE", resource_status="CREATE_COMPLETE"):
+    """Each parameter gets its default, and each resource its logical id as its physical one."""
+    for stack in stacks:
+        region = stack.region or aws.region
+        answer_for_stacks(aws, region)
+        description = {
+            "StackName": stack.name,
+            "StackId": f"arn:aws:cloudformation:{region}:{ACCOUNT}:stack/{stack.name}/1",
+            "CreationTime": THEN,
+            "StackStatus": status,
+            "Parameters": [
+                {"ParameterKey": name, "ParameterValue": parameter["Default"]}
+                for name, parameter in stack.template.get("Parameters", {}).items()
+            ],
+        }
+        resources = [
+            {
+                "LogicalResourceId": name,
+                "PhysicalResourceId": name,
+                "ResourceType": resource["Type"],
+                "LastUpdatedTimestamp": THEN,
+                "ResourceStatus": resource_status,
+            }
+            for name, resource in stack.template["Resources"].items()
+        ]
+        aws.stacks[stack.name, region] = {
+            "describe_stacks": {"Stacks": [description]},
+            "list_stack_resources": {"StackResourceSummaries": resources},
+            "get_template": {"TemplateBody": json.dumps(stack.template)},
+        }
+
+
+class Found(list):
+    def _texts(self, kind):
+        return [f"{each.what} {each.cure}" for each in self if isinstance(each, kind)]
+
+    @property
+    def problems(self):
+        return self._texts(Problem)
+
+    @property
+    def cautions(self):
+        return self._texts(Caution)
+
+    @property
+    def not_made(self):
+        return [str(each) for each in self if isinstance(each, NotMade)]
+
+
+def run(check, aws, settings=None, stacks=None):
+    """An empty result means that the check passed. Without `stacks`, a check that reads them is not made."""
+    account = Account.of(aws.session, aws.region)
+    return Found(attempt(check(Deployment(Settings.model_validate(settings or {}), account, stacks))))
