@@ -5,9 +5,10 @@ from collections import Counter
 from ipaddress import IPv4Network
 from typing import Annotated, TypeVar
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field, GetPydanticSchema
 
 from etcd_agent.runtime.etcd.versions import parse
+from etcd_agent.tokens import OR_TOKEN
 
 T = TypeVar("T")
 DNS_LABEL = r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?"
@@ -50,8 +51,8 @@ def unique(values: tuple[T, ...]) -> tuple[T, ...]:
     return values
 
 
-def not_everyone(cidrs: tuple[IPv4Network, ...]) -> tuple[IPv4Network, ...]:
-    if any(cidr.prefixlen == 0 for cidr in cidrs):
+def not_everyone(cidrs: tuple[IPv4Network | str, ...]) -> tuple[IPv4Network | str, ...]:
+    if IPv4Network("0.0.0.0/0") in cidrs:
         raise ValueError("0.0.0.0/0 is everyone: name the ranges that need it")
     return cidrs
 
@@ -87,8 +88,10 @@ ShortName = Annotated[
 ]
 Region = Annotated[str, matching(REGION, "a region, such as eu-west-1")]
 Account = Annotated[str, matching(r"\d{12}", "the account's 12 digits")]
-Email = Annotated[str, matching(r"[\w.+'=-]+@[\w-]+(\.[\w-]+)+", "an email address")]
-Url = Annotated[str, matching(r"https?://[^\s#{}]{1,500}", "an http(s) address with no #fragment")]
+# Only a token stays text. A union would report each mistake twice.
+Cidr = Annotated[IPv4Network | str, GetPydanticSchema(lambda _, schema_of: schema_of(IPv4Network)), OR_TOKEN]
+Email = Annotated[str, matching(r"[\w.+'=-]+@[\w-]+(\.[\w-]+)+", "an email address"), OR_TOKEN]
+Url = Annotated[str, matching(r"https?://[^\s#{}]{1,500}", "an http(s) address with no #fragment"), OR_TOKEN]
 BackupDays = Annotated[Number, Field(ge=1, le=3650)]
 DiskGib = Annotated[Number, Field(ge=20, le=16384)]
 # The periods that CloudWatch Logs accepts.

@@ -214,6 +214,10 @@ class EtcdService(ClientAccess):
         members.connections.allow_internally(ec2.Port.tcp(PEER_PORT), "Raft")
         members.connections.allow_internally(ec2.Port.tcp(CLIENT_PORT), "Agents")
         members.connections.allow_to_any_ipv4(ec2.Port.HTTPS, "AWS APIs")
+        # Security groups do not filter the traffic to Amazon's own resolver, which so needs no rule.
+        for cidr in settings.dns_servers:
+            for port in (ec2.Port.DNS_UDP, ec2.Port.DNS_TCP):
+                members.add_egress_rule(ec2.Peer.ipv4(str(cidr)), port, "DNS")
         for cidr in settings.allowed_cidrs:
             members.add_ingress_rule(ec2.Peer.ipv4(str(cidr)), ec2.Port.tcp(CLIENT_PORT), "etcd clients")
         for cidr in settings.metrics_cidrs:

@@ -3,7 +3,6 @@
 import itertools
 import math
 import re
-from ipaddress import IPv4Network
 from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, ValidationInfo, field_validator, model_validator
@@ -16,6 +15,7 @@ from etcd_agent.values import (
     DNS_LABEL,
     Account,
     BackupDays,
+    Cidr,
     Email,
     LogDays,
     Number,
@@ -55,7 +55,7 @@ Prefix = Annotated[
 ]
 Prefixes = Annotated[tuple[Prefix, ...], AfterValidator(unique)]
 Cidrs = Annotated[
-    tuple[IPv4Network, ...], Field(max_length=20), AfterValidator(unique), AfterValidator(not_everyone)
+    tuple[Cidr, ...], Field(max_length=20), AfterValidator(unique), AfterValidator(not_everyone)
 ]
 # A task definition holds 64 KiB, and this is in its environment.
 ACCESS_BYTES = 24 << 10
@@ -122,6 +122,8 @@ class EtcdSettings(Section):
     """Ranges that may reach the client port, such as a VPN's or a peered VPC's."""
     metrics_cidrs: Cidrs = ()
     """Ranges that may read etcd's Prometheus metrics, on port 2381."""
+    dns_servers: Cidrs = ()
+    """Addresses or ranges of the VPC's [own DNS servers](network.md#custom-dns-servers), if it has any."""
     load_balancer: bool = False
     """Add an internal Network Load Balancer, as a fixed address. It passes TLS through."""
     allowed_accounts: Annotated[tuple[Account, ...], Field(max_length=40), AfterValidator(unique)] = ()

@@ -102,3 +102,14 @@ def test_a_name_known_only_at_deployment_stays_out_of_the_outputs_descriptions()
     EtcdService(stack, "Etcd", name=Fn.import_value("name"), vpc=vpc)
     descriptions = {output["Description"] for output in template(stack)["Outputs"].values()}
     assert "Vault of the etcd cluster theirs/Etcd/Backing" in descriptions
+
+
+def test_members_may_ask_the_named_dns_servers_and_no_others():
+    stack, vpc = stack_with_vpc()
+    settings = EtcdSettings(dns_servers=["10.8.0.2", "10.9.0.0/28"])
+    EtcdService(stack, "Etcd", name="shop", vpc=vpc, settings=settings)
+    rules = only(template(stack), "AWS::EC2::SecurityGroup")["SecurityGroupEgress"]
+    assert {(rule["CidrIp"], rule["IpProtocol"], rule["FromPort"], rule["ToPort"]) for rule in rules} == {
+        ("0.0.0.0/0", "tcp", 443, 443),
+        *((cidr, protocol, 53, 53) for cidr in ("10.8.0.2/32", "10.9.0.0/28") for protocol in ("udp", "tcp")),
+    }

@@ -30,6 +30,8 @@ def one(rights, name="a"):
         (one({"read": [f"{number:0256}" for number in range(100)]}), "access: is larger than 24 KiB"),
         ({"allowed_cidrs": ["0.0.0.0/0"]}, "allowed_cidrs: "),
         ({"metrics_cidrs": ["0.0.0.0/0"]}, "metrics_cidrs: "),
+        ({"dns_servers": ["0.0.0.0/0"]}, "dns_servers: 0.0.0.0/0 is everyone"),
+        ({"dns_servers": ["dns.example.com"]}, "dns_servers[0]: must be an IPv4 range"),
         ({"allowed_cidrs": ["10.0.0.1/16"]}, "allowed_cidrs[0]: must be an IPv4 range that starts at"),
         ({"allowed_cidrs": [f"10.{number}.0.0/16" for number in range(21)]}, "allowed_cidrs: "),
         ({"allowed_accounts": ["444455556666"]}, "allowed_accounts: PrivateLink needs the load balancer"),

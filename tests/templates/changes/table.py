@@ -131,6 +131,7 @@ ETCD = {
     "enforce_access": Change(False, ROLLS_ETCD, READER),
     "allowed_cidrs": Change(["10.8.0.0/16"], IN_PLACE),
     "metrics_cidrs": Change(["10.8.0.0/16"], IN_PLACE),
+    "dns_servers": Change(["10.8.0.2"], IN_PLACE),
     "load_balancer": Change(True, ROLLS_ETCD),
     "allowed_accounts": Change(
         ["444455556666"], ROLLS_ETCD, {"etcd.load_balancer": True}, "only for the first and the last"
