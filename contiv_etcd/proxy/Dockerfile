@@ -1,9 +1,15 @@
-FROM public.ecr.aws/docker/library/python:3.11-slim-bookworm
+ARG MIRROR
+FROM ${MIRROR:-public.ecr.aws}/docker/library/python:3.11-slim-bookworm
+# CDK cannot make Docker pull a base that it has stored, so a revision also fetches Debian's fixes itself.
+ARG REVISION
+RUN if [ -n "$REVISION" ]; then \
+    apt-get update && DEBIAN_FRONTEND=noninteractive apt-get upgrade --yes && rm -rf /var/lib/apt/lists/*; fi
 RUN apt-get update && apt-get install --yes --no-install-recommends haproxy && rm -rf /var/lib/apt/lists/*
 COPY requirements.txt /app/
 RUN python -m pip install --no-cache-dir --only-binary :all: -r /app/requirements.txt
 COPY *.py haproxy.cfg /app/contiv_etcd/proxy/
-RUN python -m compileall -q /app
+# COPY keeps the modes that the builder's umask gave, and the asset's hash does not cover them.
+RUN chmod -R u=rwX,go=rX /app && python -m compileall -q /app
 ENV PYTHONPATH=/app
 USER 823:823
 CMD ["python", "-m", "contiv_etcd.proxy"]

@@ -36,10 +36,8 @@ def test_members_that_cannot_reach_each_other_give_up(new_bed):
 
 
 def test_an_etcd_that_refuses_a_flag_is_named_and_its_deployment_rolled_back(new_bed, tmp_path):
-    (tmp_path / "etcd").write_text(
-        f'#!/bin/sh\n[ "$1" = --version ] || set -- --novel\nexec {tool("etcd")} "$@"\n'
-    )
-    (tmp_path / "etcd").chmod(0o755)
+    (tmp_path / "etcd").write_text('#!/bin/sh\n[ "$1" = --version ] || set -- --novel\nexec "$0.real" "$@"\n')
+    (tmp_path / "etcd.real").symlink_to(tool("etcd"))
     bed = new_bed(members=1, environment={"AGENT_START_SECONDS": "2"}).start()
     tasks = bed.tasks
     bed.begin_deployment(etcd_bin=tmp_path)

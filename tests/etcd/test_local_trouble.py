@@ -89,6 +89,7 @@ def test_an_etcdutl_that_is_killed_again_and_again_condemns_no_snapshot(new_bed,
     bed.stop_all()
     (tmp_path / "etcdutl").write_text(f"#!{tool('sh')}\nkill -9 $$\n")
     (tmp_path / "etcdutl").chmod(0o755)
+    tmp_path.chmod(0o755)
     task = bed.scheduler.launch(PATH=f"{tmp_path}:{bed.scheduler.revision.environment['PATH']}")
     bed.until(lambda: bed.record.generation > 4, "several attempts")
     (tmp_path / "etcdutl").unlink()

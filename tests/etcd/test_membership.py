@@ -116,6 +116,7 @@ def test_a_version_that_cannot_roll_is_refused_before_membership_changes(shared_
     bed = shared_bed
     (tmp_path / "etcd").write_text("#!/bin/sh\necho etcd Version: 3.99.0\n")
     (tmp_path / "etcd").chmod(0o755)
+    tmp_path.chmod(0o755)
     before = bed.record
     task = bed.scheduler.launch(PATH=f"{tmp_path}:{bed.scheduler.revision.environment['PATH']}")
     bed.until(lambda: task.state == "STOPPED", "the refusal")

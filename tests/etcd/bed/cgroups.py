@@ -27,6 +27,7 @@ class Cgroup:
         self._folders = {self._cpu.parent, memory.parent}
         for folder in self._folders:
             folder.mkdir(exist_ok=True)
+            folder.chmod(0o755)  # The agent reads its counters as the container's user, whatever our umask.
         memory.write_text(str(memory_mib << 20))
         self.limit_cpu(cpu_units)
 

@@ -106,15 +106,16 @@ class Bed:
         assembly, release = self._assembly(**self._deployment), self._deployment.get("release")
         stack, built = self.stack, image.released(release) if release else image.staged(assembly)
         stack.update(assembly.templates["etcd"])
-        environment = stack.environment | self.aws.environment() | stack.credentials | built
+        environment = stack.environment | self.aws.environment() | stack.credentials | built.environment
+        etcd = image.etcd_programs(self._deployment.get("etcd_bin") or Path(tool("etcd")).parent)
         environment |= {
             "AWS_ENDPOINT_URL": self.gateway.url,
             "AGENT_DNS_TTL_SECONDS": str(self.dns.ttl if self.dns else 0),
-            "PATH": f"{built['PATH']}:{self._deployment.get('etcd_bin') or Path(tool('etcd')).parent}",
+            "PATH": f"{environment['PATH']}:{etcd}",
         }
         environment |= self._environment
         draining = self.balancer and self.balancer.draining_seconds
-        self.scheduler.deploy(Revision(stack.service, stack.definition, environment, draining))
+        self.scheduler.deploy(Revision(stack.service, stack.definition, built, environment, draining))
 
     def deploy(self, **changes):
         failed = self.scheduler.failed_deployments

@@ -1,7 +1,8 @@
-"""Stands in for building the agent's image: a Python that has only what the image's Dockerfile gives it."""
+"""Stands in for building an image: a Python that has only what the image's Dockerfile gives it."""
 
 import atexit
 import compileall
+import functools
 import json
 import re
 import shutil
@@ -9,13 +10,24 @@ import subprocess
 import sys
 import tempfile
 import venv
+from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
 
 RELEASES = Path(__file__).parents[1] / "releases"
+BUILDERS_UMASK = 0o022
 
 _built = {}
 """By the hash of the image's files. Most settings give the same image."""
+
+
+@dataclass(frozen=True)
+class Image:
+    environment: dict
+    folders: list
+    """Everything that its Python reads, apart from the system's folders."""
+    volumes: dict
+    """The user, group and mode of each volume that it declares, by path."""
 
 
 def staged(assembly, part="etcd"):
@@ -23,40 +35,100 @@ def staged(assembly, part="etcd"):
     (manifest,) = assembly.folder.glob(f"*-{part}.assets.json")
     ((digest, image),) = json.loads(manifest.read_text())["dockerImages"].items()
     if digest not in _built:
-        _built[digest] = _build(assembly.folder / image["source"]["directory"])
+        _built[digest] = _build(strictly_staged(assembly.folder / image["source"]["directory"]))
     return _built[digest]
 
 
+@functools.cache
 def released(archive):
-    folder = _temporary()
-    subprocess.run(["tar", "-xf", archive, "-C", folder], check=True)
+    """Its files are readable by all, because an old Dockerfile does not make them so."""
+    folder = temporary()
+    subprocess.run(["tar", "--preserve-permissions", "-xf", archive, "-C", folder], check=True)
     return _build(folder)
 
 
-def _build(context):
-    """Returns the environment that runs it."""
-    root = _temporary()
-    dockerfile = (context / "Dockerfile").read_text()
-    for pattern, target in re.findall(r"^COPY (?!--from)(\S+) /(\S+)$", dockerfile, re.MULTILINE):
-        (root / target).mkdir(parents=True, exist_ok=True)
-        if pattern == ".":
-            shutil.copytree(context, root / target, dirs_exist_ok=True)
-        else:
-            for path in context.glob(pattern):
-                shutil.copy(path, root / target)
-    app = root / re.search(r"^ENV PYTHONPATH=/(\S+)$", dockerfile, re.MULTILINE)[1]
-    compileall.compile_dir(app, quiet=1)
-
-    venv.create(root / "python", symlinks=True)
-    packages = root / "python/lib/python{}.{}/site-packages".format(*sys.version_info)
-    for name in re.findall(r"^[\w-]+", (app / "requirements.txt").read_text(), re.MULTILINE):
-        installed = metadata.distribution(name)
-        for top in {file.parts[0] for file in installed.files} - {"..", "__pycache__"}:
-            (packages / top).symlink_to(installed.locate_file(top))
-    return {"PATH": str(root / "python/bin"), "PYTHONPATH": str(app)}
+@functools.cache
+def etcd_programs(folder):
+    """Returns a folder of copies that any user can run, wherever and however the originals were installed."""
+    copies = temporary()
+    for program in Path(folder).glob("etcd*"):
+        if program.is_file():
+            shutil.copyfile(program, copies / program.name).chmod(0o755)
+    return copies
 
 
-def _temporary():
+def strictly_staged(context):
+    """Returns a copy with the modes that a checkout and a synth under umask 077 give."""
+    copy = shutil.copytree(context, temporary() / "context")
+    subprocess.run(["chmod", "-R", "go=", copy], check=True)
+    return copy
+
+
+def base_images(context, arguments):
+    """The images that a build with these arguments pulls."""
+    references = _instructions(context, r"FROM (\S+).*")
+    expand = functools.partial(re.sub, r"\$\{(\w+)(?::-(.*?))?\}", lambda it: arguments.get(it[1], it[2]))
+    return [expand(reference) for reference in references]
+
+
+def copy_files(context):
+    """Carries out what the Dockerfile does to the context's files. Returns the folder that stands for /."""
+    root = temporary()
+    run = functools.partial(subprocess.run, check=True, cwd=root, umask=BUILDERS_UMASK)
+    for instruction, text in _instructions(context, r"(COPY|RUN) (?!--from)(.+)"):
+        for step in text.replace(" /", " ./").split(" && "):
+            match instruction, step.split():
+                case "COPY", [*patterns, target]:
+                    found = [[f"{context}/."] if each == "." else context.glob(each) for each in patterns]
+                    run(["mkdir", "-p", target])
+                    run(["cp", "-Rp", *(path for paths in found for path in paths), target])
+                case "RUN", ["chmod", *_] as words:
+                    run(words)
+                case "RUN", ["python", "-m", "compileall", *arguments]:
+                    run([sys.executable, "-m", "compileall", *arguments])
+    return root
+
+
+def temporary():
+    """Returns a new folder that any user can enter."""
     folder = Path(tempfile.mkdtemp(prefix="image-"))
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    folder.chmod(0o755)
     return folder
+
+
+def _build(context):
+    root = copy_files(context)
+    (path,) = _instructions(context, r"ENV PYTHONPATH=/(\S+)")
+    python = _python((root / path / "requirements.txt").read_text())
+    made = _instructions(context, r"RUN .*install -d -o (\d+) -g (\d+) -m (\d+) (\S+)")
+    declared = _instructions(context, r"VOLUME (\S+)")
+    interpreter = [Path(sys._base_executable).parent, sys.base_prefix, Path(sys.base_prefix).resolve()]
+    return Image(
+        environment={"PATH": str(python / "bin"), "PYTHONPATH": str(root / path)},
+        folders=[root, python, *interpreter],
+        volumes={at: (int(uid), int(gid), int(mode, 8)) for uid, gid, mode, at in made if at in declared},
+    )
+
+
+@functools.cache
+def _python(requirements):
+    """The packages are copies, because the image's user may be unable to read the checkout's."""
+    folder = temporary()
+    venv.create(folder, symlinks=True)
+    packages = folder / "lib/python{}.{}/site-packages".format(*sys.version_info)
+    sources = {
+        installed.locate_file(top)
+        for installed in map(metadata.distribution, re.findall(r"^[\w-]+", requirements, re.MULTILINE))
+        for top in {file.parts[0] for file in installed.files} - {"..", "__pycache__"}
+    }
+    # Compiled files stay valid only if their sources keep their times.
+    subprocess.run(["cp", "-RL", "--preserve=timestamps", *sources, packages], check=True)
+    # Modules that belong to no package came without theirs, and a read-only root could not keep them.
+    compileall.compile_dir(packages, maxlevels=0, quiet=1)
+    subprocess.run(["chmod", "-R", "a+rX", folder], check=True)
+    return folder
+
+
+def _instructions(context, pattern):
+    return re.findall(f"^{pattern}$", (context / "Dockerfile").read_text(), re.MULTILINE)

@@ -90,6 +90,8 @@ class Vpc:
             files.mkdir()
             (files / "resolv.conf").write_text(f"nameserver {resolver}\n")
             (files / "nsswitch.conf").write_text("hosts: files dns\npasswd: files\ngroup: files\n")
+            for file in files.iterdir():
+                file.chmod(0o644)  # The agent reads them as the container's user, whatever our umask.
         mounts = (
             f'{tool("mount")} --bind "$0/{name}" /etc/{name}' for name in ("resolv.conf", "nsswitch.conf")
         )

@@ -13,7 +13,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tests.etcd.bed.cgroups import Cgroup
+from tests.etcd.bed.container import Container
 from tests.etcd.bed.disk import Disk
+from tests.etcd.bed.image import Image
 from tests.etcd.bed.network import Vpc
 from tests.etcd.bed.timing import SCALE, STOPPED_SECONDS
 from tests.support.intrinsics import REGION
@@ -25,6 +27,7 @@ class Revision:
 
     service: dict
     definition: dict
+    image: Image
     environment: dict
     draining_seconds: float | None = None
     """With a load balancer, its deregistration delay."""
@@ -52,7 +55,7 @@ class Task:
         self.was_healthy = self.turned_unhealthy = False
         self.starts_at = time.monotonic()
         self.stopping_since = self.stop_deadline = self.process = None
-        self.disk = self.cgroup = self._stopped_at = None
+        self.disk = self.cgroup = self._container = self._stopped_at = None
         self._checked_at = self._failed_checks = 0
         self._lines, self._read, self._reading = [], 0, threading.Lock()
 
@@ -60,16 +63,24 @@ class Task:
         self.volume.mkdir()
         if own_disk:
             self.disk = Disk(self.volume)
-        command = self._network.attach(self.address, self.revision.container["Command"])
         if isinstance(self._network, Vpc):
+            volumes = {self.environment["AGENT_DATA_DIR"], self.environment["AGENT_CONF_DIR"]}
+            programs = self.environment["PATH"].split(":")
+            self._container = Container(self.revision.container, self.revision.image, volumes, programs)
             size = self.revision.definition
             self.cgroup = Cgroup(f"task-{self.id}", int(size["Cpu"]), int(size["Memory"]))
+        command = self._network.attach(self.address, self.inside(self.revision.container["Command"]))
+        if self.cgroup:
             command = self.cgroup.command(command)
         with self.log_path.open("a") as log:
             self.process = subprocess.Popen(
                 command, env=self.environment, cwd=self.volume, stdout=log, stderr=log, start_new_session=True
             )
         self.state, self.starts_at = "RUNNING", time.monotonic()
+
+    def inside(self, command):
+        """Returns the command that runs `command` in the task's container. On loopback there is none."""
+        return self._container.command(command) if self._container else command
 
     def metadata(self):
         return {
@@ -172,7 +183,7 @@ class Task:
 
     def probe(self):
         _, *command = self.revision.container["HealthCheck"]["Command"]
-        return subprocess.run(command, env=self.environment, cwd="/").returncode == 0
+        return subprocess.run(self.inside(command), env=self.environment, cwd="/").returncode == 0
 
     def check_health(self):
         """`turned_unhealthy` is stricter than ECS: a single failure after a pass counts."""

@@ -11,6 +11,7 @@ from aws_cdk import aws_ecs as ecs
 
 from etcd_fargate import ImportedEtcdService
 from tests.etcd.bed import image
+from tests.etcd.bed.container import Container, can_confine
 from tests.support.intrinsics import ACCOUNT, REGION, resolve
 from tests.support.synth import assemble, new_app, only
 from tests.support.waiting import until
@@ -47,9 +48,13 @@ class Sidecar(contextlib.ExitStack):
         (policy,) = (template["Resources"][each["Ref"]]["Properties"] for each in role["ManagedPolicyArns"])
 
         folder.mkdir(parents=True, exist_ok=True)
+        built = image.staged(assembly, "client")
+        if can_confine():
+            confined = Container(container, built, [folder])
+            command, self._check = confined.command(command), confined.command(self._check)
         self.log = folder.with_name(f"{folder.name}.log")
         with self.log.open("w") as log:
-            environment = environment_of_role(aws, policy) | image.staged(assembly, "client")
+            environment = environment_of_role(aws, policy) | built.environment
             self.process = subprocess.Popen(command, env=environment, cwd="/", stdout=log, stderr=log)
         self.enter_context(self.process)
         self.callback(self.process.kill)

@@ -6,6 +6,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
+from tests.etcd.bed.image import base_images, strictly_staged
 from tests.support.intrinsics import ACCOUNT, REGION, resolve
 from tests.support.tools import TOOLS, tool
 from tests.support.waiting import until
@@ -59,11 +60,10 @@ def build_assets(manifest, folder):
     assemble("localhost/etcd", [tool(name) for name in ("etcd", "etcdctl", "etcdutl")], "/usr/local/bin/")
     names = {PAUSE: PAUSE}
     for number, asset in enumerate(json.loads(manifest.read_text())["dockerImages"].values()):
-        context = manifest.parent / asset["source"]["directory"]
+        context = strictly_staged(manifest.parent / asset["source"]["directory"])
         arguments = asset["source"].get("dockerBuildArgs", {})
-        for base in re.findall(r"^FROM (\S+)", (context / "Dockerfile").read_text(), re.MULTILINE):
-            reference = re.sub(r"\$\{(\w+)\}", lambda match, given=arguments: given[match[1]], base)
-            buildah("tag", "localhost/" + re.search(r"/(\w+):", base)[1], reference)
+        for reference in base_images(context, arguments):
+            buildah("tag", "localhost/" + re.search(r"/(\w+):", reference)[1], reference)
         buildah(
             *("build", "--isolation=chroot", "--pull=never", "--layers", f"--tag=localhost/asset-{number}"),
             "--volume=/etc/ssl/certs:/etc/ssl/certs:ro",
