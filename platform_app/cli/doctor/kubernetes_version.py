@@ -1,0 +1,42 @@
+"""Checks that EKS offers the cluster's Kubernetes version."""
+
+from eks_karpenter.charts import KUBERNETES_VERSIONS
+from platform_app.cli.doctor.deployment import Deployment
+from platform_app.cli.doctor.results import Caution, NotMade, Problem, Results, asking_aws
+
+
+def check_kubernetes_version(deployment: Deployment) -> Results:
+    account, version = deployment.account, deployment.settings.eks.version
+    support = {
+        each["clusterVersion"]: each.get("versionStatus")
+        for each in account.listed("eks", "describe_cluster_versions", "clusterVersions")
+        if each.get("versionStatus") != "UNSUPPORTED"
+    }
+    usable = [each for each in KUBERNETES_VERSIONS if each in support]
+    standard = [each for each in usable if support[each] == "STANDARD_SUPPORT"]
+    if version not in support:
+        try:
+            with asking_aws():
+                kind = Caution if _running_version(deployment) == version else Problem
+        except NotMade as reason:
+            yield reason
+            kind = Caution  # A cluster that already runs this version can still be deployed.
+        yield kind(f"EKS does not offer Kubernetes {version} in {account.region}.", _cure(standard or usable))
+    elif support[version] == "EXTENDED_SUPPORT":
+        yield Caution(
+            f"Kubernetes {version} is in extended support, for which EKS charges more.", _cure(standard)
+        )
+
+
+def _running_version(deployment: Deployment) -> str | None:
+    eks = deployment.account.client("eks")
+    try:
+        return str(eks.describe_cluster(name=deployment.settings.name)["cluster"]["version"])
+    except eks.exceptions.ResourceNotFoundException:
+        return None
+
+
+def _cure(versions: list[str]) -> str:
+    if versions:
+        return f"Set eks.version to {' or '.join(versions)}."
+    return "Upgrade etcd-eks-platform, and set eks.version to a version that EKS has in standard support."
