@@ -1,5 +1,6 @@
 """The AWS account and region that a deployment goes to, for `init` and `doctor`."""
 
+import os
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, Self
@@ -9,6 +10,12 @@ from botocore.config import Config
 
 # A service that does not answer should cost the user seconds, not minutes.
 IMPATIENT = Config(connect_timeout=5, read_timeout=20, retries={"mode": "standard", "max_attempts": 3})
+SPOT_ROLE = "AWSServiceRoleForEC2Spot"
+
+
+def default_region(session: boto3.Session) -> str | None:
+    """As the CDK CLI finds it. boto3 does not read AWS_REGION."""
+    return os.environ.get("AWS_REGION") or session.region_name
 
 
 @dataclass(frozen=True)
@@ -41,3 +48,11 @@ class Account:
         """The items under `key` in every page of a paginated call."""
         for page in self.client(service).get_paginator(operation).paginate(**parameters):
             yield from page.get(key, [])
+
+    def role_arn(self, name: str) -> str | None:
+        """The role's whole ARN, with its path, or None if the account has no such role."""
+        iam = self.client("iam")
+        try:
+            return str(iam.get_role(RoleName=name)["Role"]["Arn"])
+        except iam.exceptions.NoSuchEntityException:
+            return None

@@ -1,7 +1,14 @@
 """The arguments of every command, and the examples that its `--help` shows."""
 
 import os
-from argparse import ArgumentParser, Namespace, RawDescriptionHelpFormatter, _ActionsContainer
+from argparse import (
+    ArgumentParser,
+    ArgumentTypeError,
+    BooleanOptionalAction,
+    Namespace,
+    RawDescriptionHelpFormatter,
+    _ActionsContainer,
+)
 from collections.abc import Callable
 from importlib.metadata import version
 from pathlib import Path
@@ -27,6 +34,8 @@ from platform_app.cli.times import zoned_time
 PROGRAM = "etcd-eks-platform"
 TIME = "2027-01-31T09:30:00Z"
 EXAMPLES = {
+    "init": ["", "--name dev --no-eks", "--region eu-west-1 --architecture arm64"],
+    "doctor": ["", "-c settings=prod.yaml -c protect=false"],
     "status": ["", "--stack prod-contiv --json"],
     "backups": ["", "--stack prod-etcd-replica --region eu-central-1"],
     "get": [f"/config/x --time {TIME}", "/config/x --revision 184466 > x.yaml", "/config/ --prefix --json"],
@@ -57,9 +66,12 @@ def parser() -> ArgumentParser:
     commands = top.add_subparsers(dest="command", required=True)
     commands.add_parser("app", **_help("be the CDK app", [f"cdk deploy --all --app '{PROGRAM} app'"]))
 
-    def command(name: str, run: Run, purpose: str) -> ArgumentParser:
+    def plain_command(name: str, purpose: str) -> ArgumentParser:
         examples = [f"{PROGRAM} {name} {example}".rstrip() for example in EXAMPLES[name]]
-        added = commands.add_parser(name, **_help(purpose, examples))
+        return commands.add_parser(name, **_help(purpose, examples))
+
+    def command(name: str, run: Run, purpose: str) -> ArgumentParser:
+        added = plain_command(name, purpose)
         added.set_defaults(run=run)
         where = added.add_mutually_exclusive_group()
         where.add_argument(
@@ -73,6 +85,7 @@ def parser() -> ArgumentParser:
         added.add_argument("--region", help="the AWS region")
         return added
 
+    _add_preparing_commands(plain_command)
     _add_reading_commands(command)
     _add_changing_commands(command)
     _add_client_commands(command)
@@ -91,6 +104,43 @@ def _help(purpose: str, examples: list[str]) -> dict[str, Any]:
 def _add_point(exclusive: _ActionsContainer) -> None:
     exclusive.add_argument("--time", type=zoned_time, help=f"what was backed up by then, such as {TIME}")
     exclusive.add_argument("--revision", type=int, help="as `history` and `backups` list them")
+
+
+def _context_key(text: str) -> tuple[str, str]:
+    key, equals, value = text.partition("=")
+    if not (key and equals):
+        raise ArgumentTypeError("must be KEY=VALUE, such as settings=prod.yaml")
+    return key, value
+
+
+def _add_preparing_commands(command: Callable[[str, str], ArgumentParser]) -> None:
+    starting = command("init", "write a first settings.yaml for the account of your credentials")
+    starting.add_argument("--name", default="platform", help="prefixes the stacks (%(default)s)")
+    for part, default, purpose in (
+        ("etcd", True, "etcd on Fargate (on)"),
+        ("eks", True, "EKS with Karpenter (on)"),
+        ("contiv", False, "Contiv's etcd on EKS (off)"),
+    ):
+        starting.add_argument(f"--{part}", action=BooleanOptionalAction, default=default, help=purpose)
+    starting.add_argument(
+        "--architecture", choices=["amd64", "arm64"], default="amd64", help="of etcd's tasks (%(default)s)"
+    )
+    starting.add_argument("--region", help="the AWS region")
+
+    checking = command("doctor", "find what would make `cdk deploy --all` fail; exit 1 if anything would")
+    checking.add_argument(
+        "-c",
+        "--context",
+        type=_context_key,
+        action="append",
+        default=[],
+        metavar="KEY=VALUE",
+        help="the same that you give to `cdk deploy`",
+    )
+    checking.set_defaults(region=None)  # `cdk deploy` takes it from the settings or the profile.
+
+    for each in (starting, checking):
+        each.add_argument("--profile", help="the AWS profile")
 
 
 def _add_reading_commands(command: AddCommand) -> None:

@@ -42,7 +42,8 @@ def main() -> int:
     except (CommandError, AgentError, OSError) as error:
         cause = str(error)
     except (BotoCoreError, Boto3Error, ClientError) as error:
-        cause = f"{str(error).rstrip('.')}. Check your AWS credentials, --region and --stack"
+        options = ", --region and --stack" if "stack" in arguments else " and --profile"
+        cause = f"{str(error).rstrip('.')}. Check your AWS credentials{options}"
     except KeyboardInterrupt:
         cause = "interrupted"
     print(f"{PROGRAM}: {cause}", file=sys.stderr)
@@ -51,6 +52,15 @@ def main() -> int:
 
 def _run(arguments: Namespace) -> int:
     session = boto3.Session(profile_name=arguments.profile or None, region_name=arguments.region or None)
+    # Only these two need the settings' models, which are slow to import.
+    if arguments.command == "init":
+        from platform_app.cli.init import init
+
+        return init(session, arguments)
+    if arguments.command == "doctor":
+        from platform_app.cli.doctor.command import doctor
+
+        return doctor(session, arguments)
     if arguments.command == "credentials" and arguments.secret:
         return credentials.of_secret(session, arguments)
     if arguments.vault and arguments.cluster:

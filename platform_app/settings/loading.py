@@ -1,5 +1,6 @@
 """Defaults, then a YAML file, then sections in CDK's context, then single keys."""
 
+import difflib
 import json
 import os
 import re
@@ -17,9 +18,12 @@ from platform_app.settings.model import Settings
 from platform_app.settings.parsing import SCRIPT, names_a_version, parse
 from platform_app.settings.problems import SettingsError, describe
 
+DEFAULT_FILE = "settings.yaml"
 LARGEST_FILE = 256 * 1024
 # CDK's own context keys have a colon or a hyphen in their first part.
 OURS = re.compile(r"\w+(\..*)?")
+# A key that is this similar to a setting is taken for a misspelling of it.
+SIMILAR = 0.75
 BOUNDARY = "@aws-cdk/core:permissionsBoundary"
 DOMAIN_END = re.compile(r"(aws|com|dev|io|net|org|sh)/")
 SURROGATE = re.compile("[\ud800-\udfff]")
@@ -27,9 +31,16 @@ SURROGATE = re.compile("[\ud800-\udfff]")
 Values = dict[str, Any]
 
 
-def load(context: Mapping[str, Any]) -> Settings:
-    """Raises SettingsError, with every problem."""
+def default_file(context: Mapping[str, Any]) -> dict[str, str]:
+    """The context to add, so that the app reads settings.yaml when no other file is named."""
+    return {"settings": DEFAULT_FILE} if "settings" not in context and os.path.lexists(DEFAULT_FILE) else {}
+
+
+def load(context: Mapping[str, Any], *, extended: bool = False) -> Settings:
+    """Raises SettingsError, with every problem. An `extended` app may have context keys of its own."""
     ours = {key: value for key, value in context.items() if OURS.fullmatch(key)}
+    if extended:
+        ours = {key: value for key, value in ours.items() if _resembles_a_setting(key)}
     if garbled := [key for key in ours if _has_surrogate([key, ours[key]])]:
         raise SettingsError(*(f"{key}: is not Unicode text: type it again" for key in garbled))
     values = _read(str(ours.pop("settings"))) if "settings" in ours else {}
@@ -45,6 +56,11 @@ def load(context: Mapping[str, Any]) -> Settings:
     if unreadable or problems:
         raise SettingsError(*unreadable, *problems)
     return settings
+
+
+def _resembles_a_setting(key: str) -> bool:
+    names = ["settings", *Settings.model_fields]
+    return bool(difflib.get_close_matches(key.partition(".")[0].lower(), names, cutoff=SIMILAR))
 
 
 def _names_a_policy(boundary: object) -> bool:

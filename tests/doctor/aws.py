@@ -56,8 +56,9 @@ class Aws:
         assert model.name.startswith(READING), f"{model.name} could change the account"
         service, parameters = model.service_model.service_name, context["parameters"]
         call = f"{service}.{xform_name(model.name)}"
-        self.calls.append((call, context["client_region"], parameters))
-        answer = self._answers.get((call, context["client_region"]), Refusal("AccessDenied", call))
+        region = self.region if context["client_region"] == "aws-global" else context["client_region"]
+        self.calls.append((call, region, parameters))
+        answer = self._answers.get((call, region), Refusal("AccessDenied", call))
         paging = _paging(service, model.name)
         token = parameters.pop(paging["input_token"], None) if paging else None
         try:

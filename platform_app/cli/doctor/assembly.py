@@ -1,6 +1,7 @@
 """Reads the stacks from a cloud assembly."""
 
 import json
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,16 @@ class Template(dict[str, Any]):
             for logical_id, resource in self.get("Resources", {}).items()
             if resource["Type"] == kind
         }
+
+
+def joined(value: Any, stand_in: Callable[[Any], str]) -> str:
+    """The text of a property. `stand_in` gives the text of each part that only CloudFormation knows."""
+    if isinstance(value, str):
+        return value
+    match value:
+        case {"Fn::Join": [str(separator), list(parts)]}:
+            return separator.join(joined(part, stand_in) for part in parts)
+    return stand_in(value)
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,31 @@
+"""Whether `cdk bootstrap` has run in each region that a stack goes to."""
+
+from platform_app.cli.account import Account
+from platform_app.cli.doctor.deployment import Deployment
+from platform_app.cli.doctor.results import Problem, Results, attempt
+
+DEFAULT_PARAMETER = "/cdk-bootstrap/hnb659fds/version"
+
+
+def check_bootstrap(deployment: Deployment) -> Results:
+    account = deployment.account
+    needed: dict[tuple[str, str], int] = {}
+    for stack in deployment.stacks:
+        if stack.bootstrap_parameter:
+            place = (stack.region or account.region, stack.bootstrap_parameter)
+            needed[place] = max(needed.get(place, 0), stack.bootstrap_version)
+    for (region, parameter), version in needed.items():
+        yield from attempt(_check_region(account, region, parameter, version))
+
+
+def _check_region(account: Account, region: str, parameter: str, needed: int) -> Results:
+    qualifier = "" if parameter == DEFAULT_PARAMETER else f" --qualifier {parameter.split('/')[-2]}"
+    cure = f"Run `cdk bootstrap aws://{account.id}/{region}{qualifier}`."
+    ssm = account.client("ssm", region)
+    try:
+        version = int(ssm.get_parameter(Name=parameter)["Parameter"]["Value"])
+    except ssm.exceptions.ParameterNotFound:
+        yield Problem(f"{region} is not bootstrapped for CDK.", cure)
+        return
+    if version < needed:
+        yield Problem(f"The bootstrap in {region} is of version {version}, and CDK needs {needed}.", cure)

@@ -1,0 +1,83 @@
+"""Reads the settings, the account and the stacks, and runs every check that applies."""
+
+import dataclasses
+import os
+from argparse import Namespace
+from collections.abc import Mapping
+
+import boto3
+
+from platform_app.cli.account import Account, default_region
+from platform_app.cli.doctor import project
+from platform_app.cli.doctor.assembly import Stack
+from platform_app.cli.doctor.checks import checks
+from platform_app.cli.doctor.deployment import Deployment
+from platform_app.cli.doctor.report import Report
+from platform_app.cli.doctor.results import NotMade, Problem, asking_aws, attempt
+from platform_app.cli.progress import step
+from platform_app.settings import Settings
+from platform_app.settings.loading import default_file, load
+from platform_app.settings.problems import SettingsError
+
+# Where the CDK CLI deploys if nothing names a region.
+LAST_RESORT = "us-east-1"
+LOG_IN = "Log in to AWS, or name a profile with --profile."
+
+
+def doctor(session: boto3.Session, arguments: Namespace) -> int:
+    given, report = dict(arguments.context), Report()
+    context = project.context(given)
+    context |= default_file(context)
+    caller = _caller(session)
+    try:
+        # Only the synth can tell whether the app has extensions that read other context keys.
+        settings = load(context, extended=True)
+    except SettingsError as error:
+        report.add("Settings", [Problem("\n".join(error.problems), "Correct them: see docs/settings.md.")])
+        return report.close()
+    report.add(f"Settings: {context.get('settings', 'no file')}", [])
+
+    account = _account(report, caller, settings)
+    stacks = _stacks(report, given, arguments.profile, account)
+    deployment = Deployment(settings, account, stacks)
+    for title, check in checks(settings):
+        with step(title):
+            results = list(attempt(check(deployment)))
+        report.add(title, results)
+    return report.close()
+
+
+def _caller(session: boto3.Session) -> Account | Problem:
+    try:
+        with asking_aws():
+            account = Account.of(session, default_region(session) or LAST_RESORT)
+    except NotMade as reason:
+        return Problem(str(reason), LOG_IN)
+    # The settings read these, which the CDK CLI sets for the app.
+    os.environ.update(CDK_DEFAULT_ACCOUNT=account.id, CDK_DEFAULT_REGION=account.region)
+    return account
+
+
+def _account(report: Report, caller: Account | Problem, settings: Settings) -> Account | None:
+    if isinstance(caller, Account) and settings.account not in (None, caller.id):
+        what = f"The credentials are for the account {caller.id}, and the settings name {settings.account}."
+        caller = Problem(what, f"Use credentials for {settings.account}, or correct `account`.")
+    if isinstance(caller, Problem):
+        report.add("Credentials", [caller])
+        return None
+    account = dataclasses.replace(caller, region=settings.region or caller.region)
+    report.add(f"Credentials: account {account.id}, {account.region}", [])
+    return account
+
+
+def _stacks(
+    report: Report, given: Mapping[str, str], profile: str | None, account: Account | None
+) -> list[Stack] | None:
+    with step("Synthesizing"):
+        stacks = project.synthesize(given, profile)
+    if isinstance(stacks, Problem):
+        report.add("Synth", [stacks])
+        return None
+    elsewhere = [stack for stack in stacks if account and stack.account not in (None, account.id)]
+    report.add("Synth", [NotMade(f"{stack.name} is in another account.") for stack in elsewhere])
+    return [stack for stack in stacks if stack not in elsewhere]

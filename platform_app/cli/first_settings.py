@@ -1,0 +1,85 @@
+"""The text of the settings file that `init` writes."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from eks_karpenter.settings import NodePool
+from platform_app.settings import Settings
+
+# The default of etcd.version is older, because a running cluster cannot skip a minor version.
+ETCD_VERSION = "3.7.2"
+
+
+@dataclass
+class Facts:
+    """What AWS said. A fact that is missing becomes a comment with an example."""
+
+    account: str | None = None
+    zones: list[str] = field(default_factory=list)
+    admin_role_arn: str | None = None
+    lacks_spot_role: bool | None = None
+    ami_alias: str | None = None
+
+
+def first_settings(settings: Settings, facts: Facts) -> str:
+    sections = (section(settings, facts) for section in (_top, _network, _etcd, _eks, _contiv))
+    return "\n\n".join("\n".join(lines) for lines in sections) + "\n"
+
+
+def _line(key: str, value: object, example: object, comment: str) -> str:
+    """JSON is YAML too, and its quotes keep a value such as an account's id as text."""
+    return f"{'' if value else '# '}{key}: {json.dumps(value or example)} # {comment}"
+
+
+def _top(settings: Settings, facts: Facts) -> Iterator[str]:
+    yield "# Commit this file. docs/settings.md lists every key, and what changing it does."
+    yield "# After each change, run `etcd-eks-platform doctor` and then `cdk deploy --all`."
+    yield _line("name", settings.name, None, "Prefixes the stacks. Another name deploys a second platform.")
+    yield _line("account", facts.account, "111122223333", "A deployment to any other account is refused.")
+    yield _line("region", settings.region, "eu-west-1", "It overrides the region of your credentials.")
+
+
+def _network(settings: Settings, facts: Facts) -> Iterator[str]:
+    example = [f"{settings.region or 'eu-west-1'}{letter}" for letter in "abc"]
+    yield "# To use a VPC that exists, replace this section: see docs/network.md."
+    yield "network:"
+    yield f"  cidr: {settings.network.cidr} # It cannot change later, and nor can the zones."
+    yield "  " + _line("zones", facts.zones, example, "Three that EKS and Fargate accept.")
+    yield f"  nat_gateways: {settings.network.nat_gateways} # With 3, backups go on when any zone fails."
+
+
+def _etcd(settings: Settings, facts: Facts) -> Iterator[str]:
+    yield "etcd:"
+    if not settings.etcd.enabled:
+        yield "  enabled: false"
+        return
+    yield f"  version: {ETCD_VERSION}"
+    yield f"  architecture: {settings.etcd.architecture}"
+    yield f"  members: {settings.etcd.members}"
+    yield "  # alarm_emails: [on-call@example.com] # Without it, nobody hears of an alarm."
+
+
+def _eks(settings: Settings, facts: Facts) -> Iterator[str]:
+    yield "eks:"
+    if not settings.eks.enabled:
+        yield "  enabled: false"
+        return
+    roles = [facts.admin_role_arn] if facts.admin_role_arn else []
+    yield f'  version: "{settings.eks.version}"'
+    yield "  " + _line(
+        "admin_role_arns", roles, ["arn:aws:iam::111122223333:role/Admin"], "They administer the cluster."
+    )
+    yield "  # public_cidrs: [203.0.113.7/32] # Where kubectl may connect from. For a VPN, use private_cidrs."
+    if facts.lacks_spot_role:
+        yield "  create_spot_role: true # Spot nodes need a service-linked role, which the account lacked."
+    yield "  node_pools:"
+    yield "    default:"
+    yield f"      ami_alias: {facts.ami_alias or NodePool().ami_alias} # A new release replaces the nodes."
+
+
+def _contiv(settings: Settings, facts: Facts) -> Iterator[str]:
+    yield "contiv:"
+    yield f"  enabled: {json.dumps(settings.contiv.enabled)} # Only Contiv needs this second etcd."
+    if settings.contiv.enabled:
+        yield f"  etcd_version: {settings.contiv.etcd_version}"
