@@ -26,7 +26,7 @@ def main(*extensions: Callable[[Platform], object]) -> None:
     """Each extension adds stacks of its own, which must pass the same checks."""
     app = App(context=FEATURE_FLAGS, auto_synth=False)
     try:
-        platform = build(app, load(app.node.get_all_context()))
+        platform = build(app, load(app.node.get_all_context(), extended=bool(extensions)))
     except SettingsError as error:
         sys.exit(str(error))
     for extend in extensions:
