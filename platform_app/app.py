@@ -5,6 +5,9 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
+import platform_app.tuned_node  # noqa: F401
+
+# isort: split
 from aws_cdk import App
 
 from platform_app.compliance import enforce

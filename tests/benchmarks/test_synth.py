@@ -44,5 +44,5 @@ def test_synth(report, tmp_path):
         {name: cpu_seconds(*app, tmp_path / name) for name, app in apps.items()} for _ in range(ROUNDS + 1)
     ]
     minimal, default, pools = (statistics.median(each[name] for each in rounds[1:]) for name in apps)
-    report("synth_ratio", default / minimal, 1.5, default_s=default, minimal_s=minimal)
+    report("synth_ratio", default / minimal, 1.3, default_s=default, minimal_s=minimal)
     report("synth_pools_ratio", pools / default, 1.5, pools_s=pools)

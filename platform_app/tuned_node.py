@@ -1,0 +1,17 @@
+"""Importing this module starts CDK's Node process through `tuned_node.sh`, which makes a synth cheaper.
+
+The first import of `aws_cdk` starts Node, so this module has no effect after that import.
+"""
+
+import os
+from importlib import import_module
+from pathlib import Path
+
+LAUNCHER = Path(__file__).with_suffix(".sh")
+
+if "JSII_NODE" not in os.environ and os.name == "posix" and os.access(LAUNCHER, os.X_OK):
+    os.environ["JSII_NODE"] = str(LAUNCHER)
+    try:
+        import_module("aws_cdk")
+    finally:
+        del os.environ["JSII_NODE"]  # Other programs that this process starts keep their own Node.
