@@ -53,7 +53,8 @@ def check_contiv_instance_type(deployment: Deployment) -> Results:
     if lacking := sorted(set(used) - {offering["Location"] for offering in offerings}):
         yield Problem(
             f"EC2 does not offer {instance_type} in {', '.join(lacking)}, where Contiv's nodes run.",
-            "Set contiv.instance_type to a type that each of their zones has. `aws ec2 "
+            "Set contiv.instance_type to a type that each of their zones has, or before a first deployment "
+            "choose other zones. `aws ec2 "
             f"describe-instance-type-offerings --region {account.region} --location-type availability-zone "
             f"--filters Name=location,Values={lacking[0]}` lists those of one zone.",
         )
