@@ -7,14 +7,17 @@ from pydantic import AfterValidator, Field, model_validator
 
 from etcd_agent.runtime.names import USER_ID
 from etcd_agent.settings import Section
+from etcd_agent.tokens import OR_NUMBER_TOKEN, OR_TOKEN
 from etcd_agent.values import (
+    TAG_RULES,
     BackupDays,
     DiskGib,
     Email,
     LogDays,
     Number,
     ShortName,
-    Tags,
+    TagKey,
+    TagValue,
     Url,
     matching,
     recoverable,
@@ -45,6 +48,7 @@ InstanceType = Annotated[
         r"(?!a1\.|[a-z]+\d+g)[a-z][a-z0-9-]*\.(small|medium|\d*x?large)",
         "an x86 (not Graviton) instance type of size small or more, such as m6i.large",
     ),
+    OR_TOKEN,
 ]
 
 
@@ -57,9 +61,9 @@ class ContivSettings(Section):
     """A 3.5 release: Contiv speaks only the v2 API, which 3.6 removed."""
     instance_type: InstanceType = "t3.medium"
     """The three member nodes' instance type, x86."""
-    disk_gib: DiskGib = 20
+    disk_gib: Annotated[DiskGib, OR_NUMBER_TOKEN] = 20
     """The size of each member node's disk."""
-    node_tags: Tags = Field(default={})
+    node_tags: Annotated[dict[TagKey, Annotated[TagValue, OR_TOKEN]], *TAG_RULES] = Field(default={})
     """Tags for the member nodes' instances and disks, which do not get the stack's."""
     backup_retention_days: BackupDays = 7
     """How far back the vault can restore."""

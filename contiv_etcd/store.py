@@ -1,11 +1,15 @@
 """The construct that puts Contiv's etcd together."""
 
 from pathlib import Path
+from typing import Any
 
 from aws_cdk import RemovalPolicy
+from aws_cdk import aws_cloudwatch as cloudwatch
 from aws_cdk import aws_ec2 as ec2
 from aws_cdk import aws_eks_v2 as eks
 from aws_cdk import aws_iam as iam
+from aws_cdk import aws_kms as kms
+from aws_cdk import aws_sns as sns
 from constructs import Construct
 
 from contiv_etcd import daemon_sets
@@ -18,12 +22,15 @@ from contiv_etcd.nodes import MemberNodes
 from contiv_etcd.proxy.config import ProxyConfig
 from contiv_etcd.settings import ContivSettings
 from etcd_agent.backing import Backing
+from etcd_agent.dashboard import named_metric
 from etcd_agent.grants import READ_AND_WRITE, grant_key
 from etcd_agent.guards import Guards
-from etcd_agent.image import AgentImage
+from etcd_agent.image import DEFAULT_SOURCE, AgentImage, ImageSource
+from etcd_agent.key_guards import with_key_guard
 from etcd_agent.log_group import LogGroup
 from etcd_agent.monitoring import Monitoring
 from etcd_agent.runtime.config import DAY, AgentConfig
+from etcd_agent.settings import require_enabled
 
 PROXY_CLIENT = "proxy"
 # Bounds only the v3 database, which Contiv leaves empty.
@@ -38,7 +45,8 @@ class ContivEtcd(Construct):
 
     `name`, with `-contiv` added if it lacks that, names the metrics and alarms, so it must be unique in the
     region. Pass the cluster's `kubernetes_version` to have the member nodes follow its upgrades, and
-    `arm64_workers` if it has such nodes.
+    `arm64_workers` if it has such nodes. `encryption_key` and `alarm_topic` take the place of the store's
+    own, and a deployed store cannot change its key.
     """
 
     def __init__(
@@ -52,15 +60,20 @@ class ContivEtcd(Construct):
         settings: ContivSettings | None = None,
         kubernetes_version: str | None = None,
         arm64_workers: bool = False,
+        encryption_key: kms.IKey | None = None,
+        alarm_topic: sns.ITopic | None = None,
+        image_source: ImageSource = DEFAULT_SOURCE,
     ) -> None:
         super().__init__(scope, id)
         settings = settings or ContivSettings()
-        Guards(self, contiv_guards(settings))
+        require_enabled(settings.enabled, self.node.path)
+        guards = contiv_guards(settings)
+        Guards(self, with_key_guard(self, encryption_key, guards, beside="contiv.kubernetes_name"))
         names = Names(settings.kubernetes_name)
         # An EtcdService can have the same name, and must share no metric or alarm with this.
-        unique_name = f"{name.removesuffix('-contiv')}-contiv"
+        self._name = unique_name = f"{name.removesuffix('-contiv')}-contiv"
         self.endpoint = f"http://127.0.0.1:{settings.client_port}"
-        self.backing = Backing(self, "Backing", clients=[PROXY_CLIENT])
+        self.backing = Backing(self, "Backing", clients=[PROXY_CLIENT], encryption_key=encryption_key)
         key = self.backing.encryption_key
         self.log_group = LogGroup(
             self,
@@ -117,12 +130,16 @@ class ContivEtcd(Construct):
         )
         proxies = {
             architecture: daemon_sets.proxy_container(
-                ProxyImage(self, f"ProxyImage-{architecture}", architecture=architecture).image_uri,
+                ProxyImage(
+                    self, f"ProxyImage-{architecture}", architecture=architecture, source=image_source
+                ).image_uri,
                 proxy_config,
             )
             for architecture in (("amd64", "arm64") if arm64_workers else ("amd64",))
         }
-        image = AgentImage(self, "AgentImage", etcd_version=settings.etcd_version, architecture="amd64")
+        image = AgentImage(
+            self, "AgentImage", etcd_version=settings.etcd_version, architecture="amd64", source=image_source
+        )
         members = daemon_sets.members(
             settings, image=image.image_uri, config=agent_config, proxy=proxies["amd64"]
         )
@@ -143,6 +160,7 @@ class ContivEtcd(Construct):
             members=MEMBERS,
             emails=settings.alarm_emails,
             runbook_url=settings.runbook_url,
+            topic=alarm_topic,
         )
         # Otherwise the silence alarm would sound for as long as the nodes take to come and to go.
         monitoring.node.add_dependency(member_pods)
@@ -151,3 +169,7 @@ class ContivEtcd(Construct):
     def grant_operate(self, grantee: iam.IGrantable) -> iam.Grant:
         """Lets `grantee` run every `etcd-eks-platform` command, and so read and replace all data."""
         return self.backing.grant_operate(grantee)
+
+    def metric(self, metric_name: str, **options: Any) -> cloudwatch.Metric:
+        """One of the agents' metrics, averaged by the minute. `options` are `cloudwatch.MetricOptions`."""
+        return named_metric(self._name, metric_name).with_(**options)

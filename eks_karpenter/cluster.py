@@ -14,7 +14,10 @@ from eks_karpenter.settings import EksSettings
 from eks_karpenter.settings.addons import BUILT_IN_ADDONS
 from etcd_agent.encryption import EncryptionKey
 from etcd_agent.nag import acknowledge, aws_policies
+from etcd_agent.ranges import allow_ranges
+from etcd_agent.subnets import selected_subnets
 
+HTTPS_PORT = 443
 WORKLOAD_SUBNETS = ec2.SubnetSelection(subnet_type=ec2.SubnetType.PRIVATE_WITH_EGRESS)
 """Where nodes, Fargate pods and the kubectl handler run: they all pull from the internet."""
 
@@ -67,8 +70,7 @@ class ControlPlane(Construct):
         endpoint = ec2.SecurityGroup(
             self, "Endpoint", vpc=vpc, description="Private Kubernetes API endpoint", allow_all_outbound=False
         )
-        for cidr in settings.private_cidrs:
-            endpoint.add_ingress_rule(ec2.Peer.ipv4(str(cidr)), ec2.Port.HTTPS, "Kubernetes API")
+        allow_ranges(endpoint, settings.private_cidrs, HTTPS_PORT, "Kubernetes API")
 
         self.cluster = Cluster(
             self,
@@ -109,7 +111,8 @@ class ControlPlane(Construct):
         if subnets:
             # Given these subnets, CDK would put the kubectl handler in them too, where it has no way out.
             resource.add_property_override(
-                "ResourcesVpcConfig.SubnetIds", vpc.select_subnets(**subnets._values).subnet_ids
+                "ResourcesVpcConfig.SubnetIds",
+                [subnet.subnet_id for subnet in selected_subnets(vpc, subnets)],
             )
 
         self.addons = {

@@ -25,6 +25,8 @@ from eks_karpenter.settings.capacity import without_nodes
 from eks_karpenter.settings.model import MAX_NAME_LENGTH, EksSettings
 from eks_karpenter.user_charts import UserCharts
 from etcd_agent.guards import Guard, Guards, fixed, network_guards
+from etcd_agent.settings import require_enabled
+from etcd_agent.subnets import selected_subnets
 
 
 class EksPlatform(Construct):
@@ -51,6 +53,7 @@ class EksPlatform(Construct):
     ) -> None:
         super().__init__(scope, id)
         settings = settings or EksSettings()
+        require_enabled(settings.enabled, self.node.path)
         # The name goes into IAM condition keys, so it cannot be a token.
         if len(name) > MAX_NAME_LENGTH or not re.fullmatch(r"[A-Za-z0-9][-\w]*", name, re.ASCII):
             raise ValueError(f"name: {name!r} is not up to {MAX_NAME_LENGTH} letters, digits, '-' and '_'")
@@ -126,13 +129,13 @@ class EksPlatform(Construct):
 
 
 def _guards(settings: EksSettings, vpc: ec2.IVpc, control_plane: ec2.SubnetSelection | None) -> list[Guard]:
-    workloads = vpc.select_subnets(**WORKLOAD_SUBNETS._values)
-    subnets = vpc.select_subnets(**control_plane._values) if control_plane else workloads
+    workloads = selected_subnets(vpc, WORKLOAD_SUBNETS)
+    subnets = selected_subnets(vpc, control_plane) if control_plane else workloads
     return [
-        *network_guards(vpc, workloads.subnets),
+        *network_guards(vpc, workloads),
         *fixed(
             "network.control_plane_subnet_ids",
-            *sorted(subnets.subnet_ids),
+            *sorted(subnet.subnet_id for subnet in subnets),
             harm="EKS keeps a control plane in the zones that it was created in.",
         ),
         *fixed("eks.service_cidr", settings.service_cidr, harm="That needs a new, empty EKS cluster."),

@@ -1,4 +1,4 @@
-"""Tells when a grant would cross accounts, where the grantee's own policy is not enough."""
+"""Tells when a grant would cross accounts or regions, where the grantee's own policy is not enough."""
 
 import re
 
@@ -39,3 +39,9 @@ def require_own_account(scope: Construct, grantee: iam.IGrantable, *, cure: str)
             f"A grant to a role of account {account} works only if this stack is deployed there. "
             f"To have synth check that, {SET_ACCOUNT}.",
         )
+
+
+def require_own_region(scope: Construct, region: str, what: str) -> None:
+    own = Stack.of(scope).region
+    if region != own and not (Token.is_unresolved(region) or Token.is_unresolved(own)):
+        raise ValueError(f"{scope.node.path} is in {own}, and its {what} in {region}: pass one in {own}")

@@ -10,7 +10,7 @@ from constructs import Construct
 
 from etcd_agent import outputs
 from etcd_agent.accounts import require_own_account
-from etcd_agent.encryption import EncryptionKey
+from etcd_agent.encryption import EncryptionKey, adopt_key
 from etcd_agent.grants import READ_AND_WRITE, grant_key, grant_secrets
 from etcd_agent.nag import acknowledge, wildcard
 from etcd_agent.replica import SNAPSHOTS, VaultReplica
@@ -26,6 +26,7 @@ class Backing(Construct):
     """The vault, the CA key, a secret for each client, and the key that encrypts the vault and secrets.
 
     The vault and both keys outlive the stack, unless its creation is rolled back.
+    A caller's `encryption_key` takes the place of the one that encrypts.
     Whoever may sign with the CA key can be any client or member.
     """
 
@@ -35,12 +36,15 @@ class Backing(Construct):
         id: str,
         *,
         clients: Sequence[str],
+        encryption_key: kms.IKey | None = None,
         replica: VaultReplica | None = None,
         lock_days: int | None = None,
     ) -> None:
         super().__init__(scope, id)
         self.replica = replica
-        self.encryption_key = EncryptionKey(
+        if encryption_key:
+            adopt_key(scope, encryption_key)
+        self.encryption_key = encryption_key or EncryptionKey(
             self,
             "EncryptionKey",
             description=f"Encrypts the backups and client secrets of {self.node.path}",

@@ -30,6 +30,12 @@ def cluster_metric(cluster: str, metric: Metric) -> cloudwatch.Metric:
     )
 
 
+def named_metric(cluster: str, metric_name: str) -> cloudwatch.Metric:
+    if metric_name not in list(Metric):
+        raise ValueError(f"the agents have no metric {metric_name!r}: choose from {', '.join(Metric)}")
+    return cluster_metric(cluster, Metric(metric_name))
+
+
 def widgets(
     cluster: str, *, alarms: Sequence[cloudwatch.IAlarm], log_group: logs.ILogGroup, size: TaskSize | None
 ) -> list[list[cloudwatch.IWidget]]:

@@ -1,9 +1,15 @@
-"""A customer-managed key for data at rest."""
+"""Keys for data at rest: our own, and what the policy of a caller's key must allow."""
 
-from aws_cdk import ArnFormat, RemovalPolicy, Stack
+import json
+
+from aws_cdk import Annotations, ArnFormat, CfnDeletionPolicy, RemovalPolicy, Stack
 from aws_cdk import aws_iam as iam
 from aws_cdk import aws_kms as kms
 from constructs import Construct
+
+from etcd_agent.accounts import is_foreign, require_own_region
+
+USE = ("kms:Encrypt", "kms:Decrypt", "kms:ReEncrypt*", "kms:GenerateDataKey*", "kms:Describe*")
 
 
 class EncryptionKey(kms.Key):
@@ -13,21 +19,68 @@ class EncryptionKey(kms.Key):
         super().__init__(
             scope, id, description=description, enable_key_rotation=True, removal_policy=removal_policy
         )
-        stack = Stack.of(self)
-        log_groups = stack.format_arn(
-            service="logs", resource="log-group", resource_name="*", arn_format=ArnFormat.COLON_RESOURCE_NAME
+        self.add_to_resource_policy(_for_logs(Stack.of(self)))
+
+
+def adopt_key(scope: Construct, key: kms.IKey) -> None:
+    """Lets the cluster in `scope` use a caller's key.
+
+    No statement names a resource of the cluster, because the key's stack would then depend on the cluster's.
+    """
+    if hasattr(key, "alias_name") or ":alias/" in key.key_arn:
+        raise ValueError(
+            f"{scope.node.path}: encryption_key is an alias, by which IAM cannot grant a key: "
+            "pass the key itself, or kms.Key.from_lookup(..., alias_name=...)"
         )
-        self.add_to_resource_policy(
-            iam.PolicyStatement(
-                principals=[iam.ServicePrincipal(f"logs.{stack.region}.amazonaws.com")],
-                actions=[
-                    "kms:Encrypt",
-                    "kms:Decrypt",
-                    "kms:ReEncrypt*",
-                    "kms:GenerateDataKey*",
-                    "kms:Describe*",
-                ],
-                resources=["*"],
-                conditions={"ArnLike": {"kms:EncryptionContext:aws:logs:arn": log_groups}},
-            )
+    require_own_region(scope, key.env.region, "encryption_key")
+    stack, resource = Stack.of(scope), key.node.default_child
+    logs = _for_logs(stack)
+    is_imported = not key.add_to_resource_policy(logs).statement_added
+    # A key of this app and account trusts the account's IAM policies, unless its owner chose otherwise.
+    if is_imported or is_foreign(scope, key.env.account):
+        add_to_key_policy(
+            scope, key, logs, _for_account(stack), warning="etcd-agent:importedKey", need="the cluster"
         )
+    if isinstance(resource, kms.CfnKey) and resource.cfn_options.deletion_policy == CfnDeletionPolicy.DELETE:
+        Annotations.of(scope).add_warning_v2(
+            "etcd-agent:keyNotRetained",
+            f"The backups outlive their stack, but {key.node.path} is deleted with its own, and nobody could "
+            "read them then. Give the key RemovalPolicy.RETAIN.",
+        )
+
+
+def add_to_key_policy(
+    scope: Construct, key: kms.IKey, *statements: iam.PolicyStatement, warning: str, need: str
+) -> None:
+    """CDK silently ignores statements for an imported key, so this prints them in a warning."""
+    missing = [each for each in statements if not key.add_to_resource_policy(each).statement_added]
+    if missing:
+        text = json.dumps(Stack.of(scope).resolve([each.to_statement_json() for each in missing]))
+        Annotations.of(scope).add_warning_v2(
+            warning,
+            f"The key {key.node.path} is imported, so this app cannot change its policy. For {need} to work, "
+            f"that policy must allow this: {text}",
+        )
+
+
+def _for_logs(stack: Stack) -> iam.PolicyStatement:
+    log_groups = stack.format_arn(
+        service="logs", resource="log-group", resource_name="*", arn_format=ArnFormat.COLON_RESOURCE_NAME
+    )
+    return iam.PolicyStatement(
+        principals=[iam.ServicePrincipal(f"logs.{stack.region}.amazonaws.com")],
+        actions=list(USE),
+        resources=["*"],
+        conditions={"ArnLike": {"kms:EncryptionContext:aws:logs:arn": log_groups}},
+    )
+
+
+def _for_account(stack: Stack) -> iam.PolicyStatement:
+    """For the roles of the members, clients, operators, S3's replication and CloudFormation."""
+    services = [f"{name}.{stack.region}.amazonaws.com" for name in ("logs", "s3", "secretsmanager", "sns")]
+    return iam.PolicyStatement(
+        principals=[iam.AccountPrincipal(stack.account)],
+        actions=list(USE),
+        resources=["*"],
+        conditions={"StringEquals": {"kms:ViaService": services}},
+    )

@@ -3,16 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from aws_cdk import Stack
 from aws_cdk import aws_cloudwatch as cloudwatch
 from aws_cdk import aws_cloudwatch_actions as actions
-from aws_cdk import aws_iam as iam
 from aws_cdk import aws_kms as kms
 from aws_cdk import aws_logs as logs
 from aws_cdk import aws_sns as sns
-from aws_cdk import aws_sns_subscriptions as subscriptions
 from constructs import Construct
 
+from etcd_agent.alarm_topic import adopt_topic, own_topic
 from etcd_agent.dashboard import TaskSize, cluster_metric, widgets
 from etcd_agent.replication import Replication
 from etcd_agent.runtime.names import NEAR_QUOTA, RECENT_KILL_MINUTES, STALE_BACKUP_SECONDS, Metric
@@ -77,7 +75,7 @@ def replica_symptoms(replication: Replication) -> list[Symptom]:
 
 
 class Monitoring(Construct):
-    """Every alarm tells `topic` when it starts and when it ends."""
+    """Every alarm tells `topic` when it starts and when it ends. Without one, it makes its own."""
 
     def __init__(
         self,
@@ -90,24 +88,14 @@ class Monitoring(Construct):
         members: int,
         emails: Sequence[str],
         runbook_url: str | None,
+        topic: sns.ITopic | None,
         replication: Replication | None = None,
         task_size: TaskSize | None = None,
     ) -> None:
         super().__init__(scope, id)
-        self.topic = sns.Topic(self, "Topic", master_key=key, enforce_ssl=True)
-        # enforce_ssl replaces the topic's default policy, so CloudWatch needs a grant on it and on the key.
-        service = iam.ServicePrincipal(
-            "cloudwatch.amazonaws.com",
-            conditions={"StringEquals": {"aws:SourceAccount": Stack.of(self).account}},
+        self.topic = (
+            adopt_topic(scope, topic, emails=emails) if topic else own_topic(self, key=key, emails=emails)
         )
-        self.topic.add_to_resource_policy(
-            iam.PolicyStatement(
-                principals=[service], actions=["sns:Publish"], resources=[self.topic.topic_arn]
-            )
-        )
-        key.grant(service, "kms:Decrypt", "kms:GenerateDataKey*")
-        for address in emails:
-            self.topic.add_subscription(subscriptions.EmailSubscription(address))
 
         runbook = runbook_url or "docs/runbook.md"
         watched = symptoms(members) + (replica_symptoms(replication) if replication else [])

@@ -26,6 +26,14 @@ class Section(BaseModel):
             raise ValidationError.from_exception_data(error.title, list(map(_explained, details))) from None
 
 
+def require_enabled(enabled: bool, construct: str) -> None:
+    if not enabled:
+        raise ValueError(
+            f"{construct} was given settings with enabled=False, but a construct always builds: "
+            "create it only `if settings.enabled`"
+        )
+
+
 def _refuses_token(detail: ErrorDetails) -> bool:
     return detail["type"] != "extra_forbidden" and is_token(detail["input"])
 

@@ -12,6 +12,10 @@ _LIST_TOKEN = re.compile(r"#\{Token\[[-\w:.]+\]\}")
 _NUMBER_TOKENS = (-1.8882e289, -1.8881e289)
 
 
+class TokenText(str):
+    """A setting's text that held a token when it was given. Any other text stays as it is written."""
+
+
 def text_tokens(text: str) -> list[str]:
     """The tokens in `text` that this app has made. Text that only looks like a token stays text."""
     return [token for token in TEXT_TOKEN.findall(text) if _is_known("reverse_string", token)]
@@ -42,8 +46,13 @@ def _is_known(lookup: str, encoded: object) -> bool:
 
 
 def _pass_token(value: object, check: ValidatorFunctionWrapHandler) -> object:
-    return value if isinstance(value, str) and text_tokens(value) else check(value)
+    return TokenText(value) if isinstance(value, str) and text_tokens(value) else check(value)
+
+
+def _pass_number_token(value: object, check: ValidatorFunctionWrapHandler) -> object:
+    return value if isinstance(value, float) and is_token(value) else check(value)
 
 
 OR_TOKEN = WrapValidator(_pass_token)
 """Lets text with a token skip the checks before this one. It is for a value that is only passed on."""
+OR_NUMBER_TOKEN = WrapValidator(_pass_number_token)

@@ -8,7 +8,7 @@ from typing import Annotated, TypeVar
 from pydantic import AfterValidator, BeforeValidator, Field, GetPydanticSchema
 
 from etcd_agent.runtime.etcd.versions import parse
-from etcd_agent.tokens import OR_TOKEN
+from etcd_agent.tokens import OR_NUMBER_TOKEN, OR_TOKEN
 
 T = TypeVar("T")
 DNS_LABEL = r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?"
@@ -96,15 +96,17 @@ BackupDays = Annotated[Number, Field(ge=1, le=3650)]
 DiskGib = Annotated[Number, Field(ge=20, le=16384)]
 # The periods that CloudWatch Logs accepts.
 _UP_TO_A_YEAR = (1, 3, 5, 7, 14, 30, 60, 90, 120, 150, 180, 365)
-LogDays = Annotated[Number, one_of(*_UP_TO_A_YEAR, 400, 545, 731, 1096, 1827, 2192, 2557, 2922, 3288, 3653)]
+LogDays = Annotated[
+    Number, one_of(*_UP_TO_A_YEAR, 400, 545, 731, 1096, 1827, 2192, 2557, 2922, 3288, 3653), OR_NUMBER_TOKEN
+]
 TagKey = Annotated[str, matching(TAG_TEXT + "{1,128}", "up to 128 letters, digits, spaces and _.:/=+@-")]
 TagValue = Annotated[str, matching(TAG_TEXT + "{1,256}", "up to 256 letters, digits, spaces and _.:/=+@-")]
-Tags = Annotated[
-    dict[TagKey, TagValue],
+TAG_RULES = (
     # AWS allows 50 on a resource, and CDK and the subnets need a few.
     Field(max_length=40),
     no_keys_like(
         r"(?i:aws:|aws-cdk:|eks:)|kubernetes\.io/|karpenter\.sh/",
         "AWS and Kubernetes give such tags a meaning",
     ),
-]
+)
+Tags = Annotated[dict[TagKey, TagValue], *TAG_RULES]

@@ -4,10 +4,10 @@ from typing import TYPE_CHECKING
 
 from etcd_agent.exports import on_first_use
 
-__all__ = ["CredentialsImage", "EtcdService", "EtcdSettings", "ImportedEtcdService"]
+__all__ = ["CredentialsImage", "EtcdService", "EtcdSettings", "IEtcdService", "ImportedEtcdService"]
 
 if TYPE_CHECKING:
-    from etcd_fargate.access import ImportedEtcdService
+    from etcd_fargate.access import IEtcdService, ImportedEtcdService
     from etcd_fargate.service import EtcdService
     from etcd_fargate.settings import EtcdSettings
     from etcd_fargate.sidecar import CredentialsImage
@@ -17,5 +17,6 @@ else:
         CredentialsImage="sidecar",
         EtcdService="service",
         EtcdSettings="settings",
+        IEtcdService="access",
         ImportedEtcdService="access",
     )

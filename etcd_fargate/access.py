@@ -14,14 +14,17 @@ from constructs import Construct
 from etcd_agent.accounts import account_of, is_foreign, require_own_account
 from etcd_agent.backing import declared_secret
 from etcd_agent.grants import grant_secrets
+from etcd_agent.image import DEFAULT_SOURCE, ImageSource
 from etcd_agent.runtime.names import CLIENT_PORT, METRICS_PORT
 from etcd_fargate.sidecar import Sidecars
 
 
 @jsii.implements(ec2.IConnectable)
-class ClientAccess(Construct):
-    """The client port and the clients' secrets. A subclass sets the three attributes."""
+class IEtcdService(Construct):
+    """What a client needs of a cluster, whether that is an `EtcdService` or an `ImportedEtcdService`."""
 
+    image_source: ImageSource
+    """The mirror and the revision of the sidecar's image."""
     _connections: ec2.Connections
     _key: kms.IKey
     _secrets: Mapping[str, secretsmanager.ISecret]
@@ -66,7 +69,7 @@ class ClientAccess(Construct):
         sidecars, secret = Sidecars.of(container.task_definition), self.client_secret(client)
         self._admit(container.task_definition.task_role, secret)
         grant_secrets(sidecars.task_policy, secret, key=self._key)
-        return sidecars.mount(container, client, secret, path)
+        return sidecars.mount(container, client, secret, path, self.image_source)
 
     def _admit(self, grantee: iam.IGrantable, secret: secretsmanager.ISecret) -> None:
         """Does what the grantee's own policy cannot, or says why not."""
@@ -84,7 +87,7 @@ class ClientAccess(Construct):
         return any(is_foreign(self, Stack.of(group).account) for group in peer.connections.security_groups)
 
 
-class ImportedEtcdService(ClientAccess):
+class ImportedEtcdService(IEtcdService):
     """A cluster that another app deployed in this region. Its stack's outputs give the values.
 
     `clients` maps the name of each client that this app uses to the ARN of its secret.
@@ -92,9 +95,17 @@ class ImportedEtcdService(ClientAccess):
     """
 
     def __init__(
-        self, scope: Construct, id: str, *, security_group_id: str, key_arn: str, clients: Mapping[str, str]
+        self,
+        scope: Construct,
+        id: str,
+        *,
+        security_group_id: str,
+        key_arn: str,
+        clients: Mapping[str, str],
+        image_source: ImageSource = DEFAULT_SOURCE,
     ) -> None:
         super().__init__(scope, id)
+        self.image_source = image_source
         here = Stack.of(self).region
         for arn in (key_arn, *clients.values()):
             region = Arn.split(arn, ArnFormat.COLON_RESOURCE_NAME).region

@@ -1,6 +1,7 @@
 """etcd as an ECS service."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 from aws_cdk import Duration, RemovalPolicy
@@ -8,21 +9,29 @@ from aws_cdk import aws_cloudwatch as cloudwatch
 from aws_cdk import aws_ec2 as ec2
 from aws_cdk import aws_ecs as ecs
 from aws_cdk import aws_iam as iam
+from aws_cdk import aws_kms as kms
 from aws_cdk import aws_secretsmanager as secretsmanager
+from aws_cdk import aws_sns as sns
 from constructs import Construct
 
 from etcd_agent.backing import Backing
-from etcd_agent.dashboard import TaskSize, cluster_metric
+from etcd_agent.dashboard import TaskSize, named_metric
 from etcd_agent.guards import Guards
+from etcd_agent.image import ImageSource
+from etcd_agent.key_guards import with_key_guard
 from etcd_agent.log_group import LogGroup
 from etcd_agent.monitoring import Monitoring
+from etcd_agent.ranges import allow_ranges
 from etcd_agent.runtime.config import DAY, AgentConfig, Rights, Tuning
-from etcd_agent.runtime.names import CLIENT_PORT, HEALTH_PORT, METRICS_PORT, PEER_PORT, Metric
-from etcd_fargate.access import ClientAccess, client_port
+from etcd_agent.runtime.names import CLIENT_PORT, HEALTH_PORT, METRICS_PORT, PEER_PORT
+from etcd_agent.settings import require_enabled
+from etcd_agent.subnets import selected_subnets
+from etcd_fargate.access import IEtcdService, client_port
 from etcd_fargate.advice import warn_of_few_zones, warn_of_open_access, warn_of_version
 from etcd_fargate.discovery import TTL, Discovery
 from etcd_fargate.guards import etcd_guards
 from etcd_fargate.load_balancer import LoadBalancer
+from etcd_fargate.more_groups import attach_groups
 from etcd_fargate.ordering import add_capacity_providers, keep_until_tasks_stop
 from etcd_fargate.replica import add_replica
 from etcd_fargate.settings import EtcdSettings
@@ -33,12 +42,15 @@ from etcd_fargate.task import MemberTask
 LARGEST_QUOTA = 8 * 2**30
 
 
-class EtcdService(ClientAccess):
+class EtcdService(IEtcdService):
     """A self-healing etcd cluster on Fargate, by default in the VPC's private subnets with a route out.
 
     Nothing reaches it until its settings or `connections` open it, and every client needs a certificate.
     `name` tells the cluster apart in certificates and metrics, so it must be unique in the region.
     With `settings.replica_region` it adds a stack there, `<name>-replica`, for a copy of the vault.
+
+    `encryption_key` and `alarm_topic` take the place of the cluster's own, and a deployed cluster cannot
+    change its key. The members get `security_groups` beside their own, and no rule is added to those.
     """
 
     def __init__(
@@ -50,23 +62,34 @@ class EtcdService(ClientAccess):
         vpc: ec2.IVpc,
         vpc_subnets: ec2.SubnetSelection | None = None,
         settings: EtcdSettings | None = None,
+        encryption_key: kms.IKey | None = None,
+        alarm_topic: sns.ITopic | None = None,
+        security_groups: Sequence[ec2.ISecurityGroup] = (),
     ) -> None:
         super().__init__(scope, id)
         # Otherwise ECS keeps the target group of a removed load balancer, and can start no task.
         self.node.set_context("@aws-cdk/aws-ecs:removeEmptyLoadBalancers", True)
         settings = settings or EtcdSettings()
+        require_enabled(settings.enabled, self.node.path)
         selection = vpc_subnets or ec2.SubnetSelection(subnet_type=ec2.SubnetType.PRIVATE_WITH_EGRESS)
-        subnets = selection.subnets or vpc.select_subnets(**selection._values).subnets
+        subnets = selection.subnets or selected_subnets(vpc, selection)
         warn_of_few_zones(self, settings, subnets)
         warn_of_version(self, settings)
         warn_of_open_access(self, settings)
-        Guards(self, etcd_guards(settings, vpc, subnets))
+        guards = etcd_guards(settings, vpc, subnets)
+        Guards(self, with_key_guard(self, encryption_key, guards, beside="etcd.namespace"))
 
         self._name, self._allowed_accounts = name, settings.allowed_accounts
+        self.image_source = ImageSource(settings.image_mirror, settings.image_revision or "")
         region = settings.replica_region
         replica = add_replica(self, name=name, region=region, settings=settings) if region else None
         self.backing = Backing(
-            self, "Backing", clients=settings.clients, replica=replica, lock_days=settings.lock_days
+            self,
+            "Backing",
+            clients=settings.clients,
+            encryption_key=encryption_key,
+            replica=replica,
+            lock_days=settings.lock_days,
         )
         self._key, self._secrets = self.backing.encryption_key, self.backing.secrets
         discovery = Discovery(self, "Discovery", vpc=vpc, domain=settings.namespace)
@@ -133,6 +156,7 @@ class EtcdService(ClientAccess):
             log_group=self.log_group,
             log_key=self._key,
             settings=settings,
+            image_source=self.image_source,
         )
         self.task_definition, self.role = task.definition, task.role
         self.backing.grant_agent(self.role)
@@ -161,6 +185,8 @@ class EtcdService(ClientAccess):
             availability_zone_rebalancing=ecs.AvailabilityZoneRebalancing.ENABLED,
             propagate_tags=ecs.PropagatedTagSource.SERVICE,
         )
+        if security_groups:
+            attach_groups(self.service, members, security_groups)
         self.service.associate_cloud_map_service(service=discovery.members, container_port=CLIENT_PORT)
         if balancer:
             balancer.target_group.add_target(self.service)
@@ -176,6 +202,7 @@ class EtcdService(ClientAccess):
             members=settings.members,
             emails=settings.alarm_emails,
             runbook_url=settings.runbook_url,
+            topic=alarm_topic,
             replication=self.backing.replication,
             task_size=TaskSize(settings.cpu / 1024, config.memory_bytes),
         )
@@ -200,9 +227,7 @@ class EtcdService(ClientAccess):
 
     def metric(self, metric_name: str, **options: Any) -> cloudwatch.Metric:
         """One of the agents' metrics, averaged by the minute. `options` are `cloudwatch.MetricOptions`."""
-        if metric_name not in list(Metric):
-            raise ValueError(f"the agents have no metric {metric_name!r}: choose from {', '.join(Metric)}")
-        return cluster_metric(self._name, Metric(metric_name)).with_(**options)
+        return named_metric(self._name, metric_name).with_(**options)
 
     def _admit(self, grantee: iam.IGrantable, secret: secretsmanager.ISecret) -> None:
         share_secret(self, secret, grantee, key=self._key, allowed_accounts=self._allowed_accounts)
@@ -214,12 +239,10 @@ class EtcdService(ClientAccess):
         members.connections.allow_internally(ec2.Port.tcp(PEER_PORT), "Raft")
         members.connections.allow_internally(ec2.Port.tcp(CLIENT_PORT), "Agents")
         members.connections.allow_to_any_ipv4(ec2.Port.HTTPS, "AWS APIs")
-        # Security groups do not filter the traffic to Amazon's own resolver, which so needs no rule.
+        # Security groups do not filter the traffic to Amazon's own resolver, so it needs no rule.
         for cidr in settings.dns_servers:
             for port in (ec2.Port.DNS_UDP, ec2.Port.DNS_TCP):
                 members.add_egress_rule(ec2.Peer.ipv4(str(cidr)), port, "DNS")
-        for cidr in settings.allowed_cidrs:
-            members.add_ingress_rule(ec2.Peer.ipv4(str(cidr)), ec2.Port.tcp(CLIENT_PORT), "etcd clients")
-        for cidr in settings.metrics_cidrs:
-            members.add_ingress_rule(ec2.Peer.ipv4(str(cidr)), ec2.Port.tcp(METRICS_PORT), "etcd metrics")
+        allow_ranges(members, settings.allowed_cidrs, CLIENT_PORT, "etcd clients")
+        allow_ranges(members, settings.metrics_cidrs, METRICS_PORT, "etcd metrics")
         return members

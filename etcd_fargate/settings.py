@@ -3,14 +3,16 @@
 import itertools
 import math
 import re
+from datetime import date
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, Field, ValidationInfo, field_validator, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, field_validator, model_validator
 
 from etcd_agent.runtime.config import Tuning
 from etcd_agent.runtime.etcd import raft_log
 from etcd_agent.runtime.etcd.versions import parse
 from etcd_agent.settings import Section
+from etcd_agent.tokens import OR_TOKEN, known_at_synth
 from etcd_agent.values import (
     DNS_LABEL,
     Account,
@@ -56,6 +58,21 @@ Prefix = Annotated[
 Prefixes = Annotated[tuple[Prefix, ...], AfterValidator(unique)]
 Cidrs = Annotated[
     tuple[Cidr, ...], Field(max_length=20), AfterValidator(unique), AfterValidator(not_everyone)
+]
+Accounts = Annotated[tuple[Annotated[Account, OR_TOKEN], ...], Field(max_length=40), AfterValidator(unique)]
+# Docker takes a first part with no dot and no port for a name on Docker Hub.
+Mirror = Annotated[
+    str,
+    matching(
+        rf"(?=[^/]*[.:]|localhost(/|$)){DNS_LABEL}(\.{DNS_LABEL})*(:\d{{1,5}})?(/[a-z0-9]+(([._]|__|-+)[a-z0-9]+)*)*",
+        "a registry's host in lower case, with an optional port and path but no https://, "
+        "such as registry.example.com:5000/mirror",
+    ),
+]
+Revision = Annotated[
+    str,
+    BeforeValidator(lambda value: str(value) if isinstance(value, int | float | date) else value),
+    AfterValidator(known_at_synth),
 ]
 # A task definition holds 64 KiB, and this is in its environment.
 ACCESS_BYTES = 24 << 10
@@ -126,7 +143,7 @@ class EtcdSettings(Section):
     """Addresses or ranges of the VPC's [own DNS servers](network.md#custom-dns-servers), if it has any."""
     load_balancer: bool = False
     """Add an internal Network Load Balancer, as a fixed address. It passes TLS through."""
-    allowed_accounts: Annotated[tuple[Account, ...], Field(max_length=40), AfterValidator(unique)] = ()
+    allowed_accounts: Accounts = ()
     """Accounts that may reach the load balancer over PrivateLink, and whose roles can be granted a secret."""
     cpu: Annotated[Number, one_of(*FARGATE_SIZES)] = 512
     """CPU units for each member; 1024 is one vCPU."""
@@ -134,6 +151,10 @@ class EtcdSettings(Section):
     """Memory for each member. The database quota is a quarter of it, and 8 GiB at most."""
     architecture: Literal["amd64", "arm64"] = "amd64"
     """`amd64` or `arm64`. The machine that deploys must be able to build images for it."""
+    image_revision: Revision | None = None
+    """Any text, such as a date. A new one builds every image again on a fresh base, Contiv's too."""
+    image_mirror: Mirror | None = None
+    """A registry, with an optional port and path, that serves the base and etcd images. Contiv's too."""
     max_request_kib: Annotated[Number, Field(ge=64, le=10240)] = Tuning().max_request_kib
     """The largest request, up to 10240, and up to a 300th of `memory_mib`."""
     max_txn_ops: Annotated[Number, Field(ge=128, le=65536)] = Tuning().max_txn_ops

@@ -11,6 +11,7 @@ from aws_cdk import aws_secretsmanager as secretsmanager
 from constructs import Construct
 
 from etcd_agent.accounts import SET_ACCOUNT, account_of, is_foreign, require_own_account
+from etcd_agent.encryption import add_to_key_policy
 from etcd_agent.grants import READ_SECRET
 
 
@@ -40,13 +41,17 @@ def share_secret(
     )
     # Naming the secret here would be a cycle. Secrets Manager decrypts only what its policy lets out.
     through = {"kms:ViaService": f"secretsmanager.{stack.region}.amazonaws.com"}
-    key.add_to_resource_policy(
+    add_to_key_policy(
+        cluster,
+        key,
         iam.PolicyStatement(
             principals=[owner],
             actions=["kms:Decrypt"],
             resources=["*"],
             conditions={"ArnEquals": role, "StringEquals": through},
-        )
+        ),
+        warning="etcd-agent:importedKeyForOtherAccounts",
+        need=f"the client in account {account}",
     )
 
 

@@ -1,10 +1,9 @@
 """Gives a client's containers their certificate as files, and keeps those current."""
 
-from pathlib import Path, PurePosixPath
+from pathlib import PurePosixPath
 from typing import Literal, Self, cast
 
-from aws_cdk import Duration, IgnoreMode, Stack
-from aws_cdk import aws_ecr_assets as ecr_assets
+from aws_cdk import Duration, Stack
 from aws_cdk import aws_ecs as ecs
 from aws_cdk import aws_iam as iam
 from aws_cdk import aws_secretsmanager as secretsmanager
@@ -12,30 +11,19 @@ from constructs import Construct
 
 from etcd_agent import credentials
 from etcd_agent.credentials.folder import file_names
+from etcd_agent.image import ImageSource, SidecarImage
 from etcd_agent.nag import acknowledge
 from etcd_agent.runtime.names import USER_ID
 
-SOURCE = Path(credentials.__file__).parent
 # The Dockerfile's VOLUME.
 VOLUME = "/credentials"
 MEMORY_MIB = 64
 
 
-class CredentialsImage(ecr_assets.DockerImageAsset):
+class CredentialsImage(SidecarImage):
     """The sidecar's image. `command` keeps the files in `folder`, and `probe` passes once they exist."""
 
     folder = VOLUME
-
-    def __init__(self, scope: Construct, id: str, *, architecture: Literal["amd64", "arm64"]) -> None:
-        super().__init__(
-            scope,
-            id,
-            directory=str(SOURCE),
-            platform=ecr_assets.Platform.custom(f"linux/{architecture}"),
-            # A new hash restarts every client, so only what the Dockerfile copies may count.
-            exclude=["*", "!*.py", "!requirements.txt", "!Dockerfile"],
-            ignore_mode=IgnoreMode.DOCKER,
-        )
 
     def command(self, secret: secretsmanager.ISecret) -> list[str]:
         return ["python", "-m", credentials.__name__, secret.secret_arn, self.folder]
@@ -55,17 +43,20 @@ class Sidecars(Construct):
     def __init__(self, task: ecs.TaskDefinition, id: str) -> None:
         super().__init__(task, id)
         self._task = task
-        self._image = CredentialsImage(self, "Image", architecture=_architecture(task))
         # Managed policies, because three of cdk-nag's packs refuse inline ones.
         self.task_policy = iam.ManagedPolicy(self, "TaskPolicy")
         task.task_role.add_managed_policy(self.task_policy)
-        pull = iam.ManagedPolicy(self, "ExecutionPolicy")
-        self._image.repository.grant_pull(pull)
-        task.obtain_execution_role().add_managed_policy(pull)
-        acknowledge(pull, "IAM5[Resource::*]", reason="ecr:GetAuthorizationToken takes no resource.")
+        self._pull = iam.ManagedPolicy(self, "ExecutionPolicy")
+        task.obtain_execution_role().add_managed_policy(self._pull)
+        acknowledge(self._pull, "IAM5[Resource::*]", reason="ecr:GetAuthorizationToken takes no resource.")
 
     def mount(
-        self, container: ecs.ContainerDefinition, client: str, secret: secretsmanager.ISecret, path: str
+        self,
+        container: ecs.ContainerDefinition,
+        client: str,
+        secret: secretsmanager.ISecret,
+        path: str,
+        source: ImageSource,
     ) -> ecs.ContainerDefinition:
         where = f"{container.node.path}: add_sidecar's path {path!r}"
         if not PurePosixPath(path).is_absolute():
@@ -74,7 +65,9 @@ class Sidecars(Construct):
             raise ValueError(f"{where} already has a volume: give each client a `path` of its own")
         # Two clusters can each have a client of this name.
         name = f"etcd-{client}-{secret.node.addr[-8:]}"
-        sidecar = self._task.find_container(name) or self._add(name, secret, container.log_driver_config)
+        sidecar = self._task.find_container(name) or self._add(
+            name, secret, source, container.log_driver_config
+        )
         container.add_mount_points(ecs.MountPoint(source_volume=name, container_path=path, read_only=True))
         if all(each.container.container_name != name for each in container.container_dependencies):
             healthy = ecs.ContainerDependencyCondition.HEALTHY
@@ -84,23 +77,25 @@ class Sidecars(Construct):
         return sidecar
 
     def _add(
-        self, name: str, secret: secretsmanager.ISecret, log: ecs.LogDriverConfig | None
+        self, name: str, secret: secretsmanager.ISecret, source: ImageSource, log: ecs.LogDriverConfig | None
     ) -> ecs.ContainerDefinition:
+        image = CredentialsImage(self, f"Image-{name}", architecture=_architecture(self._task), source=source)
+        image.repository.grant_pull(self._pull)
         linux = ecs.LinuxParameters(self, name)
         linux.drop_capabilities(ecs.Capability.ALL)
         default = self._task.default_container
         sidecar = self._task.add_container(
             name,
             # from_docker_image_asset would repeat the grant to pull in an inline policy.
-            image=ecs.ContainerImage.from_registry(self._image.image_uri),
-            command=self._image.command(secret),
+            image=ecs.ContainerImage.from_registry(image.image_uri),
+            command=image.command(secret),
             user=f"{USER_ID}:{USER_ID}",
             readonly_root_filesystem=True,
             linux_parameters=linux,
             # EC2 requires a size. On Fargate, the other containers may have reserved all of the task's.
             memory_reservation_mib=None if self._task.is_fargate_compatible else MEMORY_MIB,
             health_check=ecs.HealthCheck(
-                command=["CMD", *self._image.probe],
+                command=["CMD", *image.probe],
                 interval=Duration.seconds(5),
                 start_period=Duration.minutes(2),
             ),

@@ -10,7 +10,7 @@ from aws_cdk import aws_logs as logs
 from constructs import Construct
 
 from etcd_agent.grants import READ_AND_WRITE, grant_key
-from etcd_agent.image import AgentImage
+from etcd_agent.image import AgentImage, ImageSource
 from etcd_agent.nag import acknowledge, wildcard
 from etcd_agent.runtime.config import AgentConfig
 from etcd_agent.runtime.names import CLIENT_PORT, HEALTH_COMMAND, USER_ID, VOLUME
@@ -33,9 +33,16 @@ class MemberTask(Construct):
         log_group: logs.ILogGroup,
         log_key: kms.IKey,
         settings: EtcdSettings,
+        image_source: ImageSource,
     ) -> None:
         super().__init__(scope, id)
-        image = AgentImage(self, "Image", etcd_version=settings.version, architecture=settings.architecture)
+        image = AgentImage(
+            self,
+            "Image",
+            etcd_version=settings.version,
+            architecture=settings.architecture,
+            source=image_source,
+        )
         self.role = self._role("Role")
         self.roster_policy = self._roster_policy(cluster)
 

@@ -28,7 +28,7 @@ def add_pod(platform: Platform) -> None:
         directory=str(Path(__file__).with_name("client")),
         platform=ecr_assets.Platform.LINUX_AMD64,
     )
-    credentials = CredentialsImage(stack, "CredentialsImage", architecture="amd64")
+    credentials = CredentialsImage(stack, "CredentialsImage", architecture="amd64", source=etcd.image_source)
     account = eks.ServiceAccount(stack, "Account", cluster=cluster, name=NAME, namespace="default")
 
     secret = etcd.connect("default", peer=cluster.cluster_security_group, grantee=account)

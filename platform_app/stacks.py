@@ -11,6 +11,8 @@ from contiv_etcd.store import ContivEtcd
 from eks_karpenter.platform import EksPlatform
 from etcd_agent.backing import Backing
 from etcd_agent.guards import Guards
+from etcd_agent.image import ImageSource
+from etcd_agent.key_guards import KEY_GUARD
 from etcd_agent.nag import acknowledge
 from etcd_fargate.service import EtcdService
 from platform_app.guards import own_network_guards, source_guard
@@ -20,7 +22,11 @@ from platform_app.settings import Settings
 
 
 class Platform:
-    """Adds the enabled stacks to `app`. Build your own on `stack`, `vpc`, `etcd` and `cluster`."""
+    """Adds the enabled stacks to `app`. Build your own on `stack`, `vpc` and the attributes.
+
+    `etcd`, `eks` and `contiv` are the three constructs. `cluster`, `node_pools`, `addons`, `charts` and
+    `manifests` are the parts of `eks` that a workload depends on. Each is None if it is not enabled.
+    """
 
     def __init__(self, app: App, settings: Settings) -> None:
         self._app, self._settings = app, settings
@@ -37,12 +43,17 @@ class Platform:
 
         self._network = None if settings.network.vpc_id else self._add_network()
         self.etcd = self._add_etcd() if settings.etcd.enabled else None
-        self.cluster = self._add_eks() if settings.eks.enabled else None
+        self.eks = self._add_eks() if settings.eks.enabled else None
+        # CDK's stubs leave an optional member of the interface out.
+        self.cluster = cast(eks.ICluster, self.eks.cluster) if self.eks else None
+        self.node_pools = self.eks.node_pools if self.eks else None
+        self.addons = self.eks.addons if self.eks else None
+        self.charts = self.eks.charts if self.eks else None
+        self.manifests = self.eks.manifests if self.eks else None
         if self.cluster and self.etcd:
             # Nodes and Fargate pods all have this group.
             self.etcd.allow_from(self.cluster.cluster_security_group)
-        if self.cluster and settings.contiv.enabled:
-            self._add_contiv(self.cluster)
+        self.contiv = self._add_contiv(self.cluster) if self.cluster and settings.contiv.enabled else None
         for stack in self._stacks:
             self._guard(stack)
 
@@ -74,7 +85,8 @@ class Platform:
             stack.add_stack_dependency(self._first)
 
     def _share_guards(self, scope: Construct) -> None:
-        self._guards += Guards.take_from(scope)
+        # No setting names a key, so the platform's clusters always have their own.
+        self._guards += [guard for guard in Guards.take_from(scope) if guard.key != KEY_GUARD]
         self._stacks.append(Stack.of(scope))
 
     def _add_network(self) -> NetworkStack:
@@ -111,7 +123,7 @@ class Platform:
             CfnOutput(Stack.of(replica), "Vault", value=replica.bucket.bucket_name)
         return etcd
 
-    def _add_eks(self) -> eks.ICluster:
+    def _add_eks(self) -> EksPlatform:
         stack, settings = self._stack("eks", "EKS with Karpenter"), self._settings.eks
         name, vpc = self._settings.name, self.vpc(stack)
         subnets = (
@@ -142,9 +154,9 @@ class Platform:
         provider = cast(eks.IKubectlProvider, cluster.kubectl_provider)
         oidc_arn = cluster.open_id_connect_provider.open_id_connect_provider_arn
         _keep_exports(stack, cluster.cluster_name, provider.service_token, oidc_arn)
-        return cast(eks.ICluster, cluster)  # CDK's stubs leave an optional member of the interface out.
+        return platform
 
-    def _add_contiv(self, cluster: eks.ICluster) -> None:
+    def _add_contiv(self, cluster: eks.ICluster) -> ContivEtcd:
         stack, settings = self._stack("contiv", "Contiv's etcd on EKS"), self._settings
         store = ContivEtcd(
             stack,
@@ -157,11 +169,13 @@ class Platform:
             arm64_workers=any(
                 "arm64" in pool.node_architectures for pool in settings.eks.node_pools.values()
             ),
+            image_source=ImageSource(settings.etcd.image_mirror, settings.etcd.image_revision or ""),
         )
         self._share_guards(store)
         CfnOutput(stack, "Endpoint", value=store.endpoint)
         CfnOutput(stack, "AlarmTopic", value=store.alarm_topic.topic_arn)
         _publish(stack, store.backing)
+        return store
 
 
 def _keep_exports(stack: Stack, *values: str) -> None:

@@ -5,6 +5,7 @@ from typing import Annotated
 from pydantic import AfterValidator, Field
 
 from etcd_agent.settings import Section
+from etcd_agent.tokens import OR_TOKEN
 from etcd_agent.values import DNS_LABEL, Text, matching, one_of
 
 ACCESS_POLICIES = {
@@ -44,6 +45,7 @@ NodePolicyArn = Annotated[
         r"arn:aws[-a-z]*:iam::(\d{12}|aws):policy/[-\w+=,.@/]+",
         "the ARN of a managed policy, such as arn:aws:iam::aws:policy/AmazonSSMManagedInstanceCore",
     ),
+    OR_TOKEN,
 ]
 Namespaces = Annotated[
     Text,

@@ -2,13 +2,14 @@
 
 from typing import Annotated, NamedTuple, Self
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, Field, ValidatorFunctionWrapHandler, WrapValidator, model_validator
 
 from eks_karpenter.charts import COREDNS, KARPENTER, KARPENTER_CRDS
 from eks_karpenter.settings import placeholders, vpc_cni
 from eks_karpenter.settings.roles import AccountName, Role
-from eks_karpenter.settings.values import Name, Values
+from eks_karpenter.settings.values import Name, PassedValues, Values, leaves
 from etcd_agent.settings import Section
+from etcd_agent.tokens import NEEDED_AT_SYNTH, OR_TOKEN, TEXT_TOKEN, is_token
 from etcd_agent.values import Text, matching
 
 BUILT_IN_ADDONS = ("vpc-cni", "kube-proxy")
@@ -36,19 +37,32 @@ def _deployable(values: Values) -> Values:
     return values
 
 
+def _around_tokens(repository: object, check: ValidatorFunctionWrapHandler) -> object:
+    """Synth reads only the scheme, and the chart's name at the end of an oci:// address."""
+    if not (isinstance(repository, str) and is_token(repository)):
+        return check(repository)
+    check(TEXT_TOKEN.sub("0", repository) if "://" in repository else repository)
+    if repository.startswith("oci://") and is_token(repository.rpartition("/")[2]):
+        raise ValueError(NEEDED_AT_SYNTH)
+    return repository
+
+
 AddonName = Annotated[Text, matching(r"[a-z0-9][-\w]{0,99}", "an add-on's name, such as metrics-server")]
 AddonVersion = Annotated[
-    Text, matching(r"v\d+\.\d+\.\d+[-.\w]*-eksbuild\.\w+", "a version such as v1.2.3-eksbuild.1")
+    Text, matching(r"v\d+\.\d+\.\d+[-.\w]*-eksbuild\.\w+", "a version such as v1.2.3-eksbuild.1"), OR_TOKEN
 ]
 ReleaseName = Annotated[Name, Field(max_length=53)]
 ChartName = Annotated[Text, matching(r"[A-Za-z0-9][-.\w]*", "a chart's name, without its repository's")]
-ChartVersion = Annotated[Text, matching(r"v?\d+\.\d+\.\d+([-+][-+.\w]+)?", "an exact version, such as 1.2.3")]
+ChartVersion = Annotated[
+    Text, matching(r"v?\d+\.\d+\.\d+([-+][-+.\w]+)?", "an exact version, such as 1.2.3"), OR_TOKEN
+]
 Repository = Annotated[
     Text,
     matching(
         r"https://[-.\w]+(:\d+)?(/[-.~%+\w]+)*/?|oci://[-.\w]+(:\d+)?(/[-.\w]+)+",
         "an https:// repository, or the oci:// address of a chart, with no tag or password",
     ),
+    WrapValidator(_around_tokens),
 ]
 
 
@@ -62,7 +76,7 @@ class AddonRole(Role):
 class Addon(Section):
     version: AddonVersion | None = None
     """Without one, EKS installs its default version and then leaves it alone."""
-    configuration: Annotated[Values, AfterValidator(_deployable)] = Field(default={})
+    configuration: Annotated[PassedValues, AfterValidator(_deployable)] = Field(default={})
     """Values that fit the schema from `aws eks describe-addon-configuration`."""
     role: AddonRole | None = None
     """An IAM role for the add-on. For `aws-ebs-csi-driver` it adds to the role that is always made."""
@@ -79,7 +93,7 @@ class HelmRelease(Section):
     """The chart's exact version."""
     namespace: Name = "kube-system"
     """The release's namespace, which is created if need be."""
-    values: Annotated[Values, AfterValidator(_deployable)] = Field(default={})
+    values: Annotated[PassedValues, AfterValidator(_deployable)] = Field(default={})
     """Helm values, which may hold [placeholders](addons.md#placeholders)."""
     role: Role | None = None
     """An IAM role for one of the chart's service accounts. Give it to the chart as `${platform.role_arn}`."""
@@ -103,7 +117,11 @@ class HelmRelease(Section):
         account = self.values.get("serviceAccount")
         if self.role and isinstance(account, dict) and "role_arn" in placeholders.used_in(account):
             name = account.get("name")
-            if name and name != self.role.service_account and not placeholders.used_in(name):
+            if (
+                name
+                and name != self.role.service_account
+                and not (placeholders.used_in(name) or is_token(name))
+            ):
                 raise ValueError(f"set role.service_account to {name}, as values.serviceAccount.name is")
         return self
 
@@ -122,6 +140,9 @@ def check_addons(addons: dict[str, Addon]) -> dict[str, Addon]:
         if "role_arn" in placeholders.used_in(addon.configuration):
             raise ValueError(f"remove ${{platform.role_arn}} from {name}: EKS gives an add-on its role")
     if cni := addons.get("vpc-cni"):
+        # The node pools are fitted to what these variables say.
+        if any(map(is_token, leaves(cni.configuration.get("env")))):
+            raise ValueError(f"each value in vpc-cni.configuration.env {NEEDED_AT_SYNTH}")
         configuration = vpc_cni.as_eks_wants(cni.configuration)
         return addons | {"vpc-cni": cni.model_copy(update={"configuration": configuration})}
     return addons

@@ -23,7 +23,8 @@ from eks_karpenter.settings.manifests import check_manifests
 from eks_karpenter.settings.pools import NodePool, addresses
 from eks_karpenter.settings.values import LabelKey, LabelValue, Name, Values
 from etcd_agent.settings import Section
-from etcd_agent.values import LogDays, Text, matching
+from etcd_agent.tokens import known_at_synth
+from etcd_agent.values import Cidr, LogDays, Text, matching
 
 MAX_NAME_LENGTH = 100
 """EKS's limit on a cluster's name. Everything derived from the name fits at this length."""
@@ -49,6 +50,7 @@ def _is_private(cidr: IPv4Network) -> bool:
     return any(cidr.subnet_of(private) for private in _PRIVATE_RANGES)
 
 
+FileName = Annotated[Text, AfterValidator(known_at_synth)]
 NamespacePattern = Annotated[Text, matching(r"[-a-z0-9*?]{1,63}", "a namespace, which may contain * and ?")]
 
 
@@ -70,9 +72,9 @@ class EksSettings(Section):
     """Whether to build the EKS cluster."""
     version: str = "1.36"
     """The Kubernetes version: 1.35 or 1.36."""
-    public_cidrs: list[IPv4Network] = Field(default=[], max_length=40)
+    public_cidrs: list[Cidr] = Field(default=[], max_length=40)
     """Internet ranges that may reach the Kubernetes API. With none, its endpoint is private."""
-    private_cidrs: list[IPv4Network] = Field(default=[], max_length=40)
+    private_cidrs: list[Cidr] = Field(default=[], max_length=40)
     """Ranges in or routed to the VPC, such as a VPN's, that may reach the private endpoint."""
     admin_role_arns: list[RoleArn] = Field(default=[], max_length=20)
     """IAM roles that administer the cluster."""
@@ -92,7 +94,7 @@ class EksSettings(Section):
     """[EKS add-ons](addons.md), by name. `vpc-cni` and `kube-proxy` are there whether listed or not."""
     charts: Annotated[dict[ReleaseName, HelmRelease], AfterValidator(check_charts)] = Field(default={})
     """[Helm charts](addons.md#charts), by release name, in the order in which to install them."""
-    manifests: Annotated[list[Text], AfterValidator(check_manifests)] = Field(default=[])
+    manifests: Annotated[list[FileName], AfterValidator(check_manifests)] = Field(default=[])
     """[YAML files](teams.md#manifests) to apply after the charts, relative to the settings file."""
     karpenter_values: Annotated[Values, _values_for(KARPENTER), AfterValidator(check_karpenter_values)] = (
         Field(default={})
@@ -132,15 +134,15 @@ class EksSettings(Section):
 
     @field_validator("public_cidrs", "private_cidrs")
     @classmethod
-    def _not_everyone(cls, cidrs: list[IPv4Network]) -> list[IPv4Network]:
+    def _not_everyone(cls, cidrs: list[Cidr]) -> list[Cidr]:
         if IPv4Network("0.0.0.0/0") in cidrs:
             raise ValueError("0.0.0.0/0 opens the Kubernetes API to everyone: name your own ranges")
         return list(dict.fromkeys(cidrs))
 
     @field_validator("public_cidrs")
     @classmethod
-    def _public(cls, cidrs: list[IPv4Network]) -> list[IPv4Network]:
-        if private := [str(cidr) for cidr in cidrs if _is_private(cidr)]:
+    def _public(cls, cidrs: list[Cidr]) -> list[Cidr]:
+        if private := [str(cidr) for cidr in cidrs if isinstance(cidr, IPv4Network) and _is_private(cidr)]:
             raise ValueError(f"EKS refuses private ranges here: move {', '.join(private)} to private_cidrs")
         return cidrs
 

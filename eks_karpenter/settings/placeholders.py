@@ -7,6 +7,8 @@ from difflib import get_close_matches
 from typing import Any
 
 from eks_karpenter.literal import literal_json
+from eks_karpenter.settings.values import leaves
+from etcd_agent.tokens import TokenText
 
 LONGEST = {
     "cluster_name": 100,
@@ -21,7 +23,8 @@ MAX_BYTES = 400_000
 """An update passes the old and the new values to a Lambda function, which takes 1 MB."""
 
 _PLACEHOLDER = re.compile(r"\$\{platform\.([^}\"]*)\}")
-_ESCAPED_PLACEHOLDER = re.compile(r"\$\\u007bplatform\.(\w+)\}")
+# literal_json escapes the brace, except in text that has a token.
+_PLACEHOLDER_IN_JSON = re.compile(r"\$(?:\\u007b|\{)platform\.(\w+)\}")
 
 
 def used_in(value: Any) -> set[str]:
@@ -63,8 +66,9 @@ def filled_with(filler: str, text: str) -> str:
 
 
 def to_json(value: Any, facts: Mapping[str, str]) -> str:
-    """JSON in which the placeholders are filled, and all other text reaches its reader as it is."""
-    return _ESCAPED_PLACEHOLDER.sub(lambda name: facts[name[1]], literal_json(value))
+    """JSON in which the placeholders are filled, tokens stay live, and all other text stays as it is."""
+    references = [leaf for leaf in leaves(value) if isinstance(leaf, TokenText)]
+    return _PLACEHOLDER_IN_JSON.sub(lambda name: facts[name[1]], literal_json(value, references))
 
 
 def largest_json(value: Any) -> str:

@@ -8,6 +8,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from eks_karpenter.settings import placeholders
 from etcd_agent.settings import Section
+from etcd_agent.tokens import OR_TOKEN
 from etcd_agent.values import DNS_LABEL, Text, matching
 
 MAX_POLICY_CHARACTERS = 6144
@@ -15,9 +16,13 @@ MAX_POLICIES = 8
 """IAM attaches 10 to a role. The statements take one, and an add-on may bring another."""
 
 
-def _policy_text(text: str) -> str:
+def _plain(text: str) -> str:
     if re.search(r"[$#]\{Token\[|\{\{resolve:", text):
         raise ValueError("CDK or CloudFormation would replace part of this text: write the value itself")
+    return text
+
+
+def _policy_text(text: str) -> str:
     if "${AWS::" in text:
         raise ValueError(
             "write ${platform.region}, ${platform.account} or ${platform.partition} for ${AWS::...}"
@@ -34,16 +39,20 @@ def _condition_key(key: str) -> str:
     return key
 
 
-PolicyText = Annotated[Text, AfterValidator(_policy_text)]
+Plain = Annotated[Text, AfterValidator(_plain)]
+PolicyText = Annotated[Plain, AfterValidator(_policy_text)]
 Action = Annotated[
     Text,
     matching(r"[a-z0-9-]+:[A-Za-z][A-Za-z0-9*?]*", "an action such as s3:GetObject or s3:Get*, but not s3:*"),
 ]
-Resource = Annotated[PolicyText, matching(r"\*|arn:([^:]*:){4}.+", "an ARN or *")]
+Resource = Annotated[
+    Plain, matching(r"\*|arn:([^:]*:){4}.+", "an ARN or *"), OR_TOKEN, AfterValidator(_policy_text)
+]
 Operator = Annotated[Text, matching(r"(\w+:)?\w+", "an IAM operator such as StringEquals")]
 ConditionKey = Annotated[PolicyText, AfterValidator(_condition_key)]
 ConditionValues = Annotated[
-    list[PolicyText], BeforeValidator(lambda value: value if isinstance(value, list) else [value])
+    list[Annotated[Plain, OR_TOKEN, AfterValidator(_policy_text)]],
+    BeforeValidator(lambda value: value if isinstance(value, list) else [value]),
 ]
 Reason = Annotated[PolicyText, matching(r"(?s)\s*\S.*", "a sentence that says why this is needed")]
 PolicyName = Annotated[
@@ -56,6 +65,7 @@ PolicyArn = Annotated[
         r"arn:aws[-a-z]*:iam::\d{12}:policy/[-\w+=,.@/]+",
         "the ARN of a policy in your account; name AWS's own in aws_policies",
     ),
+    OR_TOKEN,
 ]
 AccountName = Annotated[Text, matching(rf"{DNS_LABEL}(\.{DNS_LABEL})*", "the name of a service account")]
 

@@ -1,15 +1,50 @@
 """Kinds of value that several parts of the section take."""
 
+from collections.abc import Iterator
 from typing import Annotated
 
-from pydantic import JsonValue
+from pydantic import AfterValidator, JsonValue
 
+from etcd_agent.tokens import NEEDED_AT_SYNTH, TokenText, is_token, text_tokens
 from etcd_agent.values import DNS_LABEL, Text, matching
 
 LABEL_TEXT = r"[A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?"
 LABEL_KEY = rf"((?=[^/]{{1,253}}/){DNS_LABEL}(\.{DNS_LABEL})*/)?{LABEL_TEXT}"
 
-Values = dict[str, JsonValue]
+
+def leaves(value: object) -> Iterator[object]:
+    """Every key and every scalar, at any depth."""
+    if isinstance(value, dict | list):
+        for item in [*value, *value.values()] if isinstance(value, dict) else value:
+            yield from leaves(item)
+    else:
+        yield value
+
+
+def _without_tokens(values: JsonValue) -> JsonValue:
+    if any(map(is_token, leaves(values))):
+        raise ValueError(f"each value here {NEEDED_AT_SYNTH}")
+    return values
+
+
+def _marked(value: JsonValue) -> JsonValue:
+    if isinstance(value, dict):
+        if any(map(is_token, value)):
+            raise ValueError(f"each key here {NEEDED_AT_SYNTH}")
+        return {key: _marked(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_marked(item) for item in value]
+    if isinstance(value, str) and is_token(value):
+        if not text_tokens(value):
+            raise ValueError(f"the length of each list here {NEEDED_AT_SYNTH}")
+        return TokenText(value)
+    return value
+
+
+Values = Annotated[dict[str, JsonValue], AfterValidator(_without_tokens)]
+"""For values that synth reads, to check them or to derive others."""
+PassedValues = Annotated[dict[str, JsonValue], AfterValidator(_marked)]
+"""For values that are only passed on, and so may hold tokens."""
 Name = Annotated[Text, matching(DNS_LABEL, "a name of up to 63 lower-case letters, digits and inner dashes")]
 LabelKey = Annotated[Text, matching(LABEL_KEY, "a Kubernetes key such as team or example.com/team")]
 LabelValue = Annotated[

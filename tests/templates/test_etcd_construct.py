@@ -1,15 +1,23 @@
 """EtcdService in somebody else's app, used as any CDK construct is."""
 
+import inspect
 import json
+import re
+from unittest.mock import Mock
 
 import pytest
 from aws_cdk import Duration, Fn, Stack
 from aws_cdk import aws_ec2 as ec2
+from aws_cdk import aws_eks_v2 as eks
 from aws_cdk import aws_iam as iam
 
-from etcd_fargate import EtcdService, EtcdSettings, ImportedEtcdService
+from contiv_etcd import ContivEtcd, ContivSettings
+from eks_karpenter import EksPlatform, EksSettings
+from etcd_agent.subnets import selected_subnets
+from etcd_fargate import EtcdService, EtcdSettings, IEtcdService, ImportedEtcdService
 from tests.support.intrinsics import resolve
 from tests.support.synth import assemble, new_app, only, resources, warnings
+from tests.support.tools import ROOT
 
 KEY = "arn:aws:kms:us-east-1:000000000000:key/1234abcd-12ab-34cd-56ef-1234567890ab"
 SECRET = "arn:aws:secretsmanager:us-east-1:000000000000:secret:orders-AbCdEf"
@@ -113,3 +121,37 @@ def test_members_may_ask_the_named_dns_servers_and_no_others():
         ("0.0.0.0/0", "tcp", 443, 443),
         *((cidr, protocol, 53, 53) for cidr in ("10.8.0.2/32", "10.9.0.0/28") for protocol in ("udp", "tcp")),
     }
+
+
+def test_an_owned_and_an_imported_cluster_have_one_type():
+    assert issubclass(EtcdService, IEtcdService) and issubclass(ImportedEtcdService, IEtcdService)
+    offered = {name for name in dir(ImportedEtcdService) if not name.startswith("_")}
+    assert {"connect", "add_sidecar"} < offered <= set(dir(IEtcdService))
+
+
+def test_no_construct_builds_from_settings_that_turn_it_off():
+    stack, vpc = stack_with_vpc()
+    cluster = eks.Cluster.from_cluster_attributes(stack, "Cluster", cluster_name="theirs")
+    for construct, model, more in [
+        (EtcdService, EtcdSettings, {}),
+        (EksPlatform, EksSettings, {}),
+        (ContivEtcd, ContivSettings, {"cluster": cluster}),
+    ]:
+        with pytest.raises(
+            ValueError, match=f"theirs/{construct.__name__} was given settings with enabled=False"
+        ):
+            construct(stack, construct.__name__, name="shop", vpc=vpc, settings=model(enabled=False), **more)
+
+
+def test_nothing_reads_the_private_values_of_cdks_structs():
+    folders = ("contiv_etcd", "eks_karpenter", "etcd_agent", "etcd_fargate", "examples", "platform_app")
+    files = [path for folder in folders for path in (ROOT / folder).rglob("*.py")]
+    assert files
+    assert [path for path in files if re.search(r"[.\"']_values\b", path.read_text())] == []
+
+
+def test_every_field_of_a_subnet_selection_counts():
+    vpc, selection = Mock(), Mock()
+    selected_subnets(vpc, selection)
+    fields = inspect.signature(ec2.SubnetSelection).parameters
+    vpc.select_subnets.assert_called_once_with(**{name: getattr(selection, name) for name in fields})

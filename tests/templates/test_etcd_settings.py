@@ -42,6 +42,11 @@ def one(rights, name="a"):
             "max_request_kib: etcd keeps its latest writes in memory, and has no room for writes this large: "
             "lower it, or raise `memory_mib` to at least 3072",
         ),
+        ({"image_mirror": "https://example.com"}, "image_mirror: must be a registry's host"),
+        ({"image_mirror": "example.com/"}, "image_mirror: must be a registry's host"),
+        ({"image_mirror": "example.com/python:3"}, "image_mirror: must be a registry's host"),
+        ({"image_mirror": "mirror/images"}, "image_mirror: must be a registry's host"),
+        ({"image_revision": ["a"]}, "image_revision: must be text"),
         ({"max_txn_ops": 127}, "max_txn_ops: "),
         ({"history_minutes": 0}, "history_minutes: "),
         ({"heartbeat_ms": 251}, "heartbeat_ms: "),
@@ -105,3 +110,24 @@ def test_the_settings_can_be_given_on_the_command_line():
     assert etcd.access["default"].write == ("/a/", "/b/")
     assert list(map(str, etcd.allowed_cidrs)) == ["10.8.0.0/16", "10.9.0.0/16"]
     assert (etcd.allowed_accounts, etcd.heartbeat_ms) == (("012345678901",), 200)
+
+
+@pytest.mark.parametrize(
+    "mirror", ["example.com", "registry:5000", "localhost/a", "1.dkr.ecr.eu-west-1.amazonaws.com/a_b/c-d.e"]
+)
+def test_a_mirror_is_a_host_with_an_optional_port_and_path(mirror):
+    assert load({"etcd.image_mirror": mirror}).etcd.image_mirror == mirror
+
+
+@pytest.mark.parametrize(
+    "written", ["7", "007", "1.10", "2027-01-31", "2027-01-31 09:15:00", "yes", "CVE $(id) é"]
+)
+def test_a_revision_is_text_as_it_is_written(written, tmp_path):
+    (file := tmp_path / "settings.yaml").write_text(f"etcd:\n  image_revision: {written}\n", encoding="utf-8")
+    assert load({"settings": file}).etcd.image_revision == written
+    assert load({"etcd.image_revision": written}).etcd.image_revision == written
+
+
+@pytest.mark.parametrize("number", [7, 1.5])
+def test_a_revision_can_be_a_number_in_cdk_json(number):
+    assert load({"etcd": {"image_revision": number}}).etcd.image_revision == str(number)

@@ -4,9 +4,16 @@ import json
 import re
 
 import pytest
+from aws_cdk import CfnWaitConditionHandle
+from aws_cdk import aws_ecs as ecs
 
+from etcd_agent.image import ImageSource
+from etcd_fargate import ImportedEtcdService
+from platform_app.settings import Settings
+from platform_app.stacks import Platform
 from tests.support.intrinsics import resolve
-from tests.support.synth import example, only, resources, synthesize
+from tests.support.synth import ETCD_ONLY, assemble, example, new_app, only, resources, synthesize
+from tests.templates.test_etcd_construct import KEY, SECRET
 
 
 def imports(template):
@@ -133,3 +140,49 @@ def test_two_environments_share_no_physical_name():
 
     assert "platform" in names(synthesize())
     assert not names(synthesize()) & names(synthesize(example("production")))
+
+
+def platform_with(settings):
+    app = new_app()
+    return app, Platform(app, Settings.model_validate(settings))
+
+
+def test_an_extension_can_depend_on_the_parts_of_eks_and_alarm_on_contiv():
+    app, platform = platform_with({"etcd": {"enabled": False}})
+    stack = platform.stack("mine", "An extension")
+    parts = [platform.node_pools, platform.addons, platform.charts, platform.manifests]
+    assert [part.node.id for part in parts] == ["NodePools", "Addons", "Charts", "Manifests"]
+    CfnWaitConditionHandle(stack, "Workload").node.add_dependency(*parts)
+    metric = platform.contiv.metric("Voters", statistic="Minimum")
+    metric.create_alarm(stack, "Mine", threshold=3, evaluation_periods=1)
+
+    templates = assemble(app).templates
+    assert "platform-eks" in [each.stack_name for each in stack.dependencies]
+    alarm = only(templates["mine"], "AWS::CloudWatch::Alarm")
+    keys = ("Namespace", "MetricName", "Dimensions", "Statistic")
+    built_in = resources(templates["contiv"], "AWS::CloudWatch::Alarm").values()
+    assert [alarm[key] for key in keys] in [[each.get(key) for key in keys] for each in built_in]
+
+
+def test_the_parts_that_are_turned_off_are_none():
+    _, platform = platform_with(ETCD_ONLY)
+    names = ("eks", "cluster", "node_pools", "addons", "charts", "manifests", "contiv")
+    assert {getattr(platform, name) for name in names} == {None}
+
+
+@pytest.mark.parametrize(("etcd_enabled", "images"), [(True, 4), (False, 3)])
+def test_the_mirror_and_the_revision_reach_every_image(etcd_enabled, images):
+    source = ImageSource("registry.example.com/mirror", "2027-01-31")
+    etcd = {"enabled": etcd_enabled, "image_mirror": source.mirror, "image_revision": source.revision}
+    app, platform = platform_with({"etcd": etcd})
+    stack = platform.stack("mine", "A client")
+    cluster = platform.etcd or ImportedEtcdService(
+        stack, "Etcd", security_group_id="sg-1", key_arn=KEY, clients={"default": SECRET}, image_source=source
+    )
+    task = ecs.FargateTaskDefinition(stack, "Task")
+    cluster.add_sidecar(task.add_container("app", image=ecs.ContainerImage.from_registry("app")))
+
+    manifests = [json.loads(path.read_text()) for path in assemble(app).folder.glob("*.assets.json")]
+    built = [image["source"] for each in manifests for image in each["dockerImages"].values()]
+    assert len(built) == images
+    assert all(source.build_args().items() <= image["dockerBuildArgs"].items() for image in built)

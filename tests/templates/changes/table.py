@@ -74,6 +74,7 @@ TAINT = {"eks.node_pools.sample.taints": [{"key": "a"}]}
 PROFILE = {"eks.fargate_profiles.sample": [{"namespace": "a"}]}
 FORGOTTEN = "`false` [leaves its stack deployed](#turning-a-part-off)"
 BY_FIELD = "[not for every field](node-pools.md#what-replaces-nodes)"
+WITH_CONTIV, SIDECARS = {"contiv.enabled": True}, "clients with a sidecar restart too"
 URL, EMAILS = "https://wiki.example.com/runbook", ["on-call@example.com"]
 
 TOP = {
@@ -139,6 +140,8 @@ ETCD = {
     "cpu": Change(1024, ROLLS_ETCD),
     "memory_mib": Change(4096, ROLLS_ETCD),
     "architecture": Change("arm64", ROLLS_ETCD),
+    "image_revision": Change("2027-01-31", {ROLLS_ETCD, ROLLS_CONTIV}, WITH_CONTIV, SIDECARS),
+    "image_mirror": Change("registry.example.com/mirror", {ROLLS_ETCD, ROLLS_CONTIV}, WITH_CONTIV, SIDECARS),
     "max_request_kib": Change(2048, ROLLS_ETCD),
     "max_txn_ops": Change(256, ROLLS_ETCD),
     "history_minutes": Change(120, ROLLS_ETCD),
