@@ -59,7 +59,7 @@ def subnet_warnings(settings: Settings, found: Sequence[Subnet]) -> Iterator[tup
         yield (
             "refusedZone",
             "The control plane's subnets are in all six zones, and EKS refuses the one with the id use1-az3. "
-            "`aws ec2 describe-subnets` shows each subnet's: choose others with network.subnet_ids and "
+            "`etcd-eks-platform doctor` names its subnets: choose others with network.subnet_ids and "
             "network.control_plane_subnet_ids.",
         )
 

@@ -18,9 +18,11 @@ from tests.doctor.aws import Refusal
 from tests.doctor.checking import new_account
 from tests.doctor.docker import docker
 from tests.support.synth import synthesize
+from tests.support.tools import ROOT
 
 pytestmark = pytest.mark.xdist_group("doctor")
 
+ADMIN = "arn:aws:iam::111122223333:role/Admin"
 # Like the real one, it saves a lookup in the folder that it runs in.
 CDK = """#!/bin/sh
 printf '%s\\n' "$@" > {programs}/arguments
@@ -74,6 +76,13 @@ def test_a_check_that_aws_denies_is_not_made_and_never_passed(run):
     assert {labels[title] for title, _ in checks(Settings()) if title != "Docker"} == {"not made"}
     assert f"{len(labels) - len(passed)} checks could not be made, and may hide problems" in printed
     assert status == 0
+
+
+def test_every_check_is_in_the_report():
+    everything = {"protect": True, "network": {"vpc_id": "vpc-0a1b2c3d"}, "eks": {"admin_role_arns": [ADMIN]}}
+    reported = {check.__name__ for _, check in checks(Settings.model_validate(everything))}
+    source = "".join(path.read_text() for path in (ROOT / "platform_app/cli/doctor").rglob("*.py"))
+    assert reported == set(re.findall(r"^def (check_\w+)", source, re.MULTILINE))
 
 
 def test_a_problem_is_printed_with_its_cure_and_fails_the_command(run):

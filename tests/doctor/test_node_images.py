@@ -6,7 +6,7 @@ import pytest
 
 from platform_app.cli.account import Account
 from platform_app.cli.amis import newest_alias
-from platform_app.cli.doctor.node_images import check_node_images
+from platform_app.cli.doctor.eks.node_images import check_node_images
 from tests.doctor.aws import Aws, Refusal
 from tests.doctor.checking import run
 

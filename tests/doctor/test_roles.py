@@ -2,7 +2,11 @@ import copy
 
 import pytest
 
-from platform_app.cli.doctor.roles import check_cluster_roles, check_policies, check_service_linked_roles
+from platform_app.cli.doctor.account.roles import (
+    check_cluster_roles,
+    check_policies,
+    check_service_linked_roles,
+)
 from tests.doctor.aws import ACCOUNT, Refusal
 from tests.doctor.checking import deploy, new_account, run, synthesized
 from tests.doctor.iam import ECS, SPOT, role_arn, with_roles

@@ -3,7 +3,7 @@
 import pytest
 
 from platform_app.settings import Settings
-from platform_app.settings.loading import LARGEST_FILE, load
+from platform_app.settings.loading import LARGEST_FILE, default_file, load
 from platform_app.settings.problems import SettingsError
 
 
@@ -311,3 +311,24 @@ def test_subnets_are_ids_listed_once_in_a_named_vpc(key, text, reason):
 def test_a_permissions_boundary_that_cdk_would_ignore_is_refused(boundary):
     (problem,) = problems({"@aws-cdk/core:permissionsBoundary": boundary})
     assert "cdk.json" in problem
+
+
+def test_an_extended_app_may_have_context_of_its_own():
+    assert load({"stage": "dev", "db.size": "2", "etcd.members": "5"}, extended=True).etcd.members == 5
+    assert "no such setting" in problems({"stage": "dev"})[0]
+
+
+@pytest.mark.parametrize(
+    "key", ["setings", "setting", "etdc.members", "ETCD.members", "etcd.membres", "regoin"]
+)
+def test_an_extended_app_still_refuses_a_misspelt_setting(key):
+    with pytest.raises(SettingsError, match="no such setting"):
+        load({key: "5"}, extended=True)
+
+
+def test_settings_yaml_is_read_unless_another_file_is_named(file, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert default_file({}) == {}
+    file("name: mine")
+    assert load(default_file({})).name == "mine"
+    assert default_file({"settings": "prod.yaml"}) == {}

@@ -2,12 +2,21 @@
 
 from collections.abc import Callable
 
-from platform_app.cli.doctor.bootstrap import check_bootstrap
+from platform_app.cli.doctor.account import bootstrap, docker, leftovers, quotas, roles
 from platform_app.cli.doctor.deployment import Deployment
-from platform_app.cli.doctor.docker import check_docker
-from platform_app.cli.doctor.quotas import check_quotas
+from platform_app.cli.doctor.eks import addons, kubernetes_version, node_images
+from platform_app.cli.doctor.network import routes, vpc, vpc_dns, zones
 from platform_app.cli.doctor.results import Results
-from platform_app.cli.doctor.roles import check_cluster_roles, check_policies, check_service_linked_roles
+from platform_app.cli.doctor.updates import (
+    chart_moves,
+    contiv_nodes,
+    eks_upgrade,
+    exports,
+    forgotten,
+    guards,
+    stack_states,
+    takeover,
+)
 from platform_app.settings import Settings
 
 Check = Callable[[Deployment], Results]
@@ -15,13 +24,36 @@ Check = Callable[[Deployment], Results]
 
 def checks(settings: Settings) -> list[tuple[str, Check]]:
     """The title and the function of each check that applies to these settings."""
-    eks = settings.eks.enabled
+    etcd, eks, contiv = settings.etcd.enabled, settings.eks.enabled, settings.contiv.enabled
+    existing_vpc = bool(settings.network.vpc_id)
+    names_roles = eks and bool(settings.eks.admin_role_arns or settings.eks.access)
     table: list[tuple[str, Check, bool]] = [
-        ("Bootstrap", check_bootstrap, True),
-        ("Docker", check_docker, True),
-        ("Quotas", check_quotas, True),
-        ("Service-linked roles", check_service_linked_roles, True),
-        ("Roles with access to EKS", check_cluster_roles, eks),
-        ("IAM policies", check_policies, True),
+        ("Bootstrap", bootstrap.check_bootstrap, True),
+        ("Docker", docker.check_docker, True),
+        ("Quotas", quotas.check_quotas, True),
+        ("Service-linked roles", roles.check_service_linked_roles, True),
+        ("Roles with access to EKS", roles.check_cluster_roles, names_roles),
+        ("IAM policies", roles.check_policies, True),
+        ("Names that must be free", leftovers.check_taken_names, True),
+        ("etcd's DNS namespace", leftovers.check_namespace, etcd),
+        ("Zones", zones.check_zones, True),
+        ("Contiv's instance type", zones.check_contiv_instance_type, contiv),
+        ("The VPC", vpc.check_vpc, existing_vpc),
+        ("The VPC's DNS", vpc_dns.check_vpc_dns, existing_vpc),
+        ("Routes", routes.check_routes, existing_vpc),
+        ("Free addresses", vpc.check_free_addresses, existing_vpc),
+        ("Kubernetes version", kubernetes_version.check_kubernetes_version, eks),
+        ("Node images", node_images.check_node_images, eks),
+        ("Add-ons", addons.check_addons, eks),
+        ("States of the stacks", stack_states.check_stack_states, True),
+        ("Protection", stack_states.check_first_protection, settings.protect),
+        ("Guarded settings", guards.check_guards, True),
+        ("Exports in use", exports.check_exports, True),
+        ("The first new etcd task", takeover.check_takeover, etcd),
+        ("Kubernetes upgrade", eks_upgrade.check_eks_upgrade, eks),
+        ("Add-ons installed outside the stack", addons.check_addons_are_not_installed, eks),
+        ("Charts' namespaces", chart_moves.check_chart_moves, eks),
+        ("Contiv's nodes", contiv_nodes.check_contiv_nodes, contiv),
+        ("Stacks left behind", forgotten.check_forgotten_stacks, True),
     ]
     return [(title, check) for title, check, applies in table if applies]

@@ -27,7 +27,8 @@ class DeployedStack:
         pages = self.cloudformation.get_paginator("list_stack_resources").paginate(StackName=self._id)
         return {
             each["LogicalResourceId"]: each["PhysicalResourceId"]
-            for each in pages.search("StackResourceSummaries[]")
+            for page in pages
+            for each in page.get("StackResourceSummaries", [])
             if each["ResourceStatus"] not in GONE and "PhysicalResourceId" in each
         }
 

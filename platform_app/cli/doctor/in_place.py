@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from platform_app.cli.doctor.assembly import Stack, Template
 from platform_app.cli.doctor.deployment import Deployment
+from platform_app.cli.doctor.standing import by_name
 
 CLUSTER = ("eks", "AWS::EKS::Cluster")
 CONTIV_NODES = ("contiv", "AWS::EKS::Nodegroup")
@@ -14,7 +14,7 @@ NAMESPACE = ("etcd", "AWS::ServiceDiscovery::PrivateDnsNamespace")
 
 def in_place(deployment: Deployment, part: str, kind: str) -> dict[str, dict[str, Any]]:
     """The properties of each resource of one type that the stack `<name>-<part>` has, by physical id."""
-    deployed = deployment.deployed(Stack(f"{deployment.settings.name}-{part}", None, None, Template()))
+    deployed = deployment.deployed(by_name(deployment, part))
     if not deployed:
         return {}
     return {

@@ -4,7 +4,7 @@ from functools import cached_property
 from typing import Any
 
 from platform_app.cli.doctor.deployment import Deployment
-from platform_app.cli.doctor.existing_vpc import (
+from platform_app.cli.doctor.network.existing_vpc import (
     EVERYWHERE,
     ExistingVpc,
     Subnet,

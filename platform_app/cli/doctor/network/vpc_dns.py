@@ -3,8 +3,8 @@
 from ipaddress import IPv4Network, ip_address, ip_network
 
 from platform_app.cli.doctor.deployment import Deployment
-from platform_app.cli.doctor.existing_vpc import ExistingVpc
 from platform_app.cli.doctor.in_place import CLUSTER, NAMESPACE, in_place
+from platform_app.cli.doctor.network.existing_vpc import ExistingVpc
 from platform_app.cli.doctor.results import Caution, NotMade, Problem, Results, attempt
 
 AMAZON = "AmazonProvidedDNS"

@@ -6,8 +6,8 @@ from typing import Any
 
 from platform_app.cli.account import Account
 from platform_app.cli.doctor.deployment import Deployment
-from platform_app.cli.doctor.existing_vpc import ExistingVpc, named
 from platform_app.cli.doctor.in_place import CLUSTER, CONTIV_NODES, in_place
+from platform_app.cli.doctor.network.existing_vpc import ExistingVpc, named
 from platform_app.cli.doctor.results import Caution, NotMade, Problem, Results
 from platform_app.cli.zones import NO_CONTROL_PLANE, NO_FARGATE, NO_FARGATE_ON_ARM64, ordinary_zones
 from platform_app.settings.model import ZONES

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 from platform_app.cli.doctor.deployment import Deployment
-from platform_app.cli.doctor.existing_vpc import ExistingVpc, Subnet, named
 from platform_app.cli.doctor.in_place import (
     CLUSTER,
     CONTIV_NODES,
@@ -12,6 +11,7 @@ from platform_app.cli.doctor.in_place import (
     NAMESPACE,
     in_place,
 )
+from platform_app.cli.doctor.network.existing_vpc import ExistingVpc, Subnet, named
 from platform_app.cli.doctor.results import Caution, Problem, Results
 from platform_app.settings.model import ZONES
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from contiv_etcd.names import MEMBERS
 from platform_app.cli.account import Account
-from platform_app.cli.doctor import fargate
+from platform_app.cli.doctor.account import fargate
 from platform_app.cli.doctor.assembly import Stack
 from platform_app.cli.doctor.deployment import Deployment
 from platform_app.cli.doctor.results import NotMade, Problem, Results, asking_aws, attempt

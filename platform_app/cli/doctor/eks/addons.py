@@ -6,8 +6,8 @@ from typing import Any
 
 from eks_karpenter.settings import Addon, placeholders
 from eks_karpenter.settings.addons import BUILT_IN_ADDONS
-from platform_app.cli.doctor.addon_schema import schema_problems
 from platform_app.cli.doctor.deployment import Deployment
+from platform_app.cli.doctor.eks.addon_schema import schema_problems
 from platform_app.cli.doctor.results import Caution, NotMade, Problem, Results, asking_aws, attempt
 
 Description = dict[str, Any]

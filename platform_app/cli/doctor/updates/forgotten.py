@@ -6,8 +6,8 @@ from typing import Any
 from platform_app.cli.doctor.assembly import Stack
 from platform_app.cli.doctor.deployment import DeployedStack, Deployment
 from platform_app.cli.doctor.results import Caution, Results, attempt
-from platform_app.cli.doctor.stack_states import unprotect_stack
 from platform_app.cli.doctor.standing import by_name, cli_options
+from platform_app.cli.doctor.updates.stack_states import unprotect_stack
 
 # These tell the platform's stacks from somebody else's that have the same name.
 DESCRIPTIONS = {

@@ -1,0 +1,1 @@
+"""What a deployment needs of the account and of this machine."""

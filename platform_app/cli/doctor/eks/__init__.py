@@ -1,0 +1,1 @@
+"""What EKS offers: Kubernetes versions, node images and add-ons."""

@@ -1,0 +1,1 @@
+"""What would refuse a change to a deployed platform."""
