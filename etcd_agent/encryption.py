@@ -36,8 +36,11 @@ def adopt_key(scope: Construct, key: kms.IKey) -> None:
     stack, resource = Stack.of(scope), key.node.default_child
     logs = _for_logs(stack)
     is_imported = not key.add_to_resource_policy(logs).statement_added
+    is_elsewhere = is_foreign(scope, key.env.account)
+    if is_elsewhere and not is_imported:  # CDK does not order the stacks of two accounts.
+        stack.add_stack_dependency(Stack.of(key))
     # A key of this app and account trusts the account's IAM policies, unless its owner chose otherwise.
-    if is_imported or is_foreign(scope, key.env.account):
+    if is_imported or is_elsewhere:
         add_to_key_policy(
             scope, key, logs, _for_account(stack), warning="etcd-agent:importedKey", need="the cluster"
         )
@@ -55,12 +58,23 @@ def add_to_key_policy(
     """CDK silently ignores statements for an imported key, so this prints them in a warning."""
     missing = [each for each in statements if not key.add_to_resource_policy(each).statement_added]
     if missing:
-        text = json.dumps(Stack.of(scope).resolve([each.to_statement_json() for each in missing]))
+        resolved = json.dumps(Stack.of(scope).resolve([each.to_statement_json() for each in missing]))
+        text = json.dumps(json.loads(resolved, object_hook=_readable))
         Annotations.of(scope).add_warning_v2(
             warning,
             f"The key {key.node.path} is imported, so this app cannot change its policy. For {need} to work, "
             f"that policy must allow this: {text}",
         )
+
+
+def _readable(value: dict[str, object]) -> object:
+    """Writes what a stack without an `env` does not know as <AWS::Region> and the like."""
+    match value:
+        case {"Ref": name}:
+            return f"<{name}>"
+        case {"Fn::Join": ["", list(parts)]}:
+            return "".join(map(str, parts))
+    return value
 
 
 def _for_logs(stack: Stack) -> iam.PolicyStatement:

@@ -134,6 +134,22 @@ def test_synth_prints_the_statements_that_an_imported_key_needs():
     assert "port 2380" in said["etcd-fargate:importedSecurityGroup"]
 
 
+def test_the_statements_are_plain_text_even_for_a_stack_without_an_env():
+    stack = Stack(new_app(), "theirs")
+    cluster(stack, encryption_key=kms.Key.from_key_arn(stack, "Key", Fn.import_value("key")))
+    said = messages(assemble(stack.node.root))["etcd-agent:importedKey"]
+    assert '{"Service": "logs.<AWS::Region>.amazonaws.com"}' in said
+
+
+def test_a_key_in_another_accounts_stack_admits_this_account_and_is_deployed_first():
+    stack = new_stack()
+    central = Stack(stack.node.root, "central", env=Environment(account="444455556666", region=REGION))
+    cluster(stack, encryption_key=kms.Key(central, "Key"))
+    policy = only(assemble(stack.node.root).templates["central"], "AWS::KMS::Key")["KeyPolicy"]
+    assert f"arn:aws:iam::{ACCOUNT}:root" in principals(policy["Statement"])
+    assert stack.dependencies == [central]
+
+
 def test_a_warning_about_an_import_can_be_acknowledged_on_the_construct():
     imported(stack := new_stack())
     for id in ("importedKey", "importedKeyForAlarms"):
