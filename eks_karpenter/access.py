@@ -9,25 +9,28 @@ from aws_cdk import aws_iam as iam
 from eks_karpenter.settings import EksSettings
 from eks_karpenter.settings.access import ACCESS_POLICIES, EVERY_NAMESPACE
 from etcd_agent.nag import acknowledge, aws_policies
+from etcd_agent.references import stable_text
 
 
 def grant_roles(cluster: eks.Cluster, settings: EksSettings) -> None:
     """EKS allows one access entry for each role, and each policy once in an entry."""
     for arn in sorted(set(settings.admin_role_arns)):
-        cluster.grant_cluster_admin(_entry_id(arn), arn)
+        cluster.grant_cluster_admin(_entry_id(cluster, arn), arn)
     roles: dict[str, dict[str, set[str]]] = defaultdict(lambda: defaultdict(set))
     for access in settings.access:
         roles[access.role_arn][access.policy].update(access.namespaces)
     for arn, policies in sorted(roles.items()):
-        cluster.grant_access(_entry_id(arn), arn, [_scoped(*policy) for policy in sorted(policies.items())])
+        cluster.grant_access(
+            _entry_id(cluster, arn), arn, [_scoped(*policy) for policy in sorted(policies.items())]
+        )
 
 
-def _entry_id(arn: str) -> str:
+def _entry_id(cluster: eks.Cluster, arn: str) -> str:
     """Administrators and teams share this id, so that a role which moves between them keeps its entry.
 
     CloudFormation would create a new entry before it deletes the old one, and EKS would refuse that.
     """
-    return f"Admin{sha256(arn.encode()).hexdigest()[:8]}"
+    return f"Admin{sha256(stable_text(cluster, arn).encode()).hexdigest()[:8]}"
 
 
 def _scoped(policy: str, namespaces: set[str]) -> eks.IAccessPolicy:

@@ -38,6 +38,7 @@ RoleArn = Annotated[
         "the ARN of an IAM role, such as arn:aws:iam::111122223333:role/Admin",
     ),
     AfterValidator(_has_its_path),
+    OR_TOKEN,
 ]
 NodePolicyArn = Annotated[
     Text,

@@ -7,6 +7,7 @@ from functools import reduce
 import pytest
 from aws_cdk import CfnCondition, CfnParameter, Fn, Stack
 from aws_cdk import aws_ec2 as ec2
+from aws_cdk import aws_iam as iam
 from pydantic import ValidationError
 
 from contiv_etcd import ContivEtcd, ContivSettings
@@ -28,6 +29,7 @@ PASSED_ON = {
     *(f"etcd.{key}" for key in ("allowed_cidrs", "metrics_cidrs", "dns_servers", "allowed_accounts")),
     *(f"contiv.{key}" for key in ("instance_type", "disk_gib", "node_tags")),
     *(f"eks.{key}" for key in ("public_cidrs", "private_cidrs", "node_policy_arns")),
+    *(f"eks.{key}" for key in ("admin_role_arns", "access[].role_arn")),
     *(f"eks.addons.<name>.{key}" for key in ("version", "configuration", *ROLE)),
     *(f"eks.charts.<name>.{key}" for key in ("version", "values", *ROLE)),
 }
@@ -137,6 +139,8 @@ def test_each_token_reaches_the_template_and_every_pack_passes():
     }
     eks = EksSettings(
         **{key: [token()] for key in ("public_cidrs", "private_cidrs", "node_policy_arns")},
+        admin_role_arns=[token()],
+        access=[{"role_arn": token(), "policy": "view", "namespaces": ["*"]}],
         log_retention_days=token("Number"),
         addons={"metrics-server": {"version": token(), "configuration": {"podLabels": {"team": token()}}}},
         charts={"shop": chart},
@@ -179,3 +183,17 @@ def test_a_subscription_keeps_its_logical_id_when_another_address_goes():
         return {(name, json.dumps(each["Endpoint"])) for name, each in found.items()}
 
     assert subscriptions("B") < subscriptions("A", "B")
+
+
+def test_a_roles_access_entry_keeps_its_logical_id_from_one_synth_to_the_next():
+    def entries(*names):
+        app = new_app()
+        stack, trusted = Stack(app, "theirs"), iam.AccountRootPrincipal()
+        arns = [iam.Role(Stack(app, name), "Admin", assumed_by=trusted).role_arn for name in names]
+        EksPlatform(
+            stack, "Eks", name="a", vpc=imported_vpc(stack), settings=EksSettings(admin_role_arns=arns)
+        )
+        found = resources(assemble(app).templates["theirs"], "AWS::EKS::AccessEntry")
+        return {(name, json.dumps(each["PrincipalArn"])) for name, each in found.items()}
+
+    assert entries("b") < entries("a", "b")
