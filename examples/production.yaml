@@ -1,5 +1,6 @@
 # Survives the loss of a zone, keeps etcd's backups in a second region too, and passes every compliance pack.
 # Replace the account, the role, the ranges and the addresses with your own.
+#   etcd-eks-platform doctor -c settings=examples/production.yaml
 #   cdk deploy --all -c settings=examples/production.yaml
 name: prod
 account: "111122223333"
@@ -30,7 +31,7 @@ etcd:
   backup_retention_days: 30
   # Nobody, not even the account's root user, can delete a backup in its first 30 days. It cannot be turned off.
   lock_backups: true
-  replica_region: eu-central-1 # Run `cdk bootstrap` for it too.
+  replica_region: eu-central-1
   log_retention_days: 365
   alarm_emails: [on-call@example.com]
   runbook_url: https://wiki.example.com/platform/runbook

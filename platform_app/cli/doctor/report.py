@@ -34,7 +34,7 @@ class Report:
         else:
             verdict = ["Found nothing that would fail the deployment."]
         if cautions:
-            verdict.append(f"Read the {counted(cautions, 'caution')}.")
+            verdict.append(f"Mind {counted(cautions, 'caution')}.")
         if not_made:
             verdict.append(f"{counted(not_made, 'check')} could not be made, and may hide problems.")
         print(f"\n{' '.join(verdict)}")
