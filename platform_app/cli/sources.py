@@ -10,6 +10,7 @@ from pydantic import BaseModel, ValidationError
 
 from etcd_agent.runtime.backup import v2
 from etcd_agent.runtime.etcd import users, versions
+from etcd_agent.runtime.etcd.snapshot_version import check_snapshot
 from etcd_agent.runtime.etcd.storage.database import Database
 from etcd_agent.runtime.vault.bucket import Vault
 from etcd_agent.runtime.vault.catalog import UPLOADS, Snapshot, V2Dump, now_ms
@@ -83,7 +84,7 @@ def from_file(
     # A cluster that is down recovers with the release that its members last had, or with the next.
     members = [each for each in record.members.values() if not each.stopped] or [*record.members.values()]
     if members:
-        versions.check_snapshot(checked, min((each.version for each in members), key=versions.parse))
+        check_snapshot(checked, min((each.version for each in members), key=versions.parse))
     if report and checked.stat().st_size > report.quota_bytes:
         raise CommandError(
             f"the keys in --file {path} take {mebibytes(checked.stat().st_size)}, which is over the quota of "

@@ -14,9 +14,9 @@ from etcd_agent.runtime.backup.snapshot import append_checksum
 from etcd_agent.runtime.control.build import REVISION_GAP
 from etcd_agent.runtime.errors import AgentError
 from etcd_agent.runtime.etcd.api import pb, stubs
+from etcd_agent.runtime.etcd.snapshot_version import check_snapshot
 from etcd_agent.runtime.etcd.storage.bolt import Bolt
 from etcd_agent.runtime.etcd.storage.database import Database
-from etcd_agent.runtime.etcd.versions import check_snapshot
 from etcd_agent.runtime.vault.catalog import V2Dump
 from etcd_agent.runtime.vault.record import Point, Restore
 from tests.etcd.bed.bare import Bare

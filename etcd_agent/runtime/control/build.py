@@ -12,6 +12,7 @@ from etcd_agent.runtime.backup.rebuild import Damage, Rebuild
 from etcd_agent.runtime.backup.staging import Staging
 from etcd_agent.runtime.etcd import users, versions
 from etcd_agent.runtime.etcd.client import Etcd
+from etcd_agent.runtime.etcd.snapshot_version import check_snapshot
 from etcd_agent.runtime.etcd.storage import v2_store
 from etcd_agent.runtime.etcd.storage.database import Database
 from etcd_agent.runtime.files import require_space
@@ -148,7 +149,7 @@ class Build:
     def _uploaded(self, key: str) -> Path:
         self._vault.download(key, path := self._folder / "upload.db")
         snapshot.verify(path)
-        versions.check_snapshot(path, versions.installed())
+        check_snapshot(path, versions.installed())
         return path
 
     def _declare(self, path: Path) -> None:

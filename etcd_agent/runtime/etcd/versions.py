@@ -1,11 +1,7 @@
-"""Which versions of etcd can share a cluster, and which data they can take."""
+"""Which versions of etcd can share a cluster. Every synth imports this, so it needs no gRPC or boto3."""
 
 import subprocess
 from collections.abc import Iterable
-from pathlib import Path
-
-from etcd_agent.runtime.errors import AgentError
-from etcd_agent.runtime.etcd.storage.database import Database
 
 Version = tuple[int, ...]
 
@@ -34,19 +30,3 @@ def refusal(mine: str, theirs: Iterable[str]) -> str | None:
     else:
         return None
     return f"etcd {mine} cannot join a cluster at {oldest}: {cure}"
-
-
-def check_snapshot(path: Path, version: str) -> None:
-    """Refuses a snapshot from a later minor release than `version`. etcd migrates an earlier one by itself.
-
-    Starting etcd on the data is no test: 3.5 ignores a later storage version, but keeps it in every
-    snapshot, and 3.6 then refuses them all.
-    """
-    with Database(path) as database:
-        release = database.minor_release
-    if release and release > parse(version)[:2]:
-        theirs = "{}.{}".format(*release)
-        raise AgentError(
-            f"the snapshot is from etcd {theirs}, and this cluster runs {version}: first upgrade "
-            f"etcd.version to {theirs}, one minor release at a time, or restore into a new stack that has it"
-        )
