@@ -12,7 +12,7 @@ from aws_cdk import App
 
 from platform_app.compliance import enforce
 from platform_app.settings import Settings
-from platform_app.settings.loading import load
+from platform_app.settings.loading import default_file, load
 from platform_app.settings.problems import SettingsError
 from platform_app.stacks import Platform
 
@@ -28,6 +28,8 @@ def build(app: App, settings: Settings) -> Platform:
 def main(*extensions: Callable[[Platform], object]) -> None:
     """Each extension adds stacks of its own, which must pass the same checks."""
     app = App(context=FEATURE_FLAGS, auto_synth=False)
+    for key, value in default_file(app.node.get_all_context()).items():
+        app.node.set_context(key, value)  # The guard then records this file like one that was named.
     try:
         platform = build(app, load(app.node.get_all_context(), extended=bool(extensions)))
     except SettingsError as error:

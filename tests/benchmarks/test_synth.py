@@ -30,7 +30,8 @@ def cpu_seconds(arguments, context, folder):
     )
     environment = os.environ | {"CDK_OUTDIR": str(folder), "CDK_CONTEXT_JSON": json.dumps(context)}
     before = resource.getrusage(resource.RUSAGE_CHILDREN)
-    subprocess.run([sys.executable, *arguments], env=environment, cwd=ROOT, check=True, capture_output=True)
+    command = [sys.executable, *arguments]
+    subprocess.run(command, env=environment, cwd=folder.parent, check=True, capture_output=True)
     after = resource.getrusage(resource.RUSAGE_CHILDREN)
     assert list(folder.glob("*.template.json"))
     return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
@@ -38,7 +39,8 @@ def cpu_seconds(arguments, context, folder):
 
 @pytest.mark.bench
 def test_synth(report, tmp_path):
-    apps = {"minimal": (["-c", MINIMAL], {}), "default": (["app.py"], {}), "pools": (["app.py"], FIFTY_POOLS)}
+    ours = [ROOT / "app.py"]
+    apps = {"minimal": (["-c", MINIMAL], {}), "default": (ours, {}), "pools": (ours, FIFTY_POOLS)}
     # The first round, which unpacks CDK and copies assets, is not counted.
     rounds = [
         {name: cpu_seconds(*app, tmp_path / name) for name, app in apps.items()} for _ in range(ROUNDS + 1)

@@ -5,6 +5,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+from tests.doctor.docker import docker
+from tests.support import command
 from tests.support.tools import ROOT, unavailable
 
 APP = f"{sys.executable} {ROOT / 'app.py'}"
@@ -43,3 +45,11 @@ def cdk(*arguments, folder, environment=None, programs=Path(sys.executable).pare
     )
     assert (result.returncode == 0) == succeeds, result.stdout[-6000:]
     return result.stdout
+
+
+def doctor(aws, *arguments, folder):
+    """The emulator lacks much that a real account has, so the report has problems that the test ignores."""
+    quiet = {"CDK_DISABLE_CLI_TELEMETRY": "true", "CDK_VALIDATION": "false"}
+    return command.run(
+        aws, "doctor", *arguments, status=1, folder=folder, HOME=folder, CDK_DOCKER=docker(folder), **quiet
+    )

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.deploy.cli import APP, WITH_VALIDATOR, cdk
+from tests.deploy.cli import APP, WITH_VALIDATOR, cdk, doctor
 from tests.support.aws import emulator
 from tests.support.synth import only
 from tests.support.tools import ROOT
@@ -32,6 +32,10 @@ def test_subnets_that_are_added_and_looked_up_change_no_resource(tmp_path):
             return output, json.loads((tmp_path / "cdk.out/dev-etcd.template.json").read_text())
 
         ids = add("abbc", first=0)
+        settings = [f"-csettings={ROOT}/examples/etcd-only.yaml", f"-cnetwork.vpc_id={vpc}"]
+        report = doctor(aws, *settings, folder=tmp_path)
+        assert "passed    Synth" in report and "passed    Free addresses" in report
+        assert not list(tmp_path.glob("cdk.*")), "doctor saves neither its lookup nor its templates"
         output, before = synth()
         service = only(before, "AWS::ECS::Service")
         used = service["NetworkConfiguration"]["AwsvpcConfiguration"]["Subnets"]

@@ -5,7 +5,7 @@ import json
 import boto3
 import pytest
 
-from tests.deploy.cli import APP, cdk
+from tests.deploy.cli import APP, cdk, doctor
 from tests.deploy.outage import without_region
 from tests.support import command
 from tests.support.aws import emulator
@@ -86,8 +86,8 @@ def test_the_app_deploys_refuses_slips_updates_and_is_destroyed_leaving_its_back
             return ecs.describe_services(cluster=cluster, services=names)["services"][0]["desiredCount"]
 
         run("bootstrap", "aws://000000000000/us-east-1")
-        (tmp_path / "prod.yaml").write_text("protect: true")
-        synth("-c", "settings=./prod.yaml")
+        (tmp_path / "settings.yaml").write_text("protect: true")
+        synth()
         deploy()
         outputs = read_outputs()
         assert set(outputs) == protected() == STACKS
@@ -101,7 +101,13 @@ def test_the_app_deploys_refuses_slips_updates_and_is_destroyed_leaving_its_back
         s3.put_object(Bucket=etcd["Vault"], Key="backup", Body=b"data")
 
         before = deployed()
-        synth()  # The settings file is forgotten.
+        (tmp_path / "settings.yaml").unlink()  # It was never committed, and this is another checkout.
+        report = doctor(aws, folder=tmp_path)
+        assert "passed    Bootstrap" in report and "PROBLEM   Guarded settings" in report
+        assert (
+            "What is deployed has Settings=settings.yaml" in report and "--parameters Settings=none" in report
+        )
+        synth()
         path = tmp_path / "cdk.out/platform-etcd.template.json"
         template = json.loads(path.read_text())
         template["Resources"]["Fails"] = FAILING
@@ -110,7 +116,7 @@ def test_the_app_deploys_refuses_slips_updates_and_is_destroyed_leaving_its_back
         assert "This stack was not changed" in refusal
         assert "Did you forget `-c settings=<file>`" in refusal
         assert "To go ahead on purpose, add: --parameters Settings=none" in refusal
-        assert '"Default":"prod.yaml"' in run("diff", "--app", "cdk.out", "platform-guard")
+        assert '"Default":"settings.yaml"' in run("diff", "--app", "cdk.out", "platform-guard")
         assert deployed() == before
 
         # On purpose it goes ahead. When it fails, the rollback puts the guard back.

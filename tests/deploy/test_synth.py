@@ -62,6 +62,7 @@ def test_the_examples_pass_cdks_own_validator_too(tmp_path, app, settings, stack
 def test_cdk_nag_and_cdks_own_validator_each_fail_the_command(tmp_path):
     (tmp_path / "mine.py").write_text(EXTENDED)
     arguments = ["--app", f"{sys.executable} mine.py", "-c", f"settings={ROOT}/examples/etcd-only.yaml"]
+    arguments += ["-c", "stage=dev"]  # An extension's own key does not stop the synth before its checks.
     output = cdk("synth", *arguments, folder=tmp_path, environment=ENVIRONMENT, succeeds=False)
     assert "AwsSolutions-S1" in output
     assert "RetentionInDayz" in output
