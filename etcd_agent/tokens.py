@@ -2,6 +2,9 @@
 
 import re
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 
 from pydantic import ValidatorFunctionWrapHandler, WrapValidator
 
@@ -10,6 +13,17 @@ TEXT_TOKEN = re.compile(r"\$\{Token\[[-\w:.]+\]\}")
 _LIST_TOKEN = re.compile(r"#\{Token\[[-\w:.]+\]\}")
 # CDK writes a number token as a float in this range.
 _NUMBER_TOKENS = (-1.8882e289, -1.8881e289)
+_is_plain = ContextVar("is_plain", default=False)
+
+
+@contextmanager
+def plain_text() -> Iterator[None]:
+    """For checking settings from a file or the context, whose text is never a token, however it looks."""
+    before = _is_plain.set(True)
+    try:
+        yield
+    finally:
+        _is_plain.reset(before)
 
 
 class TokenText(str):
@@ -40,7 +54,9 @@ def known_at_synth(text: str) -> str:
 def _is_known(lookup: str, encoded: object) -> bool:
     cdk = sys.modules.get("aws_cdk")  # A program that has not loaded CDK has no tokens.
     try:
-        return cdk is not None and getattr(cdk.Tokenization, lookup)(encoded) is not None
+        return (
+            cdk is not None and not _is_plain.get() and getattr(cdk.Tokenization, lookup)(encoded) is not None
+        )
     except RuntimeError:
         return False
 

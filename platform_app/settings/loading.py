@@ -12,6 +12,7 @@ from typing import Any
 import yaml
 from pydantic import ValidationError
 
+from etcd_agent.tokens import plain_text
 from platform_app.settings import schema
 from platform_app.settings.conflicts import conflicts
 from platform_app.settings.model import Settings
@@ -50,7 +51,8 @@ def load(context: Mapping[str, Any], *, extended: bool = False) -> Settings:
             values = _merge(values, _layer(key, ours[key]))
         except yaml.YAMLError as error:
             unreadable.append(f"{key}: {_one_line(error)}")
-    settings, problems = _validate(_with_cli_environment(values))
+    with plain_text():
+        settings, problems = _validate(_with_cli_environment(values))
     if BOUNDARY in context and not _names_a_policy(context[BOUNDARY]):
         problems.append(f'{BOUNDARY}: set it in cdk.json, not with -c, to {{"name": ...}} or {{"arn": ...}}')
     if unreadable or problems:

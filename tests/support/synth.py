@@ -11,6 +11,7 @@ from pathlib import Path
 
 from aws_cdk import App
 
+from etcd_agent.tokens import plain_text
 from platform_app.app import FEATURE_FLAGS, build
 from platform_app.settings import Settings
 from platform_app.settings.loading import load
@@ -56,7 +57,9 @@ def synthesize(settings=None):
 @functools.cache
 def _synthesize(settings):
     app = new_app()
-    build(app, Settings.model_validate(json.loads(settings)))
+    with plain_text():  # As the app reads a file.
+        checked = Settings.model_validate(json.loads(settings))
+    build(app, checked)
     return assemble(app)
 
 

@@ -16,6 +16,7 @@ from etcd_agent.nag import acknowledge
 from etcd_fargate import EtcdService, EtcdSettings
 from platform_app.compliance import PACKS, enforce
 from platform_app.settings import ComplianceSettings, Settings, schema
+from platform_app.settings.loading import load
 from tests.support.synth import assemble, new_app, resources
 from tests.templates.changes.table import CHANGES
 from tests.templates.changes.test_changes import nested
@@ -100,6 +101,13 @@ def test_what_synth_reads_inside_a_passed_value_has_to_be_known():
 def test_text_that_only_looks_like_a_token_is_not_taken_for_one():
     (message,) = messages(EtcdSettings, alarm_emails=["${Token[TOKEN.99999999]}"]).values()
     assert "must be an email address" in message
+
+
+def test_text_from_a_file_or_the_context_stays_text_even_if_the_app_has_such_a_token():
+    text = Fn.import_value("secret")
+    settings = load({"eks": {"coredns_values": {"podAnnotations": {"a": text}}}, "etcd.image_revision": text})
+    assert settings.eks.coredns_values["podAnnotations"]["a"] == settings.etcd.image_revision == text
+    assert messages(EtcdSettings, image_revision=text)
 
 
 def test_each_token_reaches_the_template_and_every_pack_passes():

@@ -4,10 +4,11 @@ import pytest
 from pydantic import ValidationError
 
 from eks_karpenter.settings import EksSettings
+from etcd_agent.tokens import plain_text
 
 
 def assert_refused(settings, key, words):
-    with pytest.raises(ValidationError) as caught:
+    with plain_text(), pytest.raises(ValidationError) as caught:
         EksSettings.model_validate(settings)
     (error,) = caught.value.errors()
     assert ".".join(map(str, error["loc"])) == key

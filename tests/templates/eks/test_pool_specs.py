@@ -8,6 +8,7 @@ from pydantic import ValidationError
 
 from eks_karpenter.settings import EksSettings, NodePool
 from eks_karpenter.settings.pools import specs
+from etcd_agent.tokens import plain_text
 from tests.support.tools import ROOT
 from tests.templates.eks.pools import BREAK_THE_CRDS, KEY, POOLS, disk, requiring, types
 
@@ -134,7 +135,7 @@ def test_the_device_plugin_is_for_pools_that_can_have_an_nvidia_gpu_and_lack_one
 
 
 def refusal(settings):
-    with pytest.raises(ValidationError) as caught:
+    with plain_text(), pytest.raises(ValidationError) as caught:
         NodePool.model_validate(settings)
     (error,) = caught.value.errors()
     return error["loc"], error["msg"]

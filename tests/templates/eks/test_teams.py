@@ -11,7 +11,7 @@ from eks_karpenter import EksPlatform, EksSettings, add_checks
 from eks_karpenter.settings.manifests import read_manifests
 from examples.eks_app import add_application
 from platform_app.app import build
-from platform_app.settings import Settings
+from platform_app.settings.loading import load
 from tests.support.synth import assemble, example, new_app, only, resources
 from tests.templates.eks.reading import EVERY_OPTION, changed_template, named, outlive, resolved, values
 from tests.templates.eks.refusals import assert_refused
@@ -42,7 +42,7 @@ def assembly():
     eks["addons"] |= {"adot": {}, "vendor_agent": {"after_chart": "last"}}
     eks["coredns_values"] = eks["karpenter_values"] = {"podAnnotations": NOTES}
     app = new_app()
-    add_application(build(app, Settings.model_validate(settings)))
+    add_application(build(app, load(settings)))
     return assemble(app)
 
 
