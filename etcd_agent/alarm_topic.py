@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Sequence
+from typing import cast
 
 import jsii
 from aws_cdk import Annotations, AspectPriority, Aspects, IAspect, Stack
@@ -57,10 +58,26 @@ def adopt_topic(scope: Construct, topic: sns.ITopic, *, emails: Sequence[str]) -
             "kms:GenerateDataKey*, which the key aws/sns does not.",
         )
     elif is_foreign(scope, topic.env.account):
-        topic.add_to_resource_policy(_publishing(scope, topic))
+        _admit_from_another_account(scope, topic)
     else:
-        Aspects.of(topic).add(_InAnyPolicy(_publishing(scope, topic)), priority=AspectPriority.MUTATING)
+        aspect = _InAnyPolicy(topic, _publishing(scope, topic))
+        Aspects.of(Stack.of(topic)).add(aspect, priority=AspectPriority.MUTATING)
     return topic
+
+
+def _admit_from_another_account(scope: Construct, topic: sns.ITopic) -> None:
+    if not topic.node.try_find_child("Policy"):
+        # The new policy replaces SNS's default, which lets the services of the topic's own account publish.
+        topic.add_to_resource_policy(
+            iam.PolicyStatement(
+                principals=[iam.AnyPrincipal()],
+                actions=["sns:Publish"],
+                resources=[topic.topic_arn],
+                conditions={"StringEquals": {"AWS:SourceOwner": topic.env.account}},
+            )
+        )
+    topic.add_to_resource_policy(_publishing(scope, topic))
+    Stack.of(scope).add_stack_dependency(Stack.of(topic))  # CDK does not order the stacks of two accounts.
 
 
 @jsii.implements(IAspect)
@@ -71,11 +88,13 @@ class _InAnyPolicy:
     default, and shut the topic's other publishers out.
     """
 
-    def __init__(self, statement: iam.PolicyStatement) -> None:
-        self._statement = statement
+    def __init__(self, topic: sns.ITopic, statement: iam.PolicyStatement) -> None:
+        self._arn, self._statement = topic.topic_arn, statement
 
     def visit(self, node: IConstruct) -> None:
-        if isinstance(node, sns.TopicPolicy):
+        if not isinstance(node, sns.TopicPolicy):
+            return
+        if self._arn in cast(sns.CfnTopicPolicy, node.node.default_child).topics:
             node.document.add_statements(self._statement)
 
 

@@ -2,7 +2,7 @@
 
 import json
 
-from aws_cdk import Annotations, ArnFormat, CfnDeletionPolicy, RemovalPolicy, Stack
+from aws_cdk import Annotations, ArnFormat, CfnDeletionPolicy, RemovalPolicy, Stack, Token
 from aws_cdk import aws_iam as iam
 from aws_cdk import aws_kms as kms
 from constructs import Construct
@@ -10,6 +10,7 @@ from constructs import Construct
 from etcd_agent.accounts import is_foreign, require_own_region
 
 USE = ("kms:Encrypt", "kms:Decrypt", "kms:ReEncrypt*", "kms:GenerateDataKey*", "kms:Describe*")
+DELETED = (None, CfnDeletionPolicy.DELETE)
 
 
 class EncryptionKey(kms.Key):
@@ -33,7 +34,12 @@ def adopt_key(scope: Construct, key: kms.IKey) -> None:
             "pass the key itself, or kms.Key.from_lookup(..., alias_name=...)"
         )
     require_own_region(scope, key.env.region, "encryption_key")
-    stack, resource = Stack.of(scope), key.node.default_child
+    # A key from `Key.from_cfn_key` is the child of its resource.
+    stack, resource = Stack.of(scope), key.node.default_child or key.node.scope
+    if isinstance(resource, kms.CfnKey) and resource.key_spec not in (None, "SYMMETRIC_DEFAULT"):
+        raise ValueError(
+            f"{scope.node.path}: encryption_key is of the kind {resource.key_spec}: pass a symmetric one"
+        )
     logs = _for_logs(stack)
     is_imported = not key.add_to_resource_policy(logs).statement_added
     is_elsewhere = is_foreign(scope, key.env.account)
@@ -44,7 +50,17 @@ def adopt_key(scope: Construct, key: kms.IKey) -> None:
         add_to_key_policy(
             scope, key, logs, _for_account(stack), warning="etcd-agent:importedKey", need="the cluster"
         )
-    if isinstance(resource, kms.CfnKey) and resource.cfn_options.deletion_policy == CfnDeletionPolicy.DELETE:
+    if (
+        is_imported
+        and Token.is_unresolved(key.key_arn)
+        and "Fn::ImportValue" not in str(stack.resolve(key.key_arn))
+    ):
+        Annotations.of(scope).add_warning_v2(
+            "etcd-agent:keyCanChange",
+            f"The ARN of {key.node.path} is known only at deployment, so no guard can refuse another key, "
+            "with which the members could not read their backups. Write the ARN out, or import an export.",
+        )
+    if isinstance(resource, kms.CfnKey) and resource.cfn_options.deletion_policy in DELETED:
         Annotations.of(scope).add_warning_v2(
             "etcd-agent:keyNotRetained",
             f"The backups outlive their stack, but {key.node.path} is deleted with its own, and nobody could "

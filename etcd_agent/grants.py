@@ -5,7 +5,7 @@ CDK's own would name the grantee in the key's policy, which makes a cycle betwee
 
 from collections.abc import Sequence
 
-from aws_cdk import Stack
+from aws_cdk import Stack, Token
 from aws_cdk import aws_iam as iam
 from aws_cdk import aws_kms as kms
 from aws_cdk import aws_secretsmanager as secretsmanager
@@ -17,7 +17,9 @@ READ_SECRET = ("secretsmanager:GetSecretValue", "secretsmanager:DescribeSecret")
 
 def grant_key(grantee: iam.IGrantable, key: kms.IKey, *actions: str, through: Sequence[str]) -> iam.Grant:
     """Allows `actions` only when one of the services in `through` calls KMS for the grantee."""
-    services = [f"{service}.{Stack.of(key).region}.amazonaws.com" for service in through]
+    # A key can be imported into a stack of another region than its own.
+    region = Stack.of(key).region if Token.is_unresolved(key.env.region) else key.env.region
+    services = [f"{service}.{region}.amazonaws.com" for service in through]
     return iam.Grant.add_to_principal(
         grantee=grantee,
         actions=list(actions),

@@ -4,7 +4,7 @@ import json
 import re
 
 import pytest
-from aws_cdk import Annotations, Environment, Fn, RemovalPolicy, Stack
+from aws_cdk import Annotations, CfnParameter, Environment, Fn, RemovalPolicy, Stack
 from aws_cdk import aws_ec2 as ec2
 from aws_cdk import aws_iam as iam
 from aws_cdk import aws_kms as kms
@@ -109,6 +109,55 @@ def test_a_topic_keeps_the_default_policy_and_one_that_it_gets_later_admits_the_
     assert ALARMS in json.dumps(policy)
 
 
+def test_a_policy_that_stands_beside_its_topic_admits_the_alarms_too():
+    stack = new_stack()
+    pager, other = sns.Topic(stack, "Pager"), sns.Topic(stack, "Other")
+    cluster(stack, alarm_topic=pager)
+    events = [iam.ServicePrincipal("events.amazonaws.com")]
+    for topic in (pager, other):
+        statement = iam.PolicyStatement(principals=events, actions=["sns:Publish"], resources=["*"])
+        sns.TopicPolicy(stack, f"Of{topic.node.id}", topics=[topic]).document.add_statements(statement)
+    policies = resources(assemble(stack.node.root).templates["theirs"], "AWS::SNS::TopicPolicy")
+    assert [ALARMS in json.dumps(each) for each in policies.values()] == [True, False]
+
+
+def test_a_topic_in_another_accounts_stack_still_admits_that_accounts_own_alarms():
+    stack = new_stack()
+    base = Stack(stack.node.root, "base", env=Environment(account="444455556666", region=REGION))
+    cluster(stack, alarm_topic=sns.Topic(base, "Topic", topic_name="pager"))
+    policy = only(assemble(stack.node.root).templates["base"], "AWS::SNS::TopicPolicy")
+    assert [each["Condition"]["StringEquals"] for each in policy["PolicyDocument"]["Statement"]] == [
+        {"AWS:SourceOwner": "444455556666"},
+        {"aws:SourceAccount": ACCOUNT},
+    ]
+    assert base in stack.dependencies
+
+
+def test_a_key_that_a_stack_of_another_region_imported_is_used_through_its_own_region():
+    stack = new_stack()
+    elsewhere = Stack(stack.node.root, "base", env=Environment(account=ACCOUNT, region="us-east-1"))
+    cluster(stack, encryption_key=kms.Key.from_key_arn(elsewhere, "Key", KEY))
+    template = json.dumps(assemble(stack.node.root).templates["theirs"])
+    assert f"s3.{REGION}.amazonaws.com" in template and "us-east-1" not in template
+
+
+@pytest.mark.parametrize(
+    ("make", "expected"),
+    [
+        (lambda s: kms.Key.from_key_arn(s, "It", CfnParameter(s, "Arn").value_as_string), {"keyCanChange"}),
+        (lambda s: kms.Key.from_key_arn(s, "It", Fn.import_value("key")), set()),
+        (
+            lambda s: kms.Key.from_cfn_key(kms.CfnKey(s, "It", key_policy={"Statement": []})),
+            {"keyNotRetained"},
+        ),
+    ],
+)
+def test_synth_warns_of_a_key_that_could_change_unseen_or_has_no_deletion_policy(make, expected):
+    cluster(stack := new_stack(), encryption_key=make(stack))
+    said = {id.removeprefix("etcd-agent:") for id in warnings(assemble(stack.node.root))}
+    assert said & {"keyCanChange", "keyNotRetained"} == expected
+
+
 def imported(stack):
     key = kms.Key.from_key_arn(stack, "Key", KEY)
     etcd = cluster(stack, settings=SHARED, encryption_key=key)
@@ -179,6 +228,7 @@ def test_synth_warns_of_a_key_that_the_backups_would_outlive():
             lambda s: sns.Topic.from_topic_arn(s, "It", TOPIC.replace(REGION, "eu-west-1")),
             "its alarm_topic in eu-west-1",
         ),
+        ("encryption_key", lambda s: kms.Key(s, "It", key_spec=kms.KeySpec.RSA_2048), "pass a symmetric one"),
         ("alarm_topic", lambda s: sns.Topic(s, "It", fifo=True), "is a FIFO topic"),
         (
             "alarm_topic",
