@@ -51,16 +51,9 @@ def main() -> int:
 
 
 def _run(arguments: Namespace) -> int:
+    if arguments.command in ("init", "doctor"):
+        return _prepare(arguments)
     session = boto3.Session(profile_name=arguments.profile or None, region_name=arguments.region or None)
-    # Only these two need the settings' models, which are slow to import.
-    if arguments.command == "init":
-        from platform_app.cli.init import init
-
-        return init(session, arguments)
-    if arguments.command == "doctor":
-        from platform_app.cli.doctor.command import doctor
-
-        return doctor(session, arguments)
     if arguments.command == "credentials" and arguments.secret:
         return credentials.of_secret(session, arguments)
     if arguments.vault and arguments.cluster:
@@ -68,3 +61,14 @@ def _run(arguments: Namespace) -> int:
     if arguments.vault:
         return int(arguments.run(Cluster.of_vault(session, arguments.vault), arguments))
     return int(arguments.run(Cluster.of_stack(session, arguments.stack, arguments.cluster), arguments))
+
+
+def _prepare(arguments: Namespace) -> int:
+    # Only these two commands need the settings' models, which are slow to import.
+    from platform_app.cli.doctor.command import doctor
+    from platform_app.cli.doctor.project import configured_profile
+    from platform_app.cli.init import init
+
+    profile = arguments.profile or configured_profile()
+    session = boto3.Session(profile_name=profile, region_name=arguments.region or None)
+    return (init if arguments.command == "init" else doctor)(session, arguments)

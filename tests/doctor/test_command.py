@@ -13,6 +13,7 @@ from platform_app.cli.arguments import parser
 from platform_app.cli.cluster import CommandError
 from platform_app.cli.doctor.checks import checks
 from platform_app.cli.doctor.command import doctor
+from platform_app.cli.main import main
 from platform_app.settings import Settings
 from tests.doctor.aws import Refusal
 from tests.doctor.checking import new_account
@@ -42,6 +43,7 @@ def programs(tmp_path, monkeypatch):
     (programs / "cdk").chmod(0o755)
     monkeypatch.chdir(project)
     environment = {"PATH": f"{programs}:/usr/bin:/bin", "HOME": str(tmp_path), "CDK_DOCKER": docker(programs)}
+    environment["AWS_EC2_METADATA_DISABLED"] = "true"
     with mock.patch.dict(os.environ, environment, clear=True):
         yield programs
 
@@ -75,6 +77,7 @@ def test_a_check_that_aws_denies_is_not_made_and_never_passed(run):
     assert passed == {"Settings", "Credentials", "Synth", "Docker"}
     assert {labels[title] for title, _ in checks(Settings()) if title != "Docker"} == {"not made"}
     assert f"{len(labels) - len(passed)} checks could not be made, and may hide problems" in printed
+    assert "cannot read" not in printed
     assert status == 0
 
 
@@ -98,6 +101,21 @@ def test_a_service_that_does_not_answer_ends_only_its_own_check(run):
     aws.answer("ssm.get_parameter", failing(EndpointConnectionError(endpoint_url="https://ssm")))
     _, labels, _ = run(aws)
     assert (labels["Bootstrap"], labels["Docker"]) == ("not made", "passed")
+
+
+def test_an_answer_of_an_unforeseen_form_ends_only_its_own_check(run):
+    aws = new_account()
+    aws.answer("ssm.get_parameter", {})
+    _, labels, _ = run(aws)
+    assert (labels["Bootstrap"], labels["Docker"]) == ("not made", "passed")
+
+
+@pytest.mark.parametrize("command", ["init", "doctor"])
+def test_the_profile_is_the_one_that_cdk_json_names(programs, monkeypatch, capsys, command):
+    Path("cdk.json").write_text('{"profile": "missing"}')
+    monkeypatch.setattr("sys.argv", ["etcd-eks-platform", command])
+    assert main() == 2
+    assert "profile (missing) could not be found" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("credentials", ["none", "of another account"])

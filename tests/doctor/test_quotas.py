@@ -137,3 +137,20 @@ def test_usage_that_cannot_be_read_is_not_taken_for_none():
 def test_contivs_nodes_outside_the_standard_families_are_not_passed():
     found = run(check_quotas, account(), {"contiv": {"instance_type": "x2iedn.xlarge"}}, synthesized())
     assert "x2iedn.xlarge is outside EC2's standard quota" in found.not_made[0]
+
+
+def test_conditions_and_expressions_in_a_users_own_stack_are_passed_over():
+    stacks = copy.deepcopy(synthesized())
+    strategy = {"CapacityProviderStrategy": {"Fn::If": ["Spot", [], []]}}
+    stacks[0].template["Resources"] |= {
+        "Fn::ForEach::Topics": ["Name", ["a"], {}],
+        "Service": {"Type": "AWS::ECS::Service", "Properties": strategy},
+        "Vpc": {"Type": "AWS::EC2::VPC", "Condition": "Never"},
+    }
+    assert run(check_quotas, account(used={VPCS: 4}), stacks=stacks) == []
+
+
+def test_a_quota_that_has_no_value_is_not_passed():
+    aws = account()
+    aws.answer("service-quotas.get_service_quota", {"Quota": {"ErrorReason": {}}})
+    assert "gives no value for Fargate vCPUs" in run(check_quotas, aws, stacks=synthesized()).not_made[0]

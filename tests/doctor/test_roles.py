@@ -93,3 +93,18 @@ def test_managed_policies_and_the_boundary_must_exist():
     for arn in missing:
         (problem,) = check([arn]).problems
         assert f"has the policy {arn}, which does not exist" in problem
+
+
+def test_what_the_users_own_stack_creates_is_not_missing():
+    stacks = copy.deepcopy(synthesized(NAMED))
+    for kind, properties in {
+        "Role": {"RoleName": "Admin"},
+        "ManagedPolicy": {"ManagedPolicyName": "Misspelt"},
+    }.items():
+        stacks[0].template["Resources"][kind] = {"Type": f"AWS::IAM::{kind}", "Properties": properties}
+    aws = with_roles(new_account(), "Team", ECS)
+    aws.answer("iam.get_policy", lambda PolicyArn: Refusal("NoSuchEntity") if "Misspelt" in PolicyArn else {})
+    found = run(check_cluster_roles, aws, NAMED, stacks)
+    assert len(found) == len(found.cautions) == 1
+    assert run(check_policies, aws, NAMED, stacks) == []
+    assert run(check_service_linked_roles, aws, {}, stacks) == []

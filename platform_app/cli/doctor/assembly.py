@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from eks_karpenter.nested import at
+
 
 class Template(dict[str, Any]):
     def resources(self, kind: str) -> dict[str, dict[str, Any]]:
@@ -13,7 +15,7 @@ class Template(dict[str, Any]):
         return {
             logical_id: resource.get("Properties", {})
             for logical_id, resource in self.get("Resources", {}).items()
-            if resource["Type"] == kind
+            if at(resource, "Type") == kind
         }
 
 

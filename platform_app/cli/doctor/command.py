@@ -13,7 +13,7 @@ from platform_app.cli.doctor.assembly import Stack
 from platform_app.cli.doctor.checks import checks
 from platform_app.cli.doctor.deployment import Deployment
 from platform_app.cli.doctor.report import Report
-from platform_app.cli.doctor.results import NotMade, Problem, asking_aws, attempt
+from platform_app.cli.doctor.results import NotMade, Problem, Results, asking_aws, attempt
 from platform_app.cli.progress import step
 from platform_app.settings import Settings
 from platform_app.settings.loading import default_file, load
@@ -42,9 +42,17 @@ def doctor(session: boto3.Session, arguments: Namespace) -> int:
     deployment = Deployment(settings, account, stacks)
     for title, check in checks(settings):
         with step(title):
-            results = list(attempt(check(deployment)))
+            results = list(_whatever_happens(attempt(check(deployment))))
         report.add(title, results)
     return report.close()
+
+
+def _whatever_happens(results: Results) -> Results:
+    """A user's own stack can hold an expression wherever ours hold text, and AWS may leave any field out."""
+    try:
+        yield from results
+    except (AttributeError, LookupError, TypeError, ValueError) as error:
+        yield NotMade(f"A template or an answer from AWS has a form that it cannot read ({error!r}).")
 
 
 def _caller(session: boto3.Session) -> Account | Problem:

@@ -74,9 +74,14 @@ class Deployment:
         return self._deployed[key]
 
     def to_create(self, kind: str) -> Iterator[tuple[Stack, dict[str, Any]]]:
-        """The stack and the properties of each resource of this type that is not deployed yet."""
+        """The stack and the properties of each resource of this type that is not deployed yet.
+
+        Only CloudFormation knows whether it creates a resource that has a condition, so those are left out.
+        """
         for stack in self.stacks:
             for logical_id, properties in stack.template.resources(kind).items():
+                if "Condition" in stack.template["Resources"][logical_id]:
+                    continue
                 deployed = self.deployed(stack)
                 if not deployed or logical_id not in deployed.physical_ids:
                     yield stack, properties

@@ -26,6 +26,11 @@ def context(given: Mapping[str, str]) -> dict[str, Any]:
     return {**users, **_read(Path(LOOKUPS)), **projects, **given}
 
 
+def configured_profile() -> str | None:
+    """The AWS profile that the CDK CLI uses when it is given no `--profile`."""
+    return _read(Path(CONFIG)).get("profile") or _read(Path.home() / f".{CONFIG}").get("profile")
+
+
 def synthesize(given: Mapping[str, str], profile: str | None) -> list[Stack] | Problem:
     """The CLI saves its lookups in the folder that it runs in, so it runs in another one than the app."""
     folders = [os.environ.get("PATH", ""), Path(sys.executable).parent, Path.cwd() / "node_modules/.bin"]
@@ -49,7 +54,7 @@ def synthesize(given: Mapping[str, str], profile: str | None) -> list[Stack] | P
         result = subprocess.run(
             [Path(cdk).absolute(), "synth", *options, f"--output={folder / 'cdk.out'}"],
             cwd=folder,
-            env=os.environ | {"PATH": path},
+            env=os.environ | {"PATH": path, "PYTHONDONTWRITEBYTECODE": "1"},
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,

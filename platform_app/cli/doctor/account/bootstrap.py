@@ -1,10 +1,13 @@
 """Whether `cdk bootstrap` has run in each region that a stack goes to."""
 
+import re
+
 from platform_app.cli.account import Account
 from platform_app.cli.doctor.deployment import Deployment
 from platform_app.cli.doctor.results import Problem, Results, attempt
 
-DEFAULT_PARAMETER = "/cdk-bootstrap/hnb659fds/version"
+# The default qualifier needs no option.
+WITH_OWN_QUALIFIER = re.compile(r"/cdk-bootstrap/(?!hnb659fds/)([\w-]+)/version")
 
 
 def check_bootstrap(deployment: Deployment) -> Results:
@@ -19,7 +22,7 @@ def check_bootstrap(deployment: Deployment) -> Results:
 
 
 def _check_region(account: Account, region: str, parameter: str, needed: int) -> Results:
-    qualifier = "" if parameter == DEFAULT_PARAMETER else f" --qualifier {parameter.split('/')[-2]}"
+    qualifier = f" --qualifier {own[1]}" if (own := WITH_OWN_QUALIFIER.fullmatch(parameter)) else ""
     cure = f"Run `cdk bootstrap aws://{account.id}/{region}{qualifier}`."
     ssm = account.client("ssm", region)
     try:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from eks_karpenter.charts import COREDNS, KARPENTER
-from eks_karpenter.nested import at
+from eks_karpenter.nested import at, items
 from etcd_fargate.settings import FARGATE_SIZES
 from platform_app.cli.doctor.assembly import Template, joined
 
@@ -35,7 +35,7 @@ def loads(template: Template) -> Iterator[Load]:
 def _services(template: Template) -> Iterator[Load]:
     tasks = template.resources("AWS::ECS::TaskDefinition")
     for service in template.resources("AWS::ECS::Service").values():
-        providers = {str(each["CapacityProvider"]) for each in service.get("CapacityProviderStrategy", [])}
+        providers = {str(at(each, "CapacityProvider")) for each in items(service, "CapacityProviderStrategy")}
         on_fargate = service.get("LaunchType") == "FARGATE" or providers & {"FARGATE", "FARGATE_SPOT"}
         units = str(at(tasks.get(at(service, "TaskDefinition", "Ref")), "Cpu"))
         count = service.get("DesiredCount", 1)

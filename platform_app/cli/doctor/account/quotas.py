@@ -105,7 +105,8 @@ def _check(account: Account, quota: Quota, needed: float, held: float = 0) -> Re
     if needed <= held:
         return
     described = _describe(account, quota)
-    limit = described["Value"]
+    if (limit := described.get("Value")) is None:
+        raise NotMade(f"Service Quotas gives no value for {quota.noun}.")
     try:
         with asking_aws():
             used = quota.count(account) if quota.count else _measured(account, described)

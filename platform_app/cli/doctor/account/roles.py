@@ -31,12 +31,11 @@ def _check_ecs_role(account: Account) -> Results:
 
 def _check_spot_role(deployment: Deployment) -> Results:
     eks, exists = deployment.settings.eks, deployment.account.role_arn(SPOT_ROLE)
-    creating = (each["AWSServiceName"] for _, each in deployment.to_create("AWS::IAM::ServiceLinkedRole"))
-    if eks.create_spot_role and "spot.amazonaws.com" in creating:
+    if _creates(deployment, "AWS::IAM::ServiceLinkedRole", "AWSServiceName", "spot.amazonaws.com"):
         if exists:
             yield Problem(
                 f"The deployment would create {SPOT_ROLE}, which the account has already.",
-                "Remove eks.create_spot_role.",
+                "Remove eks.create_spot_role." if eks.create_spot_role else "Remove it from your app.",
             )
         return
     pools = [
@@ -63,8 +62,15 @@ def _check_cluster_role(deployment: Deployment, key: str, arn: str) -> Results:
     account = deployment.account
     if arn.split(":")[4] != account.id:
         raise NotMade(f"{arn} is in another account.")
-    found = account.role_arn(arn.rpartition("/")[2])
+    name = arn.rpartition("/")[2]
+    found = account.role_arn(name)
     if found == arn:
+        return
+    if not found and _creates(deployment, "AWS::IAM::Role", "RoleName", name):
+        yield Caution(
+            f"{key} names {arn}, which your app has yet to create.",
+            "Make sure that the role is deployed before the cluster's access entry.",
+        )
         return
     # EKS looks a role up only when it creates the role's access entry.
     is_new = any(each["PrincipalArn"] == arn for _, each in deployment.to_create("AWS::EKS::AccessEntry"))
@@ -84,8 +90,15 @@ def check_policies(deployment: Deployment) -> Results:
             for value in _policies_of(role):
                 users.setdefault(joined(value, lambda part: known.get(part.get("Ref"), UNKNOWN)), stack.name)
     for arn, stack_name in users.items():
-        if UNKNOWN not in arn:  # The stacks create the others.
+        name = arn.rpartition("/")[2]
+        if UNKNOWN not in arn and not _creates(
+            deployment, "AWS::IAM::ManagedPolicy", "ManagedPolicyName", name
+        ):
             yield from attempt(_check_policy(account, arn, stack_name))
+
+
+def _creates(deployment: Deployment, kind: str, key: str, name: str) -> bool:
+    return any(properties.get(key) == name for _, properties in deployment.to_create(kind))
 
 
 def _policies_of(role: dict[str, Any]) -> list[Any]:

@@ -108,7 +108,8 @@ def _needed_in_all(deployment: Deployment, vpc: ExistingVpc) -> int:
     """The least that the deployment takes from the workload subnets. Nodes also take some for their pods."""
     settings, needed = deployment.settings, 0
     if settings.etcd.enabled:
-        running = sum(each["DesiredCount"] for each in in_place(deployment, *ETCD_SERVICE).values())
+        # The members' service comes first. An extension can add others to the stack.
+        running = next(iter(in_place(deployment, *ETCD_SERVICE).values()), {}).get("DesiredCount", 0)
         needed += max(settings.etcd.members - running, 0)
     if settings.eks.enabled and not in_place(deployment, *CLUSTER):
         needed += FARGATE_PODS + len(vpc.workload_subnets)  # The kubectl handler takes one in each.

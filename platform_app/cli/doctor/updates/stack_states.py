@@ -62,7 +62,9 @@ def _state(deployment: Deployment, stack: Stack) -> Results:
         commands = _unprotect_clusters(deployment, stack, deployed)
         commands.append(f"`aws cloudformation delete-stack {options}`")
         yield Problem(
-            f"{state}, and can only be deleted.", f"{read_cause}, then run {' and '.join(commands)}."
+            f"{state}, and can only be deleted. That destroys what is left of it, even if it is in use.",
+            f"{read_cause}, then run {' and '.join(commands)}. To keep a resource that could not be deleted, "
+            "such as a protected cluster, run only the last command, with `--retain-resources <logical id>`.",
         )
     elif status.endswith("_FAILED"):
         yield Problem(f"{state}, which `cdk deploy` cannot go on from.", f"{read_cause}.")
