@@ -137,6 +137,7 @@ def _add_preparing_commands(command: Callable[[str, str], ArgumentParser]) -> No
         metavar="KEY=VALUE",
         help="the same that you give to `cdk deploy`",
     )
+    checking.add_argument("--app", metavar="COMMAND", help="runs your app, if cdk.json does not name it")
     checking.set_defaults(region=None)  # `cdk deploy` takes it from the settings or the profile.
 
     for each in (starting, checking):

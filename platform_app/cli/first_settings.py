@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from eks_karpenter.settings import NodePool
 from platform_app.settings import Settings
+from platform_app.settings.model import ZONES
 
 # The default of etcd.version is older, because a running cluster cannot skip a minor version.
 ETCD_VERSION = "3.7.2"
@@ -13,7 +14,7 @@ ETCD_VERSION = "3.7.2"
 
 @dataclass
 class Facts:
-    """What AWS said. A fact that is missing becomes a comment with an example."""
+    """What AWS said. A fact that is missing becomes a comment, which is refused until it is filled in."""
 
     account: str | None = None
     zones: list[str] = field(default_factory=list)
@@ -36,16 +37,15 @@ def _top(settings: Settings, facts: Facts) -> Iterator[str]:
     yield "# Commit this file. docs/settings.md lists every key, and what changing it does."
     yield "# After each change, run `etcd-eks-platform doctor` and then `cdk deploy --all`."
     yield _line("name", settings.name, None, "Prefixes the stacks. Another name deploys a second platform.")
-    yield _line("account", facts.account, "111122223333", "A deployment to any other account is refused.")
-    yield _line("region", settings.region, "eu-west-1", "It overrides the region of your credentials.")
+    yield _line("account", facts.account, "<12 digits>", "A deployment to any other account is refused.")
+    yield _line("region", settings.region, "<region>", "It overrides the region of your credentials.")
 
 
 def _network(settings: Settings, facts: Facts) -> Iterator[str]:
-    example = [f"{settings.region or 'eu-west-1'}{letter}" for letter in "abc"]
     yield "# To use a VPC that exists, replace this section: see docs/network.md."
     yield "network:"
     yield f"  cidr: {settings.network.cidr} # It cannot change later, and nor can the zones."
-    yield "  " + _line("zones", facts.zones, example, "Three that EKS and Fargate accept.")
+    yield "  " + _line("zones", facts.zones, ["<zone>"] * ZONES, "Three that EKS and Fargate accept.")
     yield f"  nat_gateways: {settings.network.nat_gateways} # With 3, backups go on when any zone fails."
 
 
@@ -57,7 +57,7 @@ def _etcd(settings: Settings, facts: Facts) -> Iterator[str]:
     yield f"  version: {ETCD_VERSION}"
     yield f"  architecture: {settings.etcd.architecture}"
     yield f"  members: {settings.etcd.members}"
-    yield "  # alarm_emails: [on-call@example.com] # Without it, nobody hears of an alarm."
+    yield "  # alarm_emails: [<address>] # Without it, nobody hears of an alarm."
 
 
 def _eks(settings: Settings, facts: Facts) -> Iterator[str]:
@@ -67,10 +67,8 @@ def _eks(settings: Settings, facts: Facts) -> Iterator[str]:
         return
     roles = [facts.admin_role_arn] if facts.admin_role_arn else []
     yield f'  version: "{settings.eks.version}"'
-    yield "  " + _line(
-        "admin_role_arns", roles, ["arn:aws:iam::111122223333:role/Admin"], "They administer the cluster."
-    )
-    yield "  # public_cidrs: [203.0.113.7/32] # Where kubectl may connect from. For a VPN, use private_cidrs."
+    yield "  " + _line("admin_role_arns", roles, ["<the ARN of a role>"], "They administer the cluster.")
+    yield "  # public_cidrs: [<address>/32] # Where kubectl may connect from. For a VPN, use private_cidrs."
     if facts.lacks_spot_role:
         yield "  create_spot_role: true # Spot nodes need a service-linked role, which the account lacked."
     yield "  node_pools:"

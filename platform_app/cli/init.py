@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 from argparse import Namespace
 from collections.abc import Callable
 from pathlib import Path
@@ -18,20 +19,22 @@ from platform_app.cli.first_settings import Facts, first_settings
 from platform_app.cli.progress import step
 from platform_app.cli.zones import acceptable_zones
 from platform_app.settings import Settings
-from platform_app.settings.loading import DEFAULT_FILE, load
+from platform_app.settings.loading import DEFAULT_FILE, default_file, load
 from platform_app.settings.model import ZONES
 from platform_app.settings.problems import SettingsError
 
 T = TypeVar("T")
-EXISTS = f"{DEFAULT_FILE} exists already, and was left as it is. `etcd-eks-platform doctor` checks it"
+OUR_APP = "etcd-eks-platform app"
 # STS and IAM give the same answers in every region.
 ANY_REGION = "us-east-1"
 
 
 def init(session: boto3.Session, arguments: Namespace) -> int:
-    if os.path.lexists(DEFAULT_FILE):
-        raise CommandError(EXISTS)
     settings = _chosen(arguments, arguments.region or default_region(session))
+    if not os.path.lexists(project.CONFIG):
+        _create(project.CONFIG, json.dumps({"app": OUR_APP}, indent=2) + "\n")
+    if existing := default_file({}).get("settings"):
+        raise CommandError(f"{existing} exists already, and was left as it is. `doctor` checks it")
     named = project.context({}).get("settings", DEFAULT_FILE)
     survey = _Survey(settings)
     with step("Reading the account"):
@@ -39,11 +42,10 @@ def init(session: boto3.Session, arguments: Namespace) -> int:
     if named != DEFAULT_FILE:
         survey.left.append(f"Remove `settings` from CDK's context, which makes the app read {named} instead.")
     _create(DEFAULT_FILE, first_settings(settings, survey.facts))
-    if not os.path.lexists(project.CONFIG):
-        _create(project.CONFIG, json.dumps({"app": project.OUR_APP}, indent=2) + "\n")
     if survey.left:
         print("\nLeft for you to do:", *(f"- {each}" for each in survey.left), sep="\n")
-    print("\nThen run `etcd-eks-platform doctor`, and `cdk deploy --all`.")
+    profile = f" --profile {shlex.quote(arguments.profile)}" if arguments.profile else ""
+    print(f"\nThen run `etcd-eks-platform doctor{profile}`, and `cdk deploy --all{profile}`.")
     return 0
 
 

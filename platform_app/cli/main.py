@@ -66,9 +66,9 @@ def _run(arguments: Namespace) -> int:
 def _prepare(arguments: Namespace) -> int:
     # Only these two commands need the settings' models, which are slow to import.
     from platform_app.cli.doctor.command import doctor
-    from platform_app.cli.doctor.project import configured_profile
+    from platform_app.cli.doctor.project import configured
     from platform_app.cli.init import init
 
-    profile = arguments.profile or configured_profile()
+    profile = arguments.profile or configured("profile")
     session = boto3.Session(profile_name=profile, region_name=arguments.region or None)
     return (init if arguments.command == "init" else doctor)(session, arguments)

@@ -34,7 +34,8 @@ Values = dict[str, Any]
 
 def default_file(context: Mapping[str, Any]) -> dict[str, str]:
     """The context to add, so that the app reads settings.yaml when no other file is named."""
-    return {"settings": DEFAULT_FILE} if "settings" not in context and os.path.lexists(DEFAULT_FILE) else {}
+    found = [name for name in (DEFAULT_FILE, "settings.yml") if os.path.lexists(name)]
+    return {"settings": found[0]} if found and "settings" not in context else {}
 
 
 def load(context: Mapping[str, Any], *, extended: bool = False) -> Settings:

@@ -51,5 +51,14 @@ def doctor(aws, *arguments, folder):
     """The emulator lacks much that a real account has, so the report has problems that the test ignores."""
     quiet = {"CDK_DISABLE_CLI_TELEMETRY": "true", "CDK_VALIDATION": "false"}
     return command.run(
-        aws, "doctor", *arguments, status=1, folder=folder, HOME=folder, CDK_DOCKER=docker(folder), **quiet
+        aws,
+        "doctor",
+        "--app",
+        APP,
+        *arguments,
+        status=1,
+        folder=folder,
+        HOME=folder,
+        CDK_DOCKER=docker(folder),
+        **quiet,
     )

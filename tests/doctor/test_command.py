@@ -42,6 +42,7 @@ def programs(tmp_path, monkeypatch):
     (programs / "cdk").write_text(CDK.format(programs=programs, assembly=synthesize().folder))
     (programs / "cdk").chmod(0o755)
     monkeypatch.chdir(project)
+    Path("cdk.json").write_text('{"app": "mine"}')
     environment = {"PATH": f"{programs}:/usr/bin:/bin", "HOME": str(tmp_path), "CDK_DOCKER": docker(programs)}
     environment["AWS_EC2_METADATA_DISABLED"] = "true"
     with mock.patch.dict(os.environ, environment, clear=True):
@@ -74,7 +75,8 @@ def test_a_check_that_aws_denies_is_not_made_and_never_passed(run):
     aws.deny("cloudformation.describe_stacks")
     status, labels, printed = run(aws)
     passed = {title for title, label in labels.items() if label == "passed"}
-    assert passed == {"Settings", "Credentials", "Synth", "Docker"}
+    assert passed == {"Credentials", "Synth", "Docker"}
+    assert labels.pop("Settings") == "caution", "nothing is set"
     assert {labels[title] for title, _ in checks(Settings()) if title != "Docker"} == {"not made"}
     assert f"{len(labels) - len(passed)} checks could not be made, and may hide problems" in printed
     assert "cannot read" not in printed
@@ -140,6 +142,19 @@ def test_it_reads_the_settings_that_cdk_would_and_leaves_the_folder_as_it_was(ru
     assert "ap-south-1" in run(new_account(), "-c", "region=ap-south-1", "-c", "stage=a=b; c")[2]
     assert "--context=stage=a=b; c" in (programs / "arguments").read_text().splitlines()
     assert sorted(path.name for path in Path().iterdir()) == ["cdk.json", "prod.yaml", "settings.yaml"]
+
+
+def test_a_folder_in_which_cdk_has_no_app_does_not_pass(run):
+    Path("cdk.json").unlink()
+    with pytest.raises(CommandError, match="go to your project's folder"):
+        run(new_account())
+    assert run(new_account(), "--app", "python3 mine.py")[1]["Synth"] == "passed"
+
+
+def test_an_app_that_does_not_read_the_settings_is_not_held_to_them(run):
+    _, labels, _ = run(new_account(), "-c", "name=other")  # The stand-in's stacks keep their names.
+    assert labels["The checks of the settings"] == "not made"
+    assert "Quotas" in labels and "Node images" not in labels
 
 
 def test_wrong_settings_are_listed(run):

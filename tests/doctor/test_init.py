@@ -1,4 +1,5 @@
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -8,6 +9,7 @@ from platform_app.cli.arguments import parser
 from platform_app.cli.cluster import CommandError
 from platform_app.cli.init import init
 from platform_app.settings.loading import default_file, load
+from platform_app.settings.problems import SettingsError
 from tests.doctor.aws import ACCOUNT, Aws
 from tests.doctor.iam import SPOT, role_arn, with_roles
 from tests.support.synth import example
@@ -94,15 +96,18 @@ def test_without_credentials_it_writes_what_it_can_and_says_what_is_left(capsys)
     assert (settings.account, settings.region, settings.network.zones) == (None, "us-east-1", ())
     assert not settings.eks.admin_role_arns and not settings.eks.create_spot_role
     assert "Set `account`, `network.zones` and `eks.admin_role_arns`" in capsys.readouterr().out
-    # Each example is valid once its comment sign is gone.
-    lines = Path("settings.yaml").read_text().splitlines()
-    examples = [
-        line.replace("# ", "", 1) if line.split()[1:2] and line.split()[1][-1] == ":" else line
-        for line in lines
-    ]
-    Path("settings.yaml").write_text("\n".join(examples))
-    settings = load(default_file({}))
-    assert settings.account and settings.network.zones and settings.eks.public_cidrs
+    # An example that is only uncommented must not deploy somebody else's role or address.
+    path = Path("settings.yaml")
+    path.write_text(re.sub(r"^( *)# (\w+: )", r"\1\2", path.read_text(), flags=re.MULTILINE))
+    with pytest.raises(SettingsError) as refusal:
+        load(default_file({}))
+    assert {re.match(r"[\w.]+", each)[0] for each in refusal.value.problems} == {
+        "account",
+        "network.zones",
+        "etcd.alarm_emails",
+        "eks.admin_role_arns",
+        "eks.public_cidrs",
+    }
 
 
 def test_a_role_whose_path_cannot_be_read_is_not_guessed(capsys):

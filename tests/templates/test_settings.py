@@ -332,3 +332,5 @@ def test_settings_yaml_is_read_unless_another_file_is_named(file, tmp_path, monk
     file("name: mine")
     assert load(default_file({})).name == "mine"
     assert default_file({"settings": "prod.yaml"}) == {}
+    (tmp_path / "settings.yaml").rename("settings.yml")
+    assert load(default_file({})).name == "mine"

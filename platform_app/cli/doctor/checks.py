@@ -20,6 +20,17 @@ from platform_app.cli.doctor.updates import (
 from platform_app.settings import Settings
 
 Check = Callable[[Deployment], Results]
+# These read only the stacks, so they also suit an app that uses the constructs without the settings.
+FOR_ANY_APP = {
+    bootstrap.check_bootstrap,
+    docker.check_docker,
+    quotas.check_quotas,
+    roles.check_policies,
+    leftovers.check_taken_names,
+    stack_states.check_stack_states,
+    guards.check_guards,
+    exports.check_exports,
+}
 
 
 def checks(settings: Settings) -> list[tuple[str, Check]]:

@@ -8,12 +8,13 @@ from collections.abc import Mapping
 import boto3
 
 from platform_app.cli.account import Account, default_region
+from platform_app.cli.cluster import CommandError
 from platform_app.cli.doctor import project
 from platform_app.cli.doctor.assembly import Stack
-from platform_app.cli.doctor.checks import checks
+from platform_app.cli.doctor.checks import FOR_ANY_APP, checks
 from platform_app.cli.doctor.deployment import Deployment
 from platform_app.cli.doctor.report import Report
-from platform_app.cli.doctor.results import NotMade, Problem, Results, asking_aws, attempt
+from platform_app.cli.doctor.results import Caution, NotMade, Problem, Results, asking_aws, attempt
 from platform_app.cli.progress import step
 from platform_app.settings import Settings
 from platform_app.settings.loading import default_file, load
@@ -22,9 +23,15 @@ from platform_app.settings.problems import SettingsError
 # Where the CDK CLI deploys if nothing names a region.
 LAST_RESORT = "us-east-1"
 LOG_IN = "Log in to AWS, or name a profile with --profile."
+ALL_DEFAULTS = Caution(
+    "Nothing is set, and the defaults deploy every stack, EKS and Contiv's etcd too.",
+    "Run `etcd-eks-platform init`, or name your file with `-c settings=<file>`.",
+)
 
 
 def doctor(session: boto3.Session, arguments: Namespace) -> int:
+    if not (app := arguments.app or project.configured("app")):
+        raise CommandError("no cdk.json here names an app: go to your project's folder, or run `init` first")
     given, report = dict(arguments.context), Report()
     context = project.context(given)
     context |= default_file(context)
@@ -35,12 +42,16 @@ def doctor(session: boto3.Session, arguments: Namespace) -> int:
     except SettingsError as error:
         report.add("Settings", [Problem("\n".join(error.problems), "Correct them: see docs/settings.md.")])
         return report.close()
-    report.add(f"Settings: {context.get('settings', 'no file')}", [])
+    is_unset = "settings" not in context and not settings.model_fields_set
+    report.add(f"Settings: {context.get('settings', 'no file')}", [ALL_DEFAULTS] if is_unset else [])
 
     account = _account(report, caller, settings)
-    stacks = _stacks(report, given, arguments.profile, account)
-    deployment = Deployment(settings, account, stacks)
-    for title, check in checks(settings):
+    stacks = _stacks(report, app, given, arguments.profile, account)
+    deployment, applying = Deployment(settings, account, stacks), checks(settings)
+    if stacks is not None and not deployment.stack("guard"):
+        report.add("The checks of the settings", [NotMade("This app does not take its stacks from them.")])
+        applying = [(title, check) for title, check in applying if check in FOR_ANY_APP]
+    for title, check in applying:
         with step(title):
             results = list(_whatever_happens(attempt(check(deployment))))
         report.add(title, results)
@@ -79,10 +90,10 @@ def _account(report: Report, caller: Account | Problem, settings: Settings) -> A
 
 
 def _stacks(
-    report: Report, given: Mapping[str, str], profile: str | None, account: Account | None
+    report: Report, app: str, given: Mapping[str, str], profile: str | None, account: Account | None
 ) -> list[Stack] | None:
     with step("Synthesizing"):
-        stacks = project.synthesize(given, profile)
+        stacks = project.synthesize(app, given, profile)
     if isinstance(stacks, Problem):
         report.add("Synth", [stacks])
         return None

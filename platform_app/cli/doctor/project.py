@@ -16,7 +16,6 @@ from platform_app.cli.doctor.assembly import Stack, read_stacks
 from platform_app.cli.doctor.results import Problem
 
 CONFIG, LOOKUPS = "cdk.json", "cdk.context.json"
-OUR_APP = "etcd-eks-platform app"
 LAST_LINES = 30
 
 
@@ -26,12 +25,12 @@ def context(given: Mapping[str, str]) -> dict[str, Any]:
     return {**users, **_read(Path(LOOKUPS)), **projects, **given}
 
 
-def configured_profile() -> str | None:
-    """The AWS profile that the CDK CLI uses when it is given no `--profile`."""
-    return _read(Path(CONFIG)).get("profile") or _read(Path.home() / f".{CONFIG}").get("profile")
+def configured(option: str) -> str | None:
+    """What the CDK CLI uses when it is not given this option, such as `app` or `profile`."""
+    return _read(Path(CONFIG)).get(option) or _read(Path.home() / f".{CONFIG}").get(option)
 
 
-def synthesize(given: Mapping[str, str], profile: str | None) -> list[Stack] | Problem:
+def synthesize(app: str, given: Mapping[str, str], profile: str | None) -> list[Stack] | Problem:
     """The CLI saves its lookups in the folder that it runs in, so it runs in another one than the app."""
     folders = [os.environ.get("PATH", ""), Path(sys.executable).parent, Path.cwd() / "node_modules/.bin"]
     path = os.pathsep.join(str(folder) for folder in folders)
@@ -43,7 +42,7 @@ def synthesize(given: Mapping[str, str], profile: str | None) -> list[Stack] | P
         )
     config = _read(Path(CONFIG))
     config.pop("build", None)
-    config["app"] = f"cd {shlex.quote(str(Path.cwd()))} && {config.get('app', OUR_APP)}"
+    config["app"] = f"cd {shlex.quote(str(Path.cwd()))} && {app}"
     options = ["--quiet", "--no-notices", "--no-color"]
     options += [f"--context={key}={value}" for key, value in given.items()]
     options += [f"--profile={profile}"] if profile else []
