@@ -4,6 +4,7 @@ import os
 import socket
 import subprocess
 import time
+from collections import deque
 from pathlib import Path
 
 # A node group update has at most nine member nodes at once.
@@ -15,6 +16,9 @@ class HAProxy:
         Path("ca.pem").write_text(credentials["ca"])
         Path("client.pem").write_text(_bundle(credentials))
         self._slots: dict[str, str] = {}
+        # A freed slot goes last. A check of its old member may still be under way, and if that check passed,
+        # HAProxy would send clients to the slot's new member, which may be a learner.
+        self._free = deque(f"members/slot{number}" for number in range(1, SLOTS + 1))
         self.process = subprocess.Popen(
             ["haproxy", "-db", "-f", str(Path(__file__).with_name("haproxy.cfg"))],
             env=os.environ | {"PROXY_SLOTS": str(SLOTS)},
@@ -28,10 +32,9 @@ class HAProxy:
         for address in self._slots.keys() - addresses:
             slot = self._slots.pop(address)
             _send(f"set server {slot} state maint; shutdown sessions server {slot}")
-        slots = (f"members/slot{number}" for number in range(1, SLOTS + 1))
-        free = [slot for slot in slots if slot not in self._slots.values()]
-        for address, slot in zip([a for a in addresses if a not in self._slots], free, strict=False):
-            self._slots[address] = slot
+            self._free.append(slot)
+        for address in [each for each in addresses if each not in self._slots][: len(self._free)]:
+            slot = self._slots[address] = self._free.popleft()
             # A server leaves maintenance "up". With no weight it gets nothing until it is marked down,
             # and from there only a passed check brings it up.
             steps = ("weight 0", f"addr {address}", "state ready", "health down", "weight 1")

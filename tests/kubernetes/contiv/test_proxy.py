@@ -1,7 +1,9 @@
 """The proxy, with real HAProxy and real etcd. The tests share a cluster, and leave its voters serving."""
 
+import contextlib
 import json
 import signal
+import socket
 
 import pytest
 
@@ -110,6 +112,22 @@ def test_a_learner_gets_no_traffic_until_it_is_promoted(bed):
     (identifier,) = (member["id"] for member in members if member["name"] == learner)
     until(lambda: bed.etcdctl("member", "promote", identifier), "the promotion")
     bed.reaches(VOTERS[0], learner)
+
+
+def test_a_new_member_gets_no_slot_in_which_another_may_still_be_checked(bed):
+    def slots(state):
+        """The slots that are in this state, by address."""
+        with socket.socket(socket.AF_UNIX) as connection, contextlib.chdir(bed.folder / "proxy"):
+            connection.connect("haproxy.sock")
+            connection.sendall(b"show servers state members\n")
+            with connection.makefile() as reply:
+                return {row[4]: row[3] for row in map(str.split, reply) if row[5:6] == [state]}
+
+    up, down = "2", "0"
+    before, new = slots(up), "127.0.0.9"
+    assert before.keys() == set(VOTERS)
+    bed.announce([new])
+    assert until(lambda: slots(down).get(new), bed.proxy_log) not in before.values()
 
 
 def test_v3_authentication_does_not_cut_off_v2_clients(bed):
