@@ -15,6 +15,8 @@ import (
 const (
 	sessionTTLSeconds = 10
 	holdTime          = 50 * time.Millisecond
+	// A recovery can bring back a waiter's own earlier key, and the library then waits for that key for ever.
+	longestTurn = 30 * time.Second
 )
 
 // contender takes turns until one fails, and then closes its session. That revokes the lease, which alone is
@@ -27,7 +29,9 @@ func contender(turn func(context.Context, *concurrency.Session) error) worker {
 		}
 		defer session.Close()
 		for err == nil {
-			err = turn(session.Ctx(), session)
+			limited, cancel := context.WithTimeout(session.Ctx(), longestTurn)
+			err = turn(limited, session)
+			cancel()
 		}
 		record(Entry{Kind: "session"}, err)
 	}
