@@ -46,7 +46,7 @@ def _network(settings: Settings, facts: Facts) -> Iterator[str]:
     yield "network:"
     yield f"  cidr: {settings.network.cidr} # It cannot change later, and nor can the zones."
     yield "  " + _line("zones", facts.zones, ["<zone>"] * ZONES, "Three that EKS and Fargate accept.")
-    yield f"  nat_gateways: {settings.network.nat_gateways} # With 3, backups go on when any zone fails."
+    yield f"  nat_gateways: {settings.network.nat_gateways} # With 3, tasks can start when any zone fails."
 
 
 def _etcd(settings: Settings, facts: Facts) -> Iterator[str]:
