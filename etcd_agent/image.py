@@ -10,7 +10,6 @@ from aws_cdk import aws_ecr_assets as ecr_assets
 from constructs import Construct
 
 RUNTIME = Path(__file__).parent / "runtime"
-CREDENTIALS = Path(__file__).parent / "credentials"
 
 
 @dataclass(frozen=True)
@@ -79,20 +78,4 @@ class AgentImage(PythonImage):
             architecture=architecture,
             source=source,
             build_args={"ETCD_VERSION": etcd_version},
-        )
-
-
-class SidecarImage(PythonImage):
-    """The sidecar that keeps a client's certificate in files."""
-
-    def __init__(
-        self,
-        scope: Construct,
-        id: str,
-        *,
-        architecture: Literal["amd64", "arm64"],
-        source: ImageSource = DEFAULT_SOURCE,
-    ) -> None:
-        super().__init__(
-            scope, id, directory=CREDENTIALS, files=["*.py"], architecture=architecture, source=source
         )

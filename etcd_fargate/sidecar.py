@@ -1,6 +1,6 @@
 """Gives a client's containers their certificate as files, and keeps those current."""
 
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 from typing import Literal, Self, cast
 
 from aws_cdk import Duration, Stack
@@ -11,19 +11,32 @@ from constructs import Construct
 
 from etcd_agent import credentials
 from etcd_agent.credentials.folder import file_names
-from etcd_agent.image import ImageSource, SidecarImage
+from etcd_agent.image import DEFAULT_SOURCE, ImageSource, PythonImage
 from etcd_agent.nag import acknowledge
 from etcd_agent.runtime.names import USER_ID
 
+SOURCE = Path(credentials.__file__).parent
 # The Dockerfile's VOLUME.
 VOLUME = "/credentials"
 MEMORY_MIB = 64
 
 
-class CredentialsImage(SidecarImage):
+class CredentialsImage(PythonImage):
     """The sidecar's image. `command` keeps the files in `folder`, and `probe` passes once they exist."""
 
     folder = VOLUME
+
+    def __init__(
+        self,
+        scope: Construct,
+        id: str,
+        *,
+        architecture: Literal["amd64", "arm64"],
+        source: ImageSource = DEFAULT_SOURCE,
+    ) -> None:
+        super().__init__(
+            scope, id, directory=SOURCE, files=["*.py"], architecture=architecture, source=source
+        )
 
     def command(self, secret: secretsmanager.ISecret) -> list[str]:
         return ["python", "-m", credentials.__name__, secret.secret_arn, self.folder]

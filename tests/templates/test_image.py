@@ -10,6 +10,7 @@ from aws_cdk import Stack
 from contiv_etcd.image import ProxyImage
 from etcd_agent import image
 from etcd_agent.image import ImageSource
+from etcd_fargate import CredentialsImage
 from tests.etcd.bed.image import base_images, copy_files, strictly_staged
 from tests.support.synth import assemble, new_app
 
@@ -49,7 +50,7 @@ def builds(**source):
     stack = Stack(new_app(), "images")
     common = {"architecture": "amd64", "source": ImageSource(**source)}
     image.AgentImage(stack, "Agent", etcd_version="3.6.14", **common)
-    image.SidecarImage(stack, "Sidecar", **common)
+    CredentialsImage(stack, "Sidecar", **common)
     ProxyImage(stack, "Proxy", **common)
     folder = assemble(stack.node.root).folder
     assets = json.loads((folder / "images.assets.json").read_text())["dockerImages"].values()

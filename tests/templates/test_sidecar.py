@@ -10,9 +10,8 @@ from aws_cdk import aws_ecs as ecs
 from aws_cdk import aws_kms as kms
 from aws_cdk import aws_logs as logs
 
-from etcd_agent import image
 from etcd_agent.nag import acknowledge
-from etcd_fargate import CredentialsImage, ImportedEtcdService
+from etcd_fargate import CredentialsImage, ImportedEtcdService, sidecar
 from platform_app.compliance import PACKS, enforce
 from platform_app.settings import ComplianceSettings
 from tests.support.synth import assemble, new_app, only, resources, warnings
@@ -77,7 +76,7 @@ def test_it_runs_unprivileged_as_the_user_to_whom_the_image_gives_the_volume(sta
     added = cluster(stack).add_sidecar(task.add_container("app", image=IMAGE))
     container, dockerfile = (
         containers(stack)[added.container_name],
-        (image.CREDENTIALS / "Dockerfile").read_text(),
+        (sidecar.SOURCE / "Dockerfile").read_text(),
     )
     (user, group), (mount,) = container["User"].split(":"), container["MountPoints"]
     path = mount["ContainerPath"]
@@ -143,13 +142,13 @@ def test_mistakes_name_their_cure(stack):
 
 
 def test_the_images_hash_follows_only_what_its_dockerfile_copies(tmp_path_factory, monkeypatch):
-    source = image.CREDENTIALS
+    source = sidecar.SOURCE
 
     def hash_with(changed):
         folder = shutil.copytree(source, tmp_path_factory.mktemp("copy") / "credentials")
         (folder / changed).parent.mkdir(exist_ok=True)
         (folder / changed).write_text("changed")
-        monkeypatch.setattr(image, "CREDENTIALS", folder)
+        monkeypatch.setattr(sidecar, "SOURCE", folder)
         return CredentialsImage(Stack(new_app()), "Image", architecture="amd64").asset_hash
 
     strays = set(map(hash_with, ["__pycache__/new.cpython-312.pyc", "NOTES.md", "../runtime/new.py"]))
