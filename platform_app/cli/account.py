@@ -26,7 +26,8 @@ class Account:
     _clients: dict[tuple[str, str], Any] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, session: boto3.Session, region: str) -> Self:
+    def of(cls, session: boto3.Session, region: str | None) -> Self:
+        region = region or "us-east-1"  # Where the CDK CLI deploys if nothing names a region.
         sts = session.client("sts", region_name=region, config=IMPATIENT)
         return cls(session, sts.get_caller_identity()["Arn"], region)
 
@@ -48,6 +49,14 @@ class Account:
         """The items under `key` in every page of a paginated call."""
         for page in self.client(service).get_paginator(operation).paginate(**parameters):
             yield from page.get(key, [])
+
+    def eks_cluster(self, name: str, region: str | None = None) -> dict[str, Any]:
+        """As DescribeCluster gives it. It is empty if there is no such cluster."""
+        eks = self.client("eks", region)
+        try:
+            return dict(eks.describe_cluster(name=name)["cluster"])
+        except eks.exceptions.ResourceNotFoundException:
+            return {}
 
     def role_arn(self, name: str) -> str | None:
         """The role's whole ARN, with its path, or None if the account has no such role."""

@@ -4,7 +4,7 @@ import shlex
 import time
 from collections import defaultdict
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import boto3
 from botocore.exceptions import ClientError
@@ -14,7 +14,7 @@ from etcd_agent.runtime.backup import traces
 from etcd_agent.runtime.names import RECORD_KEY, RUN_REPAIR
 from etcd_agent.runtime.vault.bucket import Vault
 from etcd_agent.runtime.vault.parsing import Unreadable
-from etcd_agent.runtime.vault.record import Record
+from etcd_agent.runtime.vault.record import Entry, Record
 from etcd_agent.runtime.vault.status import STALE_SECONDS, Status, load_status
 from platform_app.cli import missing_stack
 from platform_app.cli.lineage import completed
@@ -41,14 +41,10 @@ class Cluster:
     @classmethod
     def of_stack(cls, session: boto3.Session, name: str, cluster: str | None = None) -> Self:
         cloudformation = session.client("cloudformation")
-        try:
-            (stack,) = cloudformation.describe_stacks(StackName=name)["Stacks"]
-        except ClientError as error:
-            if "does not exist" not in str(error):  # Its code, ValidationError, has other causes too.
-                raise
+        if not (stack := describe_stack(cloudformation, name)):
             with step(f"Looking for a deleted stack called {name}"):
                 cause = missing_stack.explain(cloudformation, name, _with_session([], session))
-            raise CommandError(cause) from error
+            raise CommandError(cause)
         outputs = stack.get("Outputs", [])
         described = [(each.get("Description", ""), each["OutputValue"]) for each in outputs]
         _require_distinct_names(described)
@@ -111,6 +107,22 @@ class Cluster:
         except Unreadable as error:
             warn(f"{error}. Going on without it")
             return None
+
+
+def describe_stack(cloudformation: Any, name: str) -> dict[str, Any] | None:
+    """As DescribeStacks gives it, or None if there is no such stack."""
+    try:
+        (stack,) = cloudformation.describe_stacks(StackName=name)["Stacks"]
+    except ClientError as error:
+        if "does not exist" in str(error):  # Its code, ValidationError, has other causes too.
+            return None
+        raise
+    return dict(stack)
+
+
+def latest_members(record: Record) -> list[Entry]:
+    """The members that run, or else those that last ran."""
+    return [each for each in record.members.values() if not each.stopped] or [*record.members.values()]
 
 
 def _vault(session: boto3.Session, bucket: str) -> Vault:

@@ -25,8 +25,6 @@ from platform_app.settings.problems import SettingsError
 
 T = TypeVar("T")
 OUR_APP = "etcd-eks-platform app"
-# STS and IAM give the same answers in every region.
-ANY_REGION = "us-east-1"
 
 
 def init(session: boto3.Session, arguments: Namespace) -> int:
@@ -87,7 +85,7 @@ class _Survey:
             "`account`, `network.zones` and `eks.admin_role_arns`" if eks else "`account` and `network.zones`"
         )
         account = self._ask(
-            lambda: Account.of(session, region or ANY_REGION),
+            lambda: Account.of(session, region),
             f"Set {keys}, or log in to AWS, delete {DEFAULT_FILE} and run `init` again.",
         )
         if not region:

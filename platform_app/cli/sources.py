@@ -17,7 +17,7 @@ from etcd_agent.runtime.vault.catalog import UPLOADS, Snapshot, V2Dump, now_ms
 from etcd_agent.runtime.vault.record import Record, Restore
 from etcd_agent.runtime.vault.status import Status
 from platform_app.cli import past
-from platform_app.cli.cluster import Cluster, CommandError
+from platform_app.cli.cluster import Cluster, CommandError, latest_members
 from platform_app.cli.snapshot_file import as_snapshot
 from platform_app.cli.text import mebibytes, moment
 
@@ -82,7 +82,7 @@ def from_file(
     vault, path, v2_path = cluster.vault, arguments.file, arguments.v2_keys
     checked = as_snapshot(path, folder)
     # A cluster that is down recovers with the release that its members last had, or with the next.
-    members = [each for each in record.members.values() if not each.stopped] or [*record.members.values()]
+    members = latest_members(record)
     if members:
         check_snapshot(checked, min((each.version for each in members), key=versions.parse))
     if report and checked.stat().st_size > report.quota_bytes:

@@ -20,8 +20,6 @@ from platform_app.settings import Settings
 from platform_app.settings.loading import default_file, load
 from platform_app.settings.problems import SettingsError
 
-# Where the CDK CLI deploys if nothing names a region.
-LAST_RESORT = "us-east-1"
 LOG_IN = "Log in to AWS, or name a profile with --profile."
 ALL_DEFAULTS = Caution(
     "Nothing is set, and the defaults deploy every stack, EKS and Contiv's etcd too.",
@@ -69,7 +67,7 @@ def _whatever_happens(results: Results) -> Results:
 def _caller(session: boto3.Session) -> Account | Problem:
     try:
         with asking_aws():
-            account = Account.of(session, default_region(session) or LAST_RESORT)
+            account = Account.of(session, default_region(session))
     except NotMade as reason:
         return Problem(str(reason), LOG_IN)
     # The settings read these, which the CDK CLI sets for the app.

@@ -5,9 +5,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from botocore.exceptions import ClientError
-
 from platform_app.cli.account import Account
+from platform_app.cli.cluster import describe_stack
 from platform_app.cli.doctor.assembly import Stack, Template
 from platform_app.cli.doctor.results import NotMade
 from platform_app.settings import Settings
@@ -67,8 +66,11 @@ class Deployment:
         """The platform's stack `<name>-<part>`, if the settings enable it."""
         return next((each for each in self.stacks if each.name == f"{self.settings.name}-{part}"), None)
 
+    def region(self, stack: Stack) -> str:
+        return stack.region or self.account.region
+
     def deployed(self, stack: Stack) -> DeployedStack | None:
-        key = (stack.name, stack.region or self.account.region)
+        key = (stack.name, self.region(stack))
         if key not in self._deployed:
             self._deployed[key] = self._describe(*key)
         return self._deployed[key]
@@ -88,10 +90,5 @@ class Deployment:
 
     def _describe(self, name: str, region: str) -> DeployedStack | None:
         cloudformation = self.account.client("cloudformation", region)
-        try:
-            (description,) = cloudformation.describe_stacks(StackName=name)["Stacks"]
-        except ClientError as error:
-            if "does not exist" in str(error):  # Its code, ValidationError, has other causes too.
-                return None
-            raise
-        return DeployedStack(cloudformation, description)
+        description = describe_stack(cloudformation, name)
+        return DeployedStack(cloudformation, description) if description else None

@@ -22,4 +22,4 @@ def by_name(deployment: Deployment, part: str, region: str | None = None) -> Sta
 
 def cli_options(deployment: Deployment, stack: Stack) -> str:
     """Names the stack in an `aws cloudformation` command."""
-    return f"--stack-name {stack.name} --region {stack.region or deployment.account.region}"
+    return f"--stack-name {stack.name} --region {deployment.region(stack)}"

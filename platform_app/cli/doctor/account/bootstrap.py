@@ -15,7 +15,7 @@ def check_bootstrap(deployment: Deployment) -> Results:
     needed: dict[tuple[str, str], int] = {}
     for stack in deployment.stacks:
         if stack.bootstrap_parameter:
-            place = (stack.region or account.region, stack.bootstrap_parameter)
+            place = (deployment.region(stack), stack.bootstrap_parameter)
             needed[place] = max(needed.get(place, 0), stack.bootstrap_version)
     for (region, parameter), version in needed.items():
         yield from attempt(_check_region(account, region, parameter, version))

@@ -8,8 +8,6 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-from botocore.exceptions import ClientError
-
 from platform_app.cli.account import Account
 from platform_app.cli.doctor.assembly import Stack
 from platform_app.cli.doctor.deployment import Deployment
@@ -51,7 +49,7 @@ def check_namespace(deployment: Deployment) -> Results:
 
 def _clusters(deployment: Deployment) -> Results:
     for stack, name, region in _new_names(deployment, "AWS::EKS::Cluster"):
-        if not (cluster := _cluster(deployment.account, name, region)):
+        if not (cluster := deployment.account.eks_cluster(name, region)):
             continue
         if cluster["status"] == "DELETING":
             cure = f"Wait until it is gone: `aws eks wait cluster-deleted --region {region} --name {name}`."
@@ -79,7 +77,7 @@ def _freeing_log_group(account: Account, name: str, region: str) -> str:
     if name.startswith("/aws/eks/"):
         cluster_name = name.split("/")[3]
         with suppress(NotMade), asking_aws():  # The other cure warns of a cluster that cannot be seen.
-            cluster = _cluster(account, cluster_name, region)
+            cluster = account.eks_cluster(cluster_name, region)
             if cluster and cluster["status"] != "DELETING":
                 return f"It holds the logs of the EKS cluster {cluster_name}, so leave it alone and {RENAME}."
     return (
@@ -113,16 +111,7 @@ def _new_names(deployment: Deployment, kind: str) -> Iterator[tuple[Stack, str, 
     """The stack, name and region of each resource to create, if its template gives the name as plain text."""
     for stack, properties in deployment.to_create(kind):
         if isinstance(name := properties.get(NAMED_BY[kind]), str):
-            yield stack, name, stack.region or deployment.account.region
-
-
-def _cluster(account: Account, name: str, region: str) -> dict[str, Any] | None:
-    try:
-        return dict(account.client("eks", region).describe_cluster(name=name)["cluster"])
-    except ClientError as error:
-        if error.response["Error"]["Code"] == "ResourceNotFoundException":
-            return None
-        raise
+            yield stack, name, deployment.region(stack)
 
 
 def _private_zones(account: Account, vpc_id: str) -> Iterator[dict[str, Any]]:

@@ -67,7 +67,7 @@ BY_RESOURCE = {
 
 def check_quotas(deployment: Deployment) -> Results:
     region = deployment.account.region
-    stacks = [stack for stack in deployment.stacks if stack.region in (None, region)]
+    stacks = [stack for stack in deployment.stacks if deployment.region(stack) == region]
     yield from attempt(_check_fargate(deployment, stacks, spot=False))
     yield from attempt(_check_fargate(deployment, stacks, spot=True))
     yield from attempt(_check_contiv_nodes(deployment))

@@ -17,7 +17,8 @@ def check_kubernetes_version(deployment: Deployment) -> Results:
     if version not in support:
         try:
             with asking_aws():
-                kind = Caution if _running_version(deployment) == version else Problem
+                running = account.eks_cluster(deployment.settings.name).get("version")
+            kind = Caution if running == version else Problem
         except NotMade as reason:
             yield reason
             kind = Caution  # A cluster that already runs this version can still be deployed.
@@ -26,14 +27,6 @@ def check_kubernetes_version(deployment: Deployment) -> Results:
         yield Caution(
             f"Kubernetes {version} is in extended support, for which EKS charges more.", _cure(standard)
         )
-
-
-def _running_version(deployment: Deployment) -> str | None:
-    eks = deployment.account.client("eks")
-    try:
-        return str(eks.describe_cluster(name=deployment.settings.name)["cluster"]["version"])
-    except eks.exceptions.ResourceNotFoundException:
-        return None
 
 
 def _cure(versions: list[str]) -> str:

@@ -72,8 +72,7 @@ def _importers(deployment: Deployment, stack: Stack, export: str) -> list[str]:
 
 
 def _in_deployment(deployment: Deployment, name: str, *, beside: Stack) -> Stack | None:
-    default = deployment.account.region
-    near = (each for each in deployment.stacks if (each.region or default) == (beside.region or default))
+    near = (each for each in deployment.stacks if deployment.region(each) == deployment.region(beside))
     return next((each for each in near if each.name == name), None)
 
 

@@ -1,7 +1,5 @@
 """Finds the stacks in a state that `cdk deploy` cannot go on from, or only with a detour."""
 
-from contextlib import suppress
-
 from platform_app.cli.doctor.assembly import Stack
 from platform_app.cli.doctor.deployment import DeployedStack, Deployment
 from platform_app.cli.doctor.results import Caution, Problem, Results, attempt
@@ -100,12 +98,10 @@ def unprotect_stack(deployed: DeployedStack, options: str) -> list[str]:
 
 
 def _unprotect_clusters(deployment: Deployment, stack: Stack, deployed: DeployedStack) -> list[str]:
-    region, commands = stack.region or deployment.account.region, []
+    region, commands = deployment.region(stack), []
     for logical_id in deployed.template.resources("AWS::EKS::Cluster"):
-        if name := deployed.physical_ids.get(logical_id):
-            eks = deployment.account.client("eks", region)
-            with suppress(eks.exceptions.ResourceNotFoundException):
-                if eks.describe_cluster(name=name)["cluster"].get("deletionProtection"):
-                    options = f"--name {name} --no-deletion-protection --region {region}"
-                    commands.append(f"`aws eks update-cluster-config {options}`")
+        name = deployed.physical_ids.get(logical_id)
+        if name and deployment.account.eks_cluster(name, region).get("deletionProtection"):
+            options = f"--name {name} --no-deletion-protection --region {region}"
+            commands.append(f"`aws eks update-cluster-config {options}`")
     return commands

@@ -19,7 +19,7 @@ from etcd_agent.runtime.tls.client_secrets import ClientSecrets
 from etcd_agent.runtime.vault.record import Record
 from etcd_agent.runtime.vault.status import load_status
 from platform_app.cli.account import IMPATIENT, Account
-from platform_app.cli.cluster import Cluster, CommandError
+from platform_app.cli.cluster import Cluster, CommandError, latest_members
 from platform_app.cli.doctor.deployment import Deployment
 from platform_app.cli.doctor.results import NotMade, Problem, Results, attempt
 from platform_app.cli.doctor.standing import by_name, standing
@@ -55,8 +55,7 @@ def check_takeover(deployment: Deployment) -> Results:
 
 
 def _version(version: str, record: Record) -> Results:
-    running = [each for each in record.members.values() if not each.stopped]
-    theirs = (each.version for each in running or record.members.values())
+    theirs = (each.version for each in latest_members(record))
     yield from _refused("etcd.version", versions.refusal(version, theirs))
 
 
