@@ -8,7 +8,7 @@ from aws_cdk import aws_iam as iam
 from constructs import Construct
 
 from contiv_etcd.names import NAMESPACE
-from etcd_agent.eks_roles import irsa_trust_policy
+from etcd_agent.common.eks_roles import irsa_trust_policy
 
 RBAC = "rbac.authorization.k8s.io"
 

@@ -1,7 +1,7 @@
 """The settings that a running store cannot change."""
 
 from contiv_etcd.settings import ContivSettings
-from etcd_agent.guards import Guard, fixed
+from etcd_agent.common.guards import Guard, fixed
 
 # The admission policy, the nodes and the pods must agree on these, and so must all members.
 FIXED = ("kubernetes_name", "uid", "gid", "client_port", "peer_port", "data_dir", "conf_dir")

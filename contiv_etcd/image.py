@@ -4,7 +4,8 @@ from pathlib import Path
 
 from constructs import Construct
 
-from etcd_agent.image import DEFAULT_SOURCE, ImageSource, PythonImage
+from etcd_agent.image import DEFAULT_SOURCE, ImageSource
+from etcd_agent.resources.image import PythonImage
 
 PROXY = Path(__file__).parent / "proxy"
 

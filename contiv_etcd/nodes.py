@@ -9,7 +9,7 @@ from constructs import Construct
 
 from contiv_etcd.names import MEMBER, MEMBERS, Names
 from contiv_etcd.settings import ContivSettings
-from etcd_agent.eks_roles import node_role
+from etcd_agent.common.eks_roles import node_role
 
 
 class MemberNodes(Construct):

@@ -5,10 +5,9 @@ from typing import Annotated, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
-from etcd_agent.runtime.names import USER_ID
-from etcd_agent.settings import Section
-from etcd_agent.tokens import OR_NUMBER_TOKEN, OR_TOKEN
-from etcd_agent.values import (
+from etcd_agent.common.settings import Section
+from etcd_agent.common.tokens import OR_NUMBER_TOKEN, OR_TOKEN
+from etcd_agent.common.values import (
     TAG_RULES,
     BackupDays,
     DiskGib,
@@ -23,6 +22,7 @@ from etcd_agent.values import (
     recoverable,
     unique,
 )
+from etcd_agent.runtime.names import USER_ID
 
 Id = Annotated[Number, Field(ge=1, le=2**31 - 1)]
 # Above the ports that need root, and below Kubernetes' node ports and the kernel's ephemeral ones.

@@ -21,16 +21,17 @@ from contiv_etcd.names import MEMBERS, Names
 from contiv_etcd.nodes import MemberNodes
 from contiv_etcd.proxy.config import ProxyConfig
 from contiv_etcd.settings import ContivSettings
-from etcd_agent.backing import Backing
-from etcd_agent.dashboard import named_metric
-from etcd_agent.grants import READ_AND_WRITE, grant_key
-from etcd_agent.guards import Guards
-from etcd_agent.image import DEFAULT_SOURCE, AgentImage, ImageSource
-from etcd_agent.key_guards import with_key_guard
-from etcd_agent.log_group import LogGroup
-from etcd_agent.monitoring import Monitoring
+from etcd_agent.common.grants import READ_AND_WRITE, grant_key
+from etcd_agent.common.guards import Guards
+from etcd_agent.common.key_guards import with_key_guard
+from etcd_agent.common.log_group import LogGroup
+from etcd_agent.common.settings import require_enabled
+from etcd_agent.image import DEFAULT_SOURCE, ImageSource
+from etcd_agent.resources.backing import Backing
+from etcd_agent.resources.dashboard import named_metric
+from etcd_agent.resources.image import AgentImage
+from etcd_agent.resources.monitoring import Monitoring
 from etcd_agent.runtime.config import DAY, AgentConfig
-from etcd_agent.settings import require_enabled
 
 PROXY_CLIENT = "proxy"
 # Bounds only the v3 database, which Contiv leaves empty.

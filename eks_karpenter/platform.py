@@ -8,25 +8,25 @@ from aws_cdk import aws_ec2 as ec2
 from aws_cdk import aws_eks_v2 as eks
 from constructs import Construct
 
-from eks_karpenter.access import attach_node_policies
-from eks_karpenter.addon_order import order_addons
-from eks_karpenter.addons import Addons
-from eks_karpenter.charts import COREDNS
-from eks_karpenter.cluster import WORKLOAD_SUBNETS, ControlPlane
-from eks_karpenter.coredns import autoscaler_profile, coredns_values
-from eks_karpenter.fargate import Fargate
-from eks_karpenter.helm import install
-from eks_karpenter.inflate import INFLATE
-from eks_karpenter.karpenter import Karpenter
-from eks_karpenter.manifests import Manifests
-from eks_karpenter.node_pools import NodePools
+from eks_karpenter.cluster.access import attach_node_policies
+from eks_karpenter.cluster.control_plane import WORKLOAD_SUBNETS, ControlPlane
+from eks_karpenter.cluster.coredns import autoscaler_profile, coredns_values
+from eks_karpenter.cluster.fargate import Fargate
+from eks_karpenter.cluster.helm import install
+from eks_karpenter.karpenter.controller import Karpenter
+from eks_karpenter.karpenter.inflate import INFLATE
+from eks_karpenter.karpenter.node_pools import NodePools
 from eks_karpenter.settings.addons import POD_IDENTITY_AGENT
 from eks_karpenter.settings.capacity import without_nodes
+from eks_karpenter.settings.charts import COREDNS
 from eks_karpenter.settings.model import MAX_NAME_LENGTH, EksSettings
-from eks_karpenter.user_charts import UserCharts
-from etcd_agent.guards import Guard, Guards, fixed, network_guards
-from etcd_agent.settings import require_enabled
-from etcd_agent.subnets import selected_subnets
+from eks_karpenter.workloads.addon_order import order_addons
+from eks_karpenter.workloads.addons import Addons
+from eks_karpenter.workloads.manifests import Manifests
+from eks_karpenter.workloads.user_charts import UserCharts
+from etcd_agent.common.guards import Guard, Guards, fixed, network_guards
+from etcd_agent.common.settings import require_enabled
+from etcd_agent.common.subnets import selected_subnets
 
 
 class EksPlatform(Construct):

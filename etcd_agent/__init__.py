@@ -1,1 +1,1 @@
-"""The agent: its AWS side as constructs, and in `runtime` what runs in the container."""
+"""The agent that runs beside each etcd member, its AWS resources, and helpers that all stacks share."""

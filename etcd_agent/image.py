@@ -1,15 +1,7 @@
-"""The container images. `cdk deploy` builds and pushes them, so synth needs no Docker."""
+"""`ImageSource`, which users pass to the constructs to build from a mirror or on a fresh base image."""
 
 import hashlib
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Literal
-
-from aws_cdk import IgnoreMode
-from aws_cdk import aws_ecr_assets as ecr_assets
-from constructs import Construct
-
-RUNTIME = Path(__file__).parent / "runtime"
 
 
 @dataclass(frozen=True)
@@ -30,52 +22,3 @@ class ImageSource:
 
 
 DEFAULT_SOURCE = ImageSource()
-
-
-class PythonImage(ecr_assets.DockerImageAsset):
-    """Built from the Dockerfile in `directory`, which copies `requirements.txt` and what `files` matches."""
-
-    def __init__(
-        self,
-        scope: Construct,
-        id: str,
-        *,
-        directory: Path,
-        files: list[str],
-        architecture: str,
-        source: ImageSource,
-        build_args: dict[str, str] | None = None,
-    ) -> None:
-        super().__init__(
-            scope,
-            id,
-            directory=str(directory),
-            build_args=(build_args or {}) | source.build_args(),
-            platform=ecr_assets.Platform.custom(f"linux/{architecture}"),
-            # A new hash replaces every container, so only what the Dockerfile copies may count.
-            exclude=["*", *(f"!{pattern}" for pattern in [*files, "requirements.txt", "Dockerfile"])],
-            ignore_mode=IgnoreMode.DOCKER,
-        )
-
-
-class AgentImage(PythonImage):
-    """etcd and the agent."""
-
-    def __init__(
-        self,
-        scope: Construct,
-        id: str,
-        *,
-        etcd_version: str,
-        architecture: Literal["amd64", "arm64"],
-        source: ImageSource = DEFAULT_SOURCE,
-    ) -> None:
-        super().__init__(
-            scope,
-            id,
-            directory=RUNTIME,
-            files=["**/*.py"],
-            architecture=architecture,
-            source=source,
-            build_args={"ETCD_VERSION": etcd_version},
-        )

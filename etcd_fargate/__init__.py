@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from etcd_agent.exports import on_first_use
+from etcd_agent.common.exports import on_first_use
 
 __all__ = ["CredentialsImage", "EtcdService", "EtcdSettings", "IEtcdService", "ImportedEtcdService"]
 

@@ -11,10 +11,10 @@ from aws_cdk import aws_kms as kms
 from aws_cdk import aws_secretsmanager as secretsmanager
 from constructs import Construct
 
-from etcd_agent.accounts import account_of, is_foreign, require_own_account
-from etcd_agent.backing import declared_secret
-from etcd_agent.grants import grant_secrets
+from etcd_agent.common.accounts import account_of, is_foreign, require_own_account
+from etcd_agent.common.grants import grant_secrets
 from etcd_agent.image import DEFAULT_SOURCE, ImageSource
+from etcd_agent.resources.backing import declared_secret
 from etcd_agent.runtime.names import CLIENT_PORT, METRICS_PORT
 from etcd_fargate.sidecar import Sidecars
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from aws_cdk import aws_ec2 as ec2
 
-from etcd_agent.guards import Guard, fixed, network_guards, only_growing
+from etcd_agent.common.guards import Guard, fixed, network_guards, only_growing
 from etcd_fargate.settings import EtcdSettings
 
 

@@ -3,8 +3,8 @@
 from aws_cdk import Environment, Stack, Stage, Token
 from constructs import Construct
 
-from etcd_agent.guards import Guards, fixed
-from etcd_agent.replica import VaultReplica
+from etcd_agent.common.guards import Guards, fixed
+from etcd_agent.resources.replica import VaultReplica
 from etcd_fargate.guards import lock_guards
 from etcd_fargate.settings import EtcdSettings, replica_conflict
 

@@ -14,18 +14,18 @@ from aws_cdk import aws_secretsmanager as secretsmanager
 from aws_cdk import aws_sns as sns
 from constructs import Construct
 
-from etcd_agent.backing import Backing
-from etcd_agent.dashboard import TaskSize, named_metric
-from etcd_agent.guards import Guards
+from etcd_agent.common.guards import Guards
+from etcd_agent.common.key_guards import with_key_guard
+from etcd_agent.common.log_group import LogGroup
+from etcd_agent.common.ranges import allow_ranges
+from etcd_agent.common.settings import require_enabled
+from etcd_agent.common.subnets import selected_subnets
 from etcd_agent.image import ImageSource
-from etcd_agent.key_guards import with_key_guard
-from etcd_agent.log_group import LogGroup
-from etcd_agent.monitoring import Monitoring
-from etcd_agent.ranges import allow_ranges
+from etcd_agent.resources.backing import Backing
+from etcd_agent.resources.dashboard import TaskSize, named_metric
+from etcd_agent.resources.monitoring import Monitoring
 from etcd_agent.runtime.config import DAY, AgentConfig, Rights, Tuning
 from etcd_agent.runtime.names import CLIENT_PORT, HEALTH_PORT, METRICS_PORT, PEER_PORT
-from etcd_agent.settings import require_enabled
-from etcd_agent.subnets import selected_subnets
 from etcd_fargate.access import IEtcdService, client_port
 from etcd_fargate.advice import warn_of_few_zones, warn_of_open_access, warn_of_version
 from etcd_fargate.discovery import TTL, Discovery

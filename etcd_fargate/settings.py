@@ -8,12 +8,9 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, field_validator, model_validator
 
-from etcd_agent.runtime.config import Tuning
-from etcd_agent.runtime.etcd import raft_log
-from etcd_agent.runtime.etcd.versions import parse
-from etcd_agent.settings import Section
-from etcd_agent.tokens import OR_TOKEN, known_at_synth
-from etcd_agent.values import (
+from etcd_agent.common.settings import Section
+from etcd_agent.common.tokens import OR_TOKEN, known_at_synth
+from etcd_agent.common.values import (
     DNS_LABEL,
     Account,
     BackupDays,
@@ -29,6 +26,9 @@ from etcd_agent.values import (
     recoverable,
     unique,
 )
+from etcd_agent.runtime.config import Tuning
+from etcd_agent.runtime.etcd import raft_log
+from etcd_agent.runtime.etcd.versions import parse
 
 GIB = 1024
 # The memory, in MiB, that Fargate offers with each amount of CPU.

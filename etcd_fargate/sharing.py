@@ -10,9 +10,9 @@ from aws_cdk import aws_kms as kms
 from aws_cdk import aws_secretsmanager as secretsmanager
 from constructs import Construct
 
-from etcd_agent.accounts import SET_ACCOUNT, account_of, is_foreign, require_own_account
-from etcd_agent.encryption import add_to_key_policy
-from etcd_agent.grants import READ_SECRET
+from etcd_agent.common.accounts import SET_ACCOUNT, account_of, is_foreign, require_own_account
+from etcd_agent.common.encryption import add_to_key_policy
+from etcd_agent.common.grants import READ_SECRET
 
 
 def share_secret(

@@ -11,8 +11,9 @@ from constructs import Construct
 
 from etcd_agent import credentials
 from etcd_agent.credentials.folder import file_names
-from etcd_agent.image import DEFAULT_SOURCE, ImageSource, PythonImage
+from etcd_agent.image import DEFAULT_SOURCE, ImageSource
 from etcd_agent.nag import acknowledge
+from etcd_agent.resources.image import PythonImage
 from etcd_agent.runtime.names import USER_ID
 
 SOURCE = Path(credentials.__file__).parent

@@ -9,9 +9,10 @@ from aws_cdk import aws_kms as kms
 from aws_cdk import aws_logs as logs
 from constructs import Construct
 
-from etcd_agent.grants import READ_AND_WRITE, grant_key
-from etcd_agent.image import AgentImage, ImageSource
+from etcd_agent.common.grants import READ_AND_WRITE, grant_key
+from etcd_agent.image import ImageSource
 from etcd_agent.nag import acknowledge, wildcard
+from etcd_agent.resources.image import AgentImage
 from etcd_agent.runtime.config import AgentConfig
 from etcd_agent.runtime.names import CLIENT_PORT, HEALTH_COMMAND, USER_ID, VOLUME
 from etcd_fargate.settings import EtcdSettings

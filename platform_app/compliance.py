@@ -6,7 +6,7 @@ import cdk_nag
 from aws_cdk import App, Validations
 
 from eks_karpenter.checks import add_checks
-from etcd_agent.validator import Validator
+from etcd_agent.common.validator import Validator
 from platform_app.eks_rules import eks_violations
 from platform_app.settings import ComplianceSettings
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from etcd_agent.validator import Violation
+from etcd_agent.common.validator import Violation
 
 LOG_TYPES = ("api", "audit", "authenticator", "controllerManager", "scheduler")
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from etcd_agent.guards import MOVES_VPC, Guard, as_value, fixed
+from etcd_agent.common.guards import MOVES_VPC, Guard, as_value, fixed
 from platform_app.settings.model import NetworkSettings, Settings
 
 # The first three choose which stacks are deployed, and `-c protect=false` is meant for one deployment.

@@ -9,11 +9,11 @@ from constructs import Construct
 
 from contiv_etcd.store import ContivEtcd
 from eks_karpenter.platform import EksPlatform
-from etcd_agent.backing import Backing
-from etcd_agent.guards import Guards
+from etcd_agent.common.guards import Guards
+from etcd_agent.common.key_guards import KEY_GUARD
 from etcd_agent.image import ImageSource
-from etcd_agent.key_guards import KEY_GUARD
 from etcd_agent.nag import acknowledge
+from etcd_agent.resources.backing import Backing
 from etcd_fargate.service import EtcdService
 from platform_app.guards import own_network_guards, source_guard
 from platform_app.network import NetworkStack

@@ -7,7 +7,7 @@ from aws_cdk import App, Validations
 
 from eks_karpenter.checks.assembly import Assembly
 from eks_karpenter.checks.rules import findings
-from etcd_agent.validator import Validator, Violation
+from etcd_agent.common.validator import Validator, Violation
 
 
 def add_checks(app: App) -> None:

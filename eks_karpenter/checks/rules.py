@@ -7,11 +7,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from eks_karpenter import pods
 from eks_karpenter.checks import system_pods
 from eks_karpenter.checks.assembly import Assembly, Resource
-from eks_karpenter.nested import dig, mapping
+from eks_karpenter.cluster import fargate_pods
 from eks_karpenter.settings import manifests as files
+from eks_karpenter.settings.nested import dig, mapping
 
 
 class Finding(NamedTuple):
@@ -58,7 +58,10 @@ class Cluster:
 
     def profile_for(self, namespace: str, labels: dict[str, Any]) -> str | None:
         for profile in self.profiles:
-            if any(pods.selects(selector, namespace, labels) for selector in profile.properties["Selectors"]):
+            if any(
+                fargate_pods.selects(selector, namespace, labels)
+                for selector in profile.properties["Selectors"]
+            ):
                 return str(profile.properties.get("FargateProfileName", profile.logical_id))
         return None
 
@@ -139,8 +142,12 @@ def _misplaced(needs: list[str], profile: str) -> str:
 
 def _captured(cluster: Cluster) -> Iterator[Finding]:
     for manifest in cluster.manifests:
-        pod = pods.pod_of(manifest.body)
-        needs = ["DaemonSet"] if manifest.kind == "DaemonSet" else list(pods.host_features(dig(pod, "spec")))
+        pod = fargate_pods.pod_of(manifest.body)
+        needs = (
+            ["DaemonSet"]
+            if manifest.kind == "DaemonSet"
+            else list(fargate_pods.host_features(dig(pod, "spec")))
+        )
         namespace = dig(manifest.body, "metadata", "namespace") or manifest.resource.properties.get(
             "Namespace"
         )
@@ -148,7 +155,7 @@ def _captured(cluster: Cluster) -> Iterator[Finding]:
             yield manifest.finding("CapturedByFargate", _misplaced(needs, profile))
     for chart in cluster.charts:
         values = _parse(chart.properties.get("Values", "{}"))
-        needs = list(pods.host_features(values))
+        needs = list(fargate_pods.host_features(values))
         if needs and (
             profile := cluster.profile_for(chart.properties["Namespace"], mapping(values, "podLabels"))
         ):
@@ -161,12 +168,12 @@ def _captured(cluster: Cluster) -> Iterator[Finding]:
 
 def _daemon_sets(cluster: Cluster) -> Iterator[Finding]:
     for manifest in cluster.manifests:
-        spec = dig(pods.pod_of(manifest.body), "spec")
-        if cluster.profiles and manifest.kind == "DaemonSet" and pods.fits_fargate_node(spec):
+        spec = dig(fargate_pods.pod_of(manifest.body), "spec")
+        if cluster.profiles and manifest.kind == "DaemonSet" and fargate_pods.fits_fargate_node(spec):
             yield manifest.finding(
                 "DaemonSetOnFargate",
                 "is not kept off Fargate nodes, where its pods can never start. "
-                f"Give it a required node affinity with `{pods.COMPUTE_TYPE} NotIn [fargate]` in every term.",
+                f"Give it a required node affinity with `{fargate_pods.COMPUTE_TYPE} NotIn [fargate]` in every term.",
             )
 
 
@@ -186,14 +193,18 @@ def _system_pods(cluster: Cluster) -> Iterator[Finding]:
 
 
 def _obstacles(cluster: Cluster, chart: Resource, pod: system_pods.Pod) -> Iterator[str]:
-    opts_out = pod.annotations.get(pods.COMPUTE_TYPE) == "ec2"
+    opts_out = pod.annotations.get(fargate_pods.COMPUTE_TYPE) == "ec2"
     if opts_out or not cluster.profile_for(chart.properties["Namespace"], pod.labels):
         if not all(group.comes_after(chart) for group in cluster.node_groups):
             return  # The app brings nodes of its own in time.
-        yield f"it is annotated {pods.COMPUTE_TYPE}: ec2" if opts_out else "no profile selects its labels"
-    if not pods.fits_fargate_node(pod.spec):
+        yield (
+            f"it is annotated {fargate_pods.COMPUTE_TYPE}: ec2"
+            if opts_out
+            else "no profile selects its labels"
+        )
+    if not fargate_pods.fits_fargate_node(pod.spec):
         yield "its nodeSelector or nodeAffinity fits no Fargate node"
-    yield from (f"Fargate does not allow {feature}" for feature in pods.host_features(pod.spec))
+    yield from (f"Fargate does not allow {feature}" for feature in fargate_pods.host_features(pod.spec))
 
 
 def _karpenter_order(cluster: Cluster) -> Iterator[Finding]:

@@ -2,9 +2,9 @@
 
 from typing import Any, NamedTuple
 
-from eks_karpenter.charts import COREDNS, KARPENTER
-from eks_karpenter.nested import dig, items, mapping
-from eks_karpenter.pods import coredns_autoscaler
+from eks_karpenter.cluster.fargate_pods import coredns_autoscaler
+from eks_karpenter.settings.charts import COREDNS, KARPENTER
+from eks_karpenter.settings.nested import dig, items, mapping
 
 
 class Pod(NamedTuple):

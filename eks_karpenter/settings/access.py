@@ -4,9 +4,9 @@ from typing import Annotated
 
 from pydantic import AfterValidator, Field
 
-from etcd_agent.settings import Section
-from etcd_agent.tokens import OR_TOKEN
-from etcd_agent.values import DNS_LABEL, Text, matching, one_of
+from etcd_agent.common.settings import Section
+from etcd_agent.common.tokens import OR_TOKEN
+from etcd_agent.common.values import DNS_LABEL, Text, matching, one_of
 
 ACCESS_POLICIES = {
     "view": "AmazonEKSViewPolicy",

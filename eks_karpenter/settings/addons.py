@@ -4,13 +4,13 @@ from typing import Annotated, NamedTuple, Self
 
 from pydantic import AfterValidator, Field, ValidatorFunctionWrapHandler, WrapValidator, model_validator
 
-from eks_karpenter.charts import COREDNS, KARPENTER, KARPENTER_CRDS
 from eks_karpenter.settings import placeholders, vpc_cni
+from eks_karpenter.settings.charts import COREDNS, KARPENTER, KARPENTER_CRDS
 from eks_karpenter.settings.roles import AccountName, Role
 from eks_karpenter.settings.values import Name, PassedValues, Values, leaves
-from etcd_agent.settings import Section
-from etcd_agent.tokens import NEEDED_AT_SYNTH, OR_TOKEN, TEXT_TOKEN, is_token
-from etcd_agent.values import Text, matching
+from etcd_agent.common.settings import Section
+from etcd_agent.common.tokens import NEEDED_AT_SYNTH, OR_TOKEN, TEXT_TOKEN, is_token
+from etcd_agent.common.values import Text, matching
 
 BUILT_IN_ADDONS = ("vpc-cni", "kube-proxy")
 EBS_DRIVER = "aws-ebs-csi-driver"

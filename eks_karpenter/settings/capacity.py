@@ -4,8 +4,8 @@ import json
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
 
-from eks_karpenter.charts import KARPENTER
 from eks_karpenter.settings.addons import BUILT_IN_ADDONS
+from eks_karpenter.settings.charts import KARPENTER
 from eks_karpenter.settings.model import EksSettings
 from eks_karpenter.settings.pools import NodePool, specs
 

@@ -1,6 +1,6 @@
 """Values that CoreDNS's chart accepts, but that would leave the cluster without DNS."""
 
-from eks_karpenter.nested import at, items
+from eks_karpenter.settings.nested import at, items
 from eks_karpenter.settings.values import Values
 
 _PLUGIN_OF_PROBE = {"livenessProbe": "health", "readinessProbe": "ready"}

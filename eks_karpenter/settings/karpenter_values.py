@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from eks_karpenter.nested import at
+from eks_karpenter.settings.nested import at
 from eks_karpenter.settings.pools import NodePool
 from eks_karpenter.settings.pools.fields import GO_DURATION, Form
 from eks_karpenter.settings.values import Values

@@ -7,10 +7,10 @@ from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
-from eks_karpenter.nested import mapping
 from eks_karpenter.settings import placeholders
 from eks_karpenter.settings.manifest_yaml import documents
-from etcd_agent.values import DNS_LABEL
+from eks_karpenter.settings.nested import mapping
+from etcd_agent.common.values import DNS_LABEL
 
 Object = dict[str, Any]
 RESOURCE_TYPE = "Custom::EksManifests"

@@ -6,7 +6,6 @@ from typing import Annotated, Self
 
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
-from eks_karpenter.charts import COREDNS, KARPENTER, KARPENTER_VERSION, KUBERNETES_VERSIONS, Chart
 from eks_karpenter.settings import placeholders
 from eks_karpenter.settings.access import MAX_NODE_POLICIES, Access, NodePolicyArn, RoleArn
 from eks_karpenter.settings.addons import (
@@ -17,14 +16,15 @@ from eks_karpenter.settings.addons import (
     check_addons,
     check_charts,
 )
+from eks_karpenter.settings.charts import COREDNS, KARPENTER, KARPENTER_VERSION, KUBERNETES_VERSIONS, Chart
 from eks_karpenter.settings.coredns_values import check_coredns_values
 from eks_karpenter.settings.karpenter_values import check_feature_gates, check_karpenter_values
 from eks_karpenter.settings.manifests import check_manifests
 from eks_karpenter.settings.pools import NodePool, addresses
 from eks_karpenter.settings.values import LabelKey, LabelValue, Name, Values
-from etcd_agent.settings import Section
-from etcd_agent.tokens import known_at_synth
-from etcd_agent.values import Cidr, LogDays, Text, matching
+from etcd_agent.common.settings import Section
+from etcd_agent.common.tokens import known_at_synth
+from etcd_agent.common.values import Cidr, LogDays, Text, matching
 
 MAX_NAME_LENGTH = 100
 """EKS's limit on a cluster's name. Everything derived from the name fits at this length."""

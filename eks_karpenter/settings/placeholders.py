@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from difflib import get_close_matches
 from typing import Any
 
-from eks_karpenter.literal import literal_json
+from eks_karpenter.settings.literal import literal_json
 from eks_karpenter.settings.values import leaves
-from etcd_agent.tokens import TokenText
+from etcd_agent.common.tokens import TokenText
 
 LONGEST = {
     "cluster_name": 100,

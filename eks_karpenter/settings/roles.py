@@ -7,9 +7,9 @@ from typing import Annotated, Any, Self
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from eks_karpenter.settings import placeholders
-from etcd_agent.settings import Section
-from etcd_agent.tokens import OR_TOKEN
-from etcd_agent.values import DNS_LABEL, Text, matching
+from etcd_agent.common.settings import Section
+from etcd_agent.common.tokens import OR_TOKEN
+from etcd_agent.common.values import DNS_LABEL, Text, matching
 
 MAX_POLICY_CHARACTERS = 6144
 MAX_POLICIES = 8

@@ -5,8 +5,8 @@ from typing import Annotated
 
 from pydantic import AfterValidator, JsonValue
 
-from etcd_agent.tokens import NEEDED_AT_SYNTH, TokenText, is_token, text_tokens
-from etcd_agent.values import DNS_LABEL, Text, matching
+from etcd_agent.common.tokens import NEEDED_AT_SYNTH, TokenText, is_token, text_tokens
+from etcd_agent.common.values import DNS_LABEL, Text, matching
 
 LABEL_TEXT = r"[A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?"
 LABEL_KEY = rf"((?=[^/]{{1,253}}/){DNS_LABEL}(\.{DNS_LABEL})*/)?{LABEL_TEXT}"

@@ -15,21 +15,22 @@ from pathlib import Path
 from typing import Any
 
 from etcd_agent.credentials.secret import secret_arn
-from platform_app.cli import (
+from platform_app.cli.commands import (
     backups,
     credentials,
     export,
     get,
     history,
+    pause,
     repair,
-    restore,
     revoke,
     status,
     usage,
     verify,
 )
-from platform_app.cli.cluster import Cluster
-from platform_app.cli.times import zoned_time
+from platform_app.cli.commands.restore.command import restore
+from platform_app.cli.terminal.times import zoned_time
+from platform_app.cli.vault.cluster import Cluster
 
 PROGRAM = "etcd-eks-platform"
 TIME = "2027-01-31T09:30:00Z"
@@ -177,7 +178,7 @@ def _add_reading_commands(command: AddCommand) -> None:
 
 
 def _add_changing_commands(command: AddCommand) -> None:
-    restoring = command("restore", restore.restore, "turn back one prefix or all data; it can be undone")
+    restoring = command("restore", restore, "turn back one prefix or all data; it can be undone")
     source = restoring.add_mutually_exclusive_group(required=True)
     _add_point(source)
     source.add_argument(
@@ -198,8 +199,8 @@ def _add_changing_commands(command: AddCommand) -> None:
     repairing = command("repair", repair.repair, "bring back what was deleted or overwritten in the vault")
     repairing.add_argument("--yes", action="store_true", help="do not ask first")
 
-    command("pause", status.pause, "keep a cluster that loses quorum from recovering by itself")
-    command("resume", status.pause, "let it recover by itself again")
+    command("pause", pause.pause, "keep a cluster that loses quorum from recovering by itself")
+    command("resume", pause.pause, "let it recover by itself again")
 
 
 def _add_client_commands(command: AddCommand) -> None:

@@ -11,9 +11,10 @@ from botocore.exceptions import BotoCoreError, ClientError
 
 from etcd_agent.runtime.errors import AgentError
 from etcd_agent.runtime.vault.objects import Missing
-from platform_app.cli import credentials
 from platform_app.cli.arguments import PROGRAM, parser
-from platform_app.cli.cluster import Cluster, CommandError
+from platform_app.cli.commands import credentials
+from platform_app.cli.errors import CommandError
+from platform_app.cli.vault.cluster import Cluster
 
 FAILED = 2
 # What a shell reports for a program that SIGPIPE ended.
@@ -65,9 +66,9 @@ def _run(arguments: Namespace) -> int:
 
 def _prepare(arguments: Namespace) -> int:
     # Only these two commands need the settings' models, which are slow to import.
-    from platform_app.cli.doctor.command import doctor
-    from platform_app.cli.doctor.project import configured
-    from platform_app.cli.init import init
+    from platform_app.cli.commands.doctor.command import doctor
+    from platform_app.cli.commands.init.command import init
+    from platform_app.cli.deploying.project import configured
 
     profile = arguments.profile or configured("profile")
     session = boto3.Session(profile_name=profile, region_name=arguments.region or None)

@@ -10,8 +10,8 @@ from aws_cdk import aws_ec2 as ec2
 from aws_cdk import aws_iam as iam
 from constructs import Construct
 
-from etcd_agent.encryption import EncryptionKey
-from etcd_agent.log_group import LogGroup
+from etcd_agent.common.encryption import EncryptionKey
+from etcd_agent.common.log_group import LogGroup
 from etcd_agent.nag import acknowledge
 from platform_app.settings.model import ZONES, NetworkSettings
 

@@ -12,7 +12,7 @@ from typing import Any
 import yaml
 from pydantic import ValidationError
 
-from etcd_agent.tokens import plain_text
+from etcd_agent.common.tokens import plain_text
 from platform_app.settings import schema
 from platform_app.settings.conflicts import conflicts
 from platform_app.settings.model import Settings

@@ -7,8 +7,8 @@ from pydantic import AfterValidator, Field, field_validator
 
 from contiv_etcd.settings import ContivSettings
 from eks_karpenter.settings import EksSettings
-from etcd_agent.settings import Section
-from etcd_agent.values import (
+from etcd_agent.common.settings import Section
+from etcd_agent.common.values import (
     REGION,
     Account,
     LogDays,

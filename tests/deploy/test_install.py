@@ -50,7 +50,7 @@ def source(tmp_path_factory):
     for name in (
         "docs/settings.md",
         "platform_app/stacks.py",
-        "etcd_agent/backing.py",
+        "etcd_agent/resources/backing.py",
         "contiv_etcd/store.py",
     ):
         with (folder / name).open("a") as file:

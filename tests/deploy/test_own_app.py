@@ -14,7 +14,7 @@ from etcd_agent.runtime.names import RECORD_KEY
 from etcd_agent.runtime.tls.authority import Authority, new_key, pem
 from etcd_agent.runtime.vault.record import Generation, Record
 from etcd_fargate import EtcdService, EtcdSettings
-from platform_app.cli.cluster import Cluster
+from platform_app.cli.vault.cluster import Cluster
 from tests.deploy.test_rehearsal import leave_out
 from tests.support import command
 from tests.support.aws import emulator

@@ -3,10 +3,11 @@
 import json
 from datetime import UTC, datetime
 
-from platform_app.cli.account import Account
-from platform_app.cli.doctor.assembly import read_stacks
-from platform_app.cli.doctor.deployment import Deployment
-from platform_app.cli.doctor.results import Caution, NotMade, Problem, attempt
+from platform_app.cli.commands.doctor.assembly import read_stacks
+from platform_app.cli.commands.doctor.deployment import Deployment
+from platform_app.cli.commands.doctor.results import Caution, Problem, attempt
+from platform_app.cli.deploying.account import Account
+from platform_app.cli.deploying.asking import NotMade
 from platform_app.settings import Settings
 from tests.doctor.aws import ACCOUNT, Aws, Refusal
 from tests.support.synth import synthesize

@@ -1,6 +1,6 @@
 """EC2's answers about the zones of a region and about a VPC. A test spoils them where it needs to."""
 
-from platform_app.cli.doctor.assembly import Stack, Template
+from platform_app.cli.commands.doctor.assembly import Stack, Template
 from tests.doctor.aws import ACCOUNT
 from tests.doctor.checking import new_account
 from tests.support.vpc import VPC_ID, subnet_ids

@@ -8,7 +8,7 @@ import urllib.request
 
 import pytest
 
-from platform_app.cli.doctor.eks.addons import check_addons, check_addons_are_not_installed
+from platform_app.cli.commands.doctor.eks.addons import check_addons, check_addons_are_not_installed
 from tests.doctor.aws import ACCOUNT, Refusal
 from tests.doctor.checking import deploy, new_account, run, synthesized
 
@@ -249,6 +249,6 @@ def test_an_add_on_that_the_stack_would_create_must_not_be_installed():
 
 
 def test_loading_the_checks_imports_neither_jsonschema_nor_cdk():
-    checks = "from platform_app.cli.doctor.eks import addons, kubernetes_version, node_images"
+    checks = "from platform_app.cli.commands.doctor.eks import addons, kubernetes_version, node_images"
     script = f"import sys; {checks}; print(*{{'jsonschema', 'jsii'}} & sys.modules.keys())"
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == ""

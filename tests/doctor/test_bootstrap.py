@@ -2,7 +2,7 @@ import dataclasses
 
 import pytest
 
-from platform_app.cli.doctor.account.bootstrap import check_bootstrap
+from platform_app.cli.commands.doctor.account.bootstrap import check_bootstrap
 from tests.doctor.aws import ACCOUNT, Refusal
 from tests.doctor.checking import new_account, run, synthesized
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from platform_app.cli.doctor.updates.chart_moves import CHART, check_chart_moves
+from platform_app.cli.commands.doctor.updates.chart_moves import CHART, check_chart_moves
 from tests.doctor.changing import deployed, platform
 from tests.doctor.checking import new_account, run
 

@@ -10,9 +10,9 @@ import pytest
 from botocore.exceptions import EndpointConnectionError, NoCredentialsError
 
 from platform_app.cli.arguments import parser
-from platform_app.cli.cluster import CommandError
-from platform_app.cli.doctor.checks import checks
-from platform_app.cli.doctor.command import doctor
+from platform_app.cli.commands.doctor.checks import checks
+from platform_app.cli.commands.doctor.command import doctor
+from platform_app.cli.errors import CommandError
 from platform_app.cli.main import main
 from platform_app.settings import Settings
 from tests.doctor.aws import Refusal
@@ -86,7 +86,7 @@ def test_a_check_that_aws_denies_is_not_made_and_never_passed(run):
 def test_every_check_is_in_the_report():
     everything = {"protect": True, "network": {"vpc_id": "vpc-0a1b2c3d"}, "eks": {"admin_role_arns": [ADMIN]}}
     reported = {check.__name__ for _, check in checks(Settings.model_validate(everything))}
-    source = "".join(path.read_text() for path in (ROOT / "platform_app/cli/doctor").rglob("*.py"))
+    source = "".join(path.read_text() for path in (ROOT / "platform_app/cli/commands/doctor").rglob("*.py"))
     assert reported == set(re.findall(r"^def (check_\w+)", source, re.MULTILINE))
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from platform_app.cli.doctor.updates.contiv_nodes import check_contiv_nodes
+from platform_app.cli.commands.doctor.updates.contiv_nodes import check_contiv_nodes
 from tests.doctor.changing import deployed, platform
 from tests.doctor.checking import new_account, run
 from tests.support.synth import only

@@ -2,7 +2,7 @@ import dataclasses
 
 import pytest
 
-from platform_app.cli.doctor.account.docker import check_docker
+from platform_app.cli.commands.doctor.account.docker import check_docker
 from tests.doctor.checking import new_account, run, synthesized
 from tests.doctor.docker import docker
 

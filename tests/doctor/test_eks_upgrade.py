@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from platform_app.cli.doctor.updates.eks_upgrade import check_eks_upgrade
+from platform_app.cli.commands.doctor.updates.eks_upgrade import check_eks_upgrade
 from tests.doctor.changing import deployed, platform
 from tests.doctor.checking import new_account, run
 

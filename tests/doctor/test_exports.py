@@ -2,8 +2,8 @@
 
 import pytest
 
-from platform_app.cli.doctor.assembly import Stack, Template
-from platform_app.cli.doctor.updates.exports import check_exports
+from platform_app.cli.commands.doctor.assembly import Stack, Template
+from platform_app.cli.commands.doctor.updates.exports import check_exports
 from tests.doctor.aws import Refusal
 from tests.doctor.changing import deployed, described, platform
 from tests.doctor.checking import new_account, run

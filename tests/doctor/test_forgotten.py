@@ -2,8 +2,8 @@
 
 import pytest
 
-from platform_app.cli.doctor.assembly import Stack, Template
-from platform_app.cli.doctor.updates.forgotten import check_forgotten_stacks
+from platform_app.cli.commands.doctor.assembly import Stack, Template
+from platform_app.cli.commands.doctor.updates.forgotten import check_forgotten_stacks
 from tests.doctor.changing import deployed, described, platform
 from tests.doctor.checking import deploy, new_account, run
 from tests.support.synth import ETCD_ONLY

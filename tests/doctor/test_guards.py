@@ -3,9 +3,9 @@
 import pytest
 from aws_cdk import Stack as CdkStack
 
-from etcd_agent.guards import Guards, fixed
-from platform_app.cli.doctor.assembly import Stack, Template, read_stacks
-from platform_app.cli.doctor.updates.guards import check_guards
+from etcd_agent.common.guards import Guards, fixed
+from platform_app.cli.commands.doctor.assembly import Stack, Template, read_stacks
+from platform_app.cli.commands.doctor.updates.guards import check_guards
 from tests.doctor.changing import deployed, described, platform
 from tests.doctor.checking import deploy, new_account, run
 from tests.support.synth import assemble, new_app

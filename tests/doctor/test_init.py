@@ -6,8 +6,8 @@ import pytest
 from botocore.exceptions import NoCredentialsError
 
 from platform_app.cli.arguments import parser
-from platform_app.cli.cluster import CommandError
-from platform_app.cli.init import init
+from platform_app.cli.commands.init.command import init
+from platform_app.cli.errors import CommandError
 from platform_app.settings.loading import default_file, load
 from platform_app.settings.problems import SettingsError
 from tests.doctor.aws import ACCOUNT, Aws

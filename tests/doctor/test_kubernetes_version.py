@@ -2,7 +2,7 @@
 
 import pytest
 
-from platform_app.cli.doctor.eks.kubernetes_version import check_kubernetes_version
+from platform_app.cli.commands.doctor.eks.kubernetes_version import check_kubernetes_version
 from tests.doctor.aws import Aws, Refusal
 from tests.doctor.checking import run
 

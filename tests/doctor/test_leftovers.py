@@ -2,7 +2,7 @@ import dataclasses
 
 import pytest
 
-from platform_app.cli.doctor.account.leftovers import NAMED_BY, check_namespace, check_taken_names
+from platform_app.cli.commands.doctor.account.leftovers import NAMED_BY, check_namespace, check_taken_names
 from tests.doctor.aws import REGION, Refusal
 from tests.doctor.checking import deploy, new_account, run, synthesized
 from tests.doctor.network import in_vpc, stack_with

@@ -4,9 +4,9 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from platform_app.cli.account import Account
-from platform_app.cli.amis import newest_alias
-from platform_app.cli.doctor.eks.node_images import check_node_images
+from platform_app.cli.commands.doctor.eks.node_images import check_node_images
+from platform_app.cli.deploying.account import Account
+from platform_app.cli.deploying.amis import newest_alias
 from tests.doctor.aws import Aws, Refusal
 from tests.doctor.checking import run
 

@@ -3,7 +3,7 @@ from datetime import timedelta
 
 import pytest
 
-from platform_app.cli.doctor.account.quotas import check_quotas
+from platform_app.cli.commands.doctor.account.quotas import check_quotas
 from tests.doctor.aws import ACCOUNT, Refusal
 from tests.doctor.checking import THEN, deploy, new_account, run, synthesized
 from tests.support.synth import example

@@ -2,7 +2,7 @@ import copy
 
 import pytest
 
-from platform_app.cli.doctor.account.roles import (
+from platform_app.cli.commands.doctor.account.roles import (
     check_cluster_roles,
     check_policies,
     check_service_linked_roles,

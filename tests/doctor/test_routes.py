@@ -1,6 +1,6 @@
 import pytest
 
-from platform_app.cli.doctor.network.routes import check_routes
+from platform_app.cli.commands.doctor.network.routes import check_routes
 from tests.doctor.checking import run
 from tests.doctor.network import INTRA, WITHOUT_EKS, A, B, C, Network, in_vpc, route
 from tests.support.vpc import VPC_ID

@@ -2,8 +2,8 @@
 
 import pytest
 
-from platform_app.cli.doctor.results import Caution, Problem
-from platform_app.cli.doctor.updates.stack_states import check_first_protection, check_stack_states
+from platform_app.cli.commands.doctor.results import Caution, Problem
+from platform_app.cli.commands.doctor.updates.stack_states import check_first_protection, check_stack_states
 from tests.doctor.aws import Refusal
 from tests.doctor.changing import deployed, described, platform
 from tests.doctor.checking import deploy, new_account, run

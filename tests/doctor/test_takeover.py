@@ -12,9 +12,9 @@ from etcd_agent.runtime.tls.client_secrets import ClientSecret
 from etcd_agent.runtime.vault.catalog import Snapshot
 from etcd_agent.runtime.vault.record import Entry, Generation, Record, Restore
 from etcd_agent.runtime.vault.status import STATUS_KEY, MemberStatus, Status
-from platform_app.cli.account import Account
-from platform_app.cli.doctor.deployment import Deployment
-from platform_app.cli.doctor.updates.takeover import check_takeover
+from platform_app.cli.commands.doctor.deployment import Deployment
+from platform_app.cli.commands.doctor.updates.takeover import check_takeover
+from platform_app.cli.deploying.account import Account
 from platform_app.settings import Settings
 from tests.doctor.aws import CALLER, Refusal
 from tests.doctor.changing import deployed, described, platform

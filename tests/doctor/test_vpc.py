@@ -1,9 +1,9 @@
 import pytest
 
-from platform_app.cli.doctor.network.routes import check_routes
-from platform_app.cli.doctor.network.vpc import check_free_addresses, check_vpc
-from platform_app.cli.doctor.network.vpc_dns import check_vpc_dns
-from platform_app.cli.doctor.network.zones import check_contiv_instance_type, check_zones
+from platform_app.cli.commands.doctor.network.routes import check_routes
+from platform_app.cli.commands.doctor.network.vpc import check_free_addresses, check_vpc
+from platform_app.cli.commands.doctor.network.vpc_dns import check_vpc_dns
+from platform_app.cli.commands.doctor.network.zones import check_contiv_instance_type, check_zones
 from tests.doctor.checking import deploy, run, synthesized
 from tests.doctor.network import INTRA, PRIVATE, WITHOUT_EKS, A, B, C, Network, in_vpc, stack_with
 

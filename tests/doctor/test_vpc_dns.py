@@ -1,6 +1,6 @@
 import pytest
 
-from platform_app.cli.doctor.network.vpc_dns import check_vpc_dns
+from platform_app.cli.commands.doctor.network.vpc_dns import check_vpc_dns
 from tests.doctor.checking import deploy, run, synthesized
 from tests.doctor.network import WITHOUT_EKS, Network, in_vpc
 

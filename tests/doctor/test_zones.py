@@ -1,8 +1,8 @@
 import pytest
 
-from platform_app.cli.account import Account
-from platform_app.cli.doctor.network.zones import check_contiv_instance_type, check_zones
-from platform_app.cli.zones import acceptable_zones
+from platform_app.cli.commands.doctor.network.zones import check_contiv_instance_type, check_zones
+from platform_app.cli.deploying.account import Account
+from platform_app.cli.deploying.zones import acceptable_zones
 from tests.doctor.checking import deploy, new_account, run, synthesized
 from tests.doctor.network import INTRA, PRIVATE, WITHOUT_EKS, A, B, C, Network, in_vpc, stack_with
 

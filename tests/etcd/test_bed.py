@@ -53,6 +53,10 @@ def test_a_task_runs_as_the_images_user_and_can_write_only_to_its_volume(new_bed
 
 def test_the_agent_runs_with_nothing_but_its_image(new_bed):
     environment = new_bed().scheduler.revision.environment
-    for module, status in (("etcd_agent.runtime.__main__", 0), ("etcd_agent.backing", 1), ("yaml", 1)):
+    for module, status in (
+        ("etcd_agent.runtime.__main__", 0),
+        ("etcd_agent.resources.backing", 1),
+        ("yaml", 1),
+    ):
         result = subprocess.run(["python", "-c", f"import {module}"], env=environment, cwd="/")
         assert result.returncode == status

@@ -165,7 +165,7 @@ def test_errors_name_their_cause_and_cdk_is_never_imported(new_bed):
 
     imports = bed.command("status", status=2, PYTHONPROFILEIMPORTTIME="1")
     assert "no cluster has run" in imports
-    assert "platform_app.cli.status" in imports
+    assert "platform_app.cli.commands.status" in imports
     assert "aws_cdk" not in imports
     assert "jsii" not in imports
     assert "elsewhere does not exist" in error("status", "--stack", "elsewhere")

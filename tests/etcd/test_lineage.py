@@ -9,7 +9,7 @@ from etcd_agent.runtime.names import RECORD_KEY
 from etcd_agent.runtime.vault.bucket import Vault
 from etcd_agent.runtime.vault.catalog import Segment, Snapshot
 from etcd_agent.runtime.vault.record import Generation, Record
-from platform_app.cli.lineage import completed
+from platform_app.cli.vault.lineage import completed
 from tests.etcd.bed.cluster import Session
 from tests.support import command
 

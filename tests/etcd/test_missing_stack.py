@@ -6,8 +6,9 @@ import uuid
 import pytest
 from botocore.exceptions import ClientError
 
-from platform_app.cli.cluster import Cluster, CommandError
-from platform_app.cli.missing_stack import explain
+from platform_app.cli.errors import CommandError
+from platform_app.cli.vault.cluster import Cluster
+from platform_app.cli.vault.missing_stack import explain
 from tests.etcd.bed.cluster import Session
 from tests.support.waiting import until
 from tests.templates.test_stateful import RETAINED

@@ -15,9 +15,9 @@ import pytest
 
 from etcd_agent.runtime.backup import keyspace, snapshot
 from etcd_agent.runtime.etcd.storage.database import DATABASE
-from platform_app.cli.cluster import CommandError
-from platform_app.cli.snapshot_file import as_snapshot
-from platform_app.cli.unpacking import zstd
+from platform_app.cli.commands.restore.snapshot_file import as_snapshot
+from platform_app.cli.commands.restore.unpacking import zstd
+from platform_app.cli.errors import CommandError
 from tests.etcd.bed.bare import Bare
 from tests.etcd.conftest import inside
 from tests.support.terminal import on_terminal, screen

@@ -10,7 +10,7 @@ from etcd_agent.runtime.backup import keyspace, snapshot
 from etcd_agent.runtime.errors import Corrupt
 from etcd_agent.runtime.etcd.api import pb
 from etcd_agent.runtime.etcd.storage.database import Database
-from platform_app.cli.snapshot_file import as_snapshot
+from platform_app.cli.commands.restore.snapshot_file import as_snapshot
 from tests.etcd.bed.bare import Bare
 from tests.support.tools import tool
 

@@ -8,9 +8,9 @@ import re
 import pytest
 import yaml
 
-from eks_karpenter import pods
-from eks_karpenter.charts import COREDNS, KARPENTER, merge
 from eks_karpenter.checks.system_pods import pods_of
+from eks_karpenter.cluster import fargate_pods
+from eks_karpenter.settings.charts import COREDNS, KARPENTER, merge
 from eks_karpenter.settings.karpenter_values import VARIABLES, check_karpenter_values
 from tests.kubernetes.control_plane import control_plane
 from tests.kubernetes.deployer import Deployer
@@ -99,11 +99,11 @@ def test_the_pods_match_a_fargate_profile_and_can_run_there(chart_folder, templa
         profile["FargateProfileName"]
         for profile in resources(template(), "AWS::EKS::FargateProfile").values()
         for selector in profile["Selectors"]
-        if pods.selects(selector, deployment["metadata"]["namespace"], pod["metadata"]["labels"])
+        if fargate_pods.selects(selector, deployment["metadata"]["namespace"], pod["metadata"]["labels"])
     ]
     assert profiles == [deployment["metadata"]["namespace"]]
-    assert pods.fits_fargate_node(pod["spec"])
-    assert not list(pods.host_features(pod["spec"]))
+    assert fargate_pods.fits_fargate_node(pod["spec"])
+    assert not list(fargate_pods.host_features(pod["spec"]))
     assert pod["spec"]["dnsPolicy"] == "Default"
 
 
@@ -145,8 +145,13 @@ def test_the_checks_see_the_pods_that_the_charts_make(chart_folder, release, the
     ]
 
     def placement(labels, annotations, spec):
-        compute_type = (annotations or {}).get(pods.COMPUTE_TYPE)
-        return labels.get("k8s-app"), compute_type, pods.fits_fargate_node(spec), *pods.host_features(spec)
+        compute_type = (annotations or {}).get(fargate_pods.COMPUTE_TYPE)
+        return (
+            labels.get("k8s-app"),
+            compute_type,
+            fargate_pods.fits_fargate_node(spec),
+            *fargate_pods.host_features(spec),
+        )
 
     assert {placement(*pod) for pod in pods_of(release, merged).values()} == {
         placement(pod["metadata"]["labels"], pod["metadata"].get("annotations"), pod["spec"]) for pod in made

@@ -6,8 +6,8 @@ import subprocess
 
 import pytest
 
-from eks_karpenter.addons import STORAGE_CLASS
 from eks_karpenter.settings.placeholders import to_json
+from eks_karpenter.workloads.addons import STORAGE_CLASS
 from tests.kubernetes.deployer import MANIFEST
 from tests.kubernetes.handler import ROLLBACK_CLEANUP, HandlerError, handler, helm
 from tests.kubernetes.objects import bind, claim, core, growing_claim

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from aws_cdk import App
 
-from etcd_agent.tokens import plain_text
+from etcd_agent.common.tokens import plain_text
 from platform_app.app import FEATURE_FLAGS, build
 from platform_app.settings import Settings
 from platform_app.settings.loading import load

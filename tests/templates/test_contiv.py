@@ -10,7 +10,7 @@ from aws_cdk import aws_eks_v2 as eks
 
 from contiv_etcd.settings import ContivSettings
 from contiv_etcd.store import ContivEtcd
-from etcd_agent.outputs import by_cluster
+from etcd_agent.resources.outputs import by_cluster
 from platform_app.compliance import PACKS, enforce
 from platform_app.settings import ComplianceSettings
 from platform_app.settings.loading import load

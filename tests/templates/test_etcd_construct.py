@@ -13,7 +13,7 @@ from aws_cdk import aws_iam as iam
 
 from contiv_etcd import ContivEtcd, ContivSettings
 from eks_karpenter import EksPlatform, EksSettings
-from etcd_agent.subnets import selected_subnets
+from etcd_agent.common.subnets import selected_subnets
 from etcd_fargate import EtcdService, EtcdSettings, IEtcdService, ImportedEtcdService
 from tests.support.intrinsics import resolve
 from tests.support.synth import assemble, new_app, only, resources, warnings

@@ -8,8 +8,8 @@ import pytest
 from aws_cdk import Stack
 
 from contiv_etcd.image import ProxyImage
-from etcd_agent import image
 from etcd_agent.image import ImageSource
+from etcd_agent.resources import image
 from etcd_fargate import CredentialsImage
 from tests.etcd.bed.image import base_images, copy_files, strictly_staged
 from tests.support.synth import assemble, new_app

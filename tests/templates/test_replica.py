@@ -8,7 +8,7 @@ from aws_cdk import Environment, Fn, Stack, Stage
 from aws_cdk import aws_ec2 as ec2
 from aws_cdk import aws_iam as iam
 
-from etcd_agent.outputs import VAULT, by_cluster
+from etcd_agent.resources.outputs import VAULT, by_cluster
 from etcd_agent.runtime.names import PRUNED_TAG, RECORD_KEY
 from etcd_agent.runtime.vault.catalog import UPLOADS, Segment, Snapshot
 from etcd_agent.runtime.vault.notes import note_key

@@ -7,9 +7,9 @@ delegation. With `maxPods`, it allows that many on any instance type, whether or
 import re
 from collections.abc import Mapping
 
-from eks_karpenter.charts import merge
-from eks_karpenter.nested import at
 from eks_karpenter.settings.addons import Addon
+from eks_karpenter.settings.charts import merge
+from eks_karpenter.settings.nested import at
 from eks_karpenter.settings.pools import specs
 from eks_karpenter.settings.pools.instances import launchable
 from eks_karpenter.settings.pools.model import NodePool

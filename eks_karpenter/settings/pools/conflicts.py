@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from eks_karpenter.nested import at
+from eks_karpenter.settings.nested import at
 from eks_karpenter.settings.pools import instances, specs, user_data
 from eks_karpenter.settings.pools.keys import PoolKeys
 from eks_karpenter.settings.pools.requirements import (

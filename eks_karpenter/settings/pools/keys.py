@@ -7,8 +7,8 @@ from pydantic import Field
 from eks_karpenter.settings.pools import fields
 from eks_karpenter.settings.pools.instances import CATEGORIES
 from eks_karpenter.settings.values import LABEL_KEY, LabelKey, LabelValue, Values
-from etcd_agent.settings import Section
-from etcd_agent.values import DiskGib, Number, Text, matching, no_keys_like, one_of
+from etcd_agent.common.settings import Section
+from etcd_agent.common.values import DiskGib, Number, Text, matching, no_keys_like, one_of
 
 Duration = Annotated[Text, matching(*fields.DURATION)]
 CapacityType = Annotated[Text, one_of("spot", "on-demand", "reserved")]

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from eks_karpenter.charts import merge
-from eks_karpenter.nested import at
+from eks_karpenter.settings.charts import merge
+from eks_karpenter.settings.nested import at
 from eks_karpenter.settings.pools.instances import LOW_NUMBERED, OLD_FAMILIES
 from eks_karpenter.settings.pools.keys import PoolKeys
 from eks_karpenter.settings.pools.requirements import (

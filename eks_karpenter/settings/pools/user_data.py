@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import yaml
 
-from eks_karpenter.nested import at
+from eks_karpenter.settings.nested import at
 from eks_karpenter.settings.pools import specs
 from eks_karpenter.settings.pools.keys import PoolKeys
 from eks_karpenter.settings.pools.specs import Spec

@@ -3,7 +3,7 @@
 import json
 import uuid
 
-from etcd_agent.outputs import SECRET, VAULT
+from etcd_agent.resources.outputs import SECRET, VAULT
 from tests.support.intrinsics import ACCOUNT, REGION, resolve
 from tests.support.synth import only, resources
 

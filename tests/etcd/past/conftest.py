@@ -5,7 +5,7 @@ from typing import NamedTuple
 import pytest
 
 from platform_app.cli.arguments import parser
-from platform_app.cli.cluster import Cluster
+from platform_app.cli.vault.cluster import Cluster
 from tests.etcd.bed.cluster import Session
 from tests.etcd.past.story import Story
 

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 import pytest
 
 from platform_app.cli.arguments import parser
-from platform_app.cli.times import zoned_time
+from platform_app.cli.terminal.times import zoned_time
 
 
 def test_every_command_shows_examples_that_parse(capsys):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from platform_app.cli.cluster import CommandError
+from platform_app.cli.errors import CommandError
 from tests.etcd.past.story import at
 
 

@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from platform_app.cli.cluster import CommandError
+from platform_app.cli.errors import CommandError
 from tests.etcd.past.story import at
 from tests.support.command import PROGRAM
 

@@ -5,8 +5,8 @@ import shlex
 import pytest
 
 from etcd_agent.runtime.backup.pruning import Pruner
-from platform_app.cli import changes, log_walk
-from platform_app.cli.cluster import CommandError
+from platform_app.cli.errors import CommandError
+from platform_app.cli.vault import changes, log_walk
 from tests.etcd.past.story import START, at
 
 

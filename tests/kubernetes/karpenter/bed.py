@@ -3,7 +3,7 @@
 import contextlib
 import subprocess
 
-from eks_karpenter.charts import COREDNS, KARPENTER, KARPENTER_CRDS
+from eks_karpenter.settings.charts import COREDNS, KARPENTER, KARPENTER_CRDS
 from tests.kubernetes.control_plane import control_plane
 from tests.kubernetes.deployer import Deployer
 from tests.kubernetes.handler import handler

@@ -2,7 +2,7 @@
 
 import subprocess
 
-from eks_karpenter.charts import KARPENTER
+from eks_karpenter.settings.charts import KARPENTER
 
 
 class Controller:

@@ -7,7 +7,7 @@ import threading
 import time
 import traceback
 
-from eks_karpenter.pods import selects
+from eks_karpenter.cluster.fargate_pods import selects
 from tests.kubernetes.karpenter.ec2 import now
 from tests.kubernetes.karpenter.instance_types import INSTANCE_TYPES
 from tests.kubernetes.karpenter.user_data import boot_settings

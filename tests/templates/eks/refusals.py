@@ -4,7 +4,7 @@ import pytest
 from pydantic import ValidationError
 
 from eks_karpenter.settings import EksSettings
-from etcd_agent.tokens import plain_text
+from etcd_agent.common.tokens import plain_text
 
 
 def assert_refused(settings, key, words):

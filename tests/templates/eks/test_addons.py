@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from eks_karpenter.coredns import autoscaler_profile
+from eks_karpenter.cluster.coredns import autoscaler_profile
 from eks_karpenter.settings import EksSettings
 from eks_karpenter.settings.capacity import without_nodes
 from tests.kubernetes.deployer import CHART, objects

@@ -3,7 +3,7 @@
 import pytest
 from pydantic import ValidationError
 
-from eks_karpenter.coredns import coredns_values
+from eks_karpenter.cluster.coredns import coredns_values
 from eks_karpenter.settings import EksSettings
 
 

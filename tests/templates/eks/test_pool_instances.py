@@ -7,8 +7,8 @@ import botocore.session
 import pytest
 from pydantic import ValidationError
 
-from eks_karpenter.nested import at
 from eks_karpenter.settings import EksSettings, NodePool
+from eks_karpenter.settings.nested import at
 from eks_karpenter.settings.pools import instances, specs
 from eks_karpenter.settings.pools.requirements import allows
 from tests.templates.eks.pools import POOLS, kubelet, requiring, types

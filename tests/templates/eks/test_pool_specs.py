@@ -8,7 +8,7 @@ from pydantic import ValidationError
 
 from eks_karpenter.settings import EksSettings, NodePool
 from eks_karpenter.settings.pools import specs
-from etcd_agent.tokens import plain_text
+from etcd_agent.common.tokens import plain_text
 from tests.support.tools import ROOT
 from tests.templates.eks.pools import BREAK_THE_CRDS, KEY, POOLS, disk, requiring, types
 

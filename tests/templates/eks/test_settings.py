@@ -1,6 +1,6 @@
 import pytest
 
-from eks_karpenter.charts import merge
+from eks_karpenter.settings.charts import merge
 from eks_karpenter.settings.model import MAX_NODE_POOLS, EksSettings
 from tests.templates.eks.refusals import assert_refused
 

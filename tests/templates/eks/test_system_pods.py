@@ -5,10 +5,10 @@ import json
 
 import pytest
 
-from eks_karpenter.charts import merge
 from eks_karpenter.checks.assembly import Assembly
 from eks_karpenter.checks.rules import findings
 from eks_karpenter.settings import EksSettings
+from eks_karpenter.settings.charts import merge
 from tests.templates.eks.reading import default_template, named, values
 
 pytestmark = pytest.mark.xdist_group("eks-templates")

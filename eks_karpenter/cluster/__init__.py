@@ -1,0 +1,1 @@
+"""The EKS control plane, access to it, its Fargate profiles and CoreDNS."""

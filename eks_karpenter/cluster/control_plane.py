@@ -1,0 +1,136 @@
+"""The EKS control plane, who may reach it, and the handler that applies manifests to it."""
+
+from typing import cast
+
+from aws_cdk import Annotations, RemovalPolicy
+from aws_cdk import aws_ec2 as ec2
+from aws_cdk import aws_eks_v2 as eks
+from aws_cdk import aws_logs as logs
+from constructs import Construct
+
+from eks_karpenter.cluster.access import grant_roles
+from eks_karpenter.cluster.kubectl import finish_provider, kubectl_layer, wrap_handler
+from eks_karpenter.settings import EksSettings
+from eks_karpenter.settings.addons import BUILT_IN_ADDONS
+from etcd_agent.common.encryption import EncryptionKey
+from etcd_agent.common.ranges import allow_ranges
+from etcd_agent.common.subnets import selected_subnets
+from etcd_agent.nag import acknowledge, aws_policies
+
+HTTPS_PORT = 443
+WORKLOAD_SUBNETS = ec2.SubnetSelection(subnet_type=ec2.SubnetType.PRIVATE_WITH_EGRESS)
+"""Where nodes, Fargate pods and the kubectl handler run: they all pull from the internet."""
+
+
+class Cluster(eks.Cluster):
+    """CDK adds the Pod Identity agent for a ServiceAccount that needs it, and EKS refuses a second one."""
+
+    listed_agent: eks.IAddon | None = None
+    """The agent's add-on, if the settings list it."""
+
+    @property
+    def eks_pod_identity_agent(self) -> eks.IAddon | None:
+        return self.listed_agent or super().eks_pod_identity_agent
+
+
+class ControlPlane(Construct):
+    """A cluster with no nodes and no DNS. Secrets and logs are encrypted with a key of its own."""
+
+    def __init__(
+        self,
+        scope: Construct,
+        id: str,
+        *,
+        name: str,
+        vpc: ec2.IVpc,
+        settings: EksSettings,
+        subnets: ec2.SubnetSelection | None,
+        deletion_protection: bool,
+    ) -> None:
+        super().__init__(scope, id)
+        # The result must not depend on the feature flags of the app that this is used in.
+        self.node.set_context("@aws-cdk/aws-eks:useNativeOidcProvider", True)
+        self.node.set_context("@aws-cdk/aws-lambda:useCdkManagedLogGroup", False)
+
+        key = EncryptionKey(
+            self,
+            "Key",
+            description=f"Secrets and logs of the EKS cluster {name}",
+            removal_policy=RemovalPolicy.DESTROY,  # All that it encrypts goes with the cluster.
+        )
+
+        def log_group(id: str, group_name: str | None) -> logs.CfnLogGroup:
+            days = settings.log_retention_days
+            return logs.CfnLogGroup(
+                self, id, log_group_name=group_name, kms_key_id=key.key_arn, retention_in_days=days
+            )
+
+        self.fargate_logs = log_group("FargateLogs", f"/aws/eks/{name}/fargate")
+
+        endpoint = ec2.SecurityGroup(
+            self, "Endpoint", vpc=vpc, description="Private Kubernetes API endpoint", allow_all_outbound=False
+        )
+        allow_ranges(endpoint, settings.private_cidrs, HTTPS_PORT, "Kubernetes API")
+
+        self.cluster = Cluster(
+            self,
+            "Cluster",
+            cluster_name=name,
+            version=eks.KubernetesVersion.of(settings.version),
+            vpc=vpc,
+            vpc_subnets=[WORKLOAD_SUBNETS],
+            security_group=endpoint,
+            endpoint_access=(
+                eks.EndpointAccess.PUBLIC_AND_PRIVATE.only_from(*map(str, settings.public_cidrs))
+                if settings.public_cidrs
+                else eks.EndpointAccess.PRIVATE
+            ),
+            service_ipv4_cidr=str(settings.service_cidr),
+            secrets_encryption_key=key,
+            cluster_logging=list(eks.ClusterLoggingTypes),
+            default_capacity_type=eks.DefaultCapacityType.NODEGROUP,  # Anything but Auto Mode.
+            default_capacity=0,
+            bootstrap_self_managed_addons=False,  # Helm cannot adopt the `kube-dns` that EKS would install.
+            bootstrap_cluster_creator_admin_permissions=False,
+            kubectl_provider_options=eks.KubectlProviderOptions(
+                kubectl_layer=kubectl_layer(self, settings.version)
+            ),
+        )
+        acknowledge(
+            self.cluster.node.find_child("Role"),
+            *aws_policies("AmazonEKSClusterPolicy"),
+            reason="AWS keeps this policy in step with what the EKS control plane needs.",
+        )
+        finish_provider(self.cluster, log_group_name=log_group("KubectlLogs", None).ref)
+        wrap_handler(self.cluster)
+        resource = cast(eks.CfnCluster, self.cluster.node.default_child)
+        # Written even when false: the property has no default, so removing it need not turn it off.
+        resource.deletion_protection = deletion_protection
+        # Left to create this group itself, EKS would keep it for ever, without our key.
+        resource.node.add_dependency(log_group("Logs", f"/aws/eks/{name}/cluster"))
+        if subnets:
+            # Given these subnets, CDK would put the kubectl handler in them too, where it has no way out.
+            resource.add_property_override(
+                "ResourcesVpcConfig.SubnetIds",
+                [subnet.subnet_id for subnet in selected_subnets(vpc, subnets)],
+            )
+
+        self.addons = {
+            addon: eks.Addon(self, addon, cluster=cast(eks.ICluster, self.cluster), addon_name=addon)
+            for addon in BUILT_IN_ADDONS
+        }
+        grant_roles(self.cluster, settings)
+        self._warn_if_locked_out(settings)
+
+    def _warn_if_locked_out(self, settings: EksSettings) -> None:
+        if not settings.admin_role_arns:
+            Annotations.of(self).add_warning_v2(
+                "eks-karpenter:noAdministrator",
+                "Nobody can administer this cluster: add your role to eks.admin_role_arns.",
+            )
+        if not settings.public_cidrs and not settings.private_cidrs:
+            Annotations.of(self).add_warning_v2(
+                "eks-karpenter:unreachable",
+                "Nobody can reach this cluster's API from outside the cluster: add your address to "
+                "eks.public_cidrs, or your VPN's range to eks.private_cidrs.",
+            )

@@ -1,0 +1,1 @@
+"""Karpenter's controller, its IAM policy and its node pools."""

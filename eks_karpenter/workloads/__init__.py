@@ -1,0 +1,1 @@
+"""What the settings install on the cluster: add-ons, Helm charts and manifests."""

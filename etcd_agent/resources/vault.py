@@ -1,0 +1,32 @@
+"""The bucket that holds a cluster's record, snapshots and change log."""
+
+from aws_cdk import aws_kms as kms
+from constructs import Construct
+
+from etcd_agent.nag import acknowledge
+from etcd_agent.resources.buckets import backup_bucket
+from etcd_agent.resources.replica import VaultReplica
+from etcd_agent.resources.replication import Replication
+
+
+class Vault(Construct):
+    """A versioned bucket, which S3 copies to `replica`, and one for its access logs. Both outlive the stack.
+
+    Only the agent deletes backups: a cluster stopped for a year must still have its last one.
+    """
+
+    def __init__(
+        self, scope: Construct, id: str, *, key: kms.IKey, replica: VaultReplica | None, lock_days: int | None
+    ) -> None:
+        super().__init__(scope, id)
+        self.bucket = backup_bucket(self, key=key, lock_days=lock_days)
+        self.replication: Replication | None = None
+        if replica:
+            self.replication = Replication(self, "Replication", bucket=self.bucket, key=key, replica=replica)
+        else:
+            acknowledge(
+                self.bucket,
+                "S3BucketReplicationEnabled",
+                reason="This cluster keeps its backups in one region. "
+                "`etcd-eks-platform export` makes a copy to keep elsewhere.",
+            )

@@ -1,0 +1,1 @@
+"""The `restore` command, for the whole cluster or for one prefix."""

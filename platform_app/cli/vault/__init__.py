@@ -1,0 +1,1 @@
+"""How the commands find a cluster's vault and read it."""

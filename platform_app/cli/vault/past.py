@@ -1,0 +1,182 @@
+"""Rebuilds, on this machine, the point in history that a time or a revision stands for."""
+
+import contextlib
+import itertools
+import time
+from argparse import Namespace
+from datetime import datetime
+from pathlib import Path
+from typing import NamedTuple
+
+from etcd_agent.runtime.backup import plan, v2
+from etcd_agent.runtime.backup.present import known_end
+from etcd_agent.runtime.backup.rebuild import Damage, Rebuild
+from etcd_agent.runtime.errors import Corrupt
+from etcd_agent.runtime.names import RUN_REPAIR
+from etcd_agent.runtime.vault.bucket import Vault
+from etcd_agent.runtime.vault.catalog import Segment, Snapshot, V2Dump
+from etcd_agent.runtime.vault.record import Generation, Point, Record
+from etcd_agent.runtime.vault.status import Status, read_status
+from platform_app.cli.errors import CommandError
+from platform_app.cli.terminal import progress
+from platform_app.cli.terminal.text import moment, shell_word, warn
+from platform_app.cli.vault.cluster import Cluster
+
+SEE_BACKUPS = "`backups` lists what can be restored"
+
+
+class Past(NamedTuple):
+    path: Path
+    """The database, with no checksum."""
+    plan: plan.Plan
+    dump: V2Dump | None
+    v2_keys: v2.Keys | None
+    """What the dump holds."""
+    unusable: tuple[str, ...]
+    """The backups that were passed over."""
+
+
+def asked_for_or_newest(vault: Vault, record: Record, arguments: Namespace, folder: Path) -> Past:
+    if arguments.time or arguments.revision is not None:
+        return asked_for(vault, record, arguments, folder)
+    return newest(vault, record, folder)
+
+
+def newest(vault: Vault, record: Record, folder: Path) -> Past:
+    """Gets as far as the sound backups allow, and warns on stderr of whatever that leaves out."""
+    damage: Damage = {}
+    report = read_status(vault)  # Read first, so that it cannot name a revision stored during the rebuild.
+    rebuild = Rebuild(vault, record, folder, damage)
+    with progress.step("Rebuilding the newest backup"):
+        chosen = _latest_generation(rebuild, record)
+        end = chosen.reaches
+        generation = record.find(end.generation)
+        has_v2 = any(V2Dump.of(vault, generation))
+        dump, keys = _newest_dump(vault, generation, damage) if has_v2 else (None, None)
+        lacks_next = _lacks_next(vault, record, end, report, damage)
+    _warn_of_damage(damage)
+    for later in (each.number for each in record.history if each.number > end.generation):
+        warn(f"generation {later} has no usable snapshot, and is left out")
+    if lacks_next:
+        warn(f"the log lacks revision {end.revision + 1}, so the later ones are left out")
+    return Past(rebuild.path, chosen, dump, keys, tuple(damage))
+
+
+def warn_of_v2_keys(vault: Vault, command: str) -> None:
+    if any(V2Dump.listed(vault)):
+        warn(f"this cluster has v2 keys, such as Contiv's, which `{command}` leaves out: `get` reads them")
+
+
+def suggestion(cluster: Cluster, command: str, key: bytes, *options: str) -> str:
+    """A command line to paste, for a command that takes a key."""
+    word, rest = shell_word(key), [*options, cluster.options]
+    words = [*rest, "--", word] if key.startswith(b"-") else [word, *rest]
+    return " ".join(["etcd-eks-platform", command, *words])
+
+
+def _warn_of_damage(damage: Damage) -> None:
+    for key, cause in sorted(damage.items()):
+        if cause:
+            warn(f"{key} was not used: {cause}")
+
+
+def _lacks_next(vault: Vault, record: Record, point: Point, report: Status | None, damage: Damage) -> bool:
+    """Whether the cluster went on after the point, and the log does not."""
+    generation = record.find(point.generation)
+    went_on = known_end(record, generation, list(Snapshot.of(vault, generation)), report) > point.revision
+    went_on = went_on or any(Segment.of(vault, generation, since=point.revision + 1))
+    # The log is looked at last, because a running cluster keeps adding to it.
+    return went_on and not any(plan.follow(vault, generation, point.revision, bad=damage.keys()))
+
+
+def _latest_generation(rebuild: Rebuild, record: Record) -> plan.Plan:
+    """A replica's record can name a generation whose snapshot has not arrived."""
+    for generation in reversed(record.history):
+        with contextlib.suppress(plan.NoBackup):
+            return rebuild.build(Point(generation=generation.number, revision=plan.END), check_pages=True)
+    raise CommandError(f"the vault has no usable snapshot: {RUN_REPAIR}, and then `verify --all`")
+
+
+def _newest_dump(vault: Vault, generation: Generation, damage: Damage) -> tuple[V2Dump, v2.Keys]:
+    keys = v2.newest(vault, generation, damage)  # Adds each damaged one that it passes over to `damage`.
+    return next(each for each in v2.latest_first(vault, generation) if each.key not in damage), keys
+
+
+def asked_for(vault: Vault, record: Record, arguments: Namespace, folder: Path) -> Past:
+    when = arguments.time
+    point = _at_time(vault, record, when) if when else _at_revision(record, arguments.revision)
+    asked = f"--time {when.isoformat()}" if when else f"--revision {point.revision}"
+    limit = when.timestamp() * 1000 if when else plan.END
+    # A later snapshot of the same revision has later users and roles.
+    generation = record.find(point.generation)
+    snapshots = Snapshot.of(vault, generation)
+    unusable: Damage = {
+        each.key: "" for each in snapshots if each.time_ms > limit and each.revision <= point.revision
+    }
+    rebuild = Rebuild(vault, record, folder, unusable)
+    try:
+        with progress.step(f"Rebuilding revision {point.revision}"):
+            chosen = rebuild.build(point, check_pages=True)
+    except plan.NoBackup as error:
+        raise CommandError(f"no usable backup is as old as {asked}: {SEE_BACKUPS}") from error
+    finally:
+        _warn_of_damage(unusable)
+    if chosen.reaches != point:
+        raise CommandError(
+            f"the backups reach revision {chosen.reaches.revision}, not {asked}: {SEE_BACKUPS}"
+        )
+    if when and _lacks_next(vault, record, point, read_status(vault), unusable):
+        warn(f"the log lacks revision {point.revision + 1}, so changes made before {asked} may be left out")
+
+    dump = keys = None
+    if any(V2Dump.listed(vault)):
+        if not when and plan.choose(vault, record, point.replace(revision=plan.END)).reaches != point:
+            limit = _v2_limit(vault, generation, chosen)
+        dump, keys = _dump(vault, generation, limit, asked)
+    return Past(rebuild.path, chosen, dump, keys, tuple(unusable))
+
+
+def _v2_limit(vault: Vault, generation: Generation, chosen: plan.Plan) -> int:
+    """When the revision was backed up, or the first v2 keys if it was still the newest revision by then."""
+    first_ms = min((each.time_ms for each in V2Dump.of(vault, generation)), default=0)
+    if first_ms > chosen.time_ms and backed_up_by(vault, generation, first_ms) == chosen.reaches.revision:
+        return first_ms
+    return chosen.time_ms
+
+
+def _dump(vault: Vault, generation: Generation, limit_ms: float, asked: str) -> tuple[V2Dump, v2.Keys]:
+    dump = max((each for each in V2Dump.of(vault, generation) if each.time_ms <= limit_ms), default=None)
+    if dump is None:
+        raise CommandError(f"no backup of the v2 keys is as old as {asked}: {SEE_BACKUPS}")
+    try:
+        return dump, v2.load(vault, generation, dump)
+    except Corrupt as error:
+        raise CommandError(f"{dump.key} is damaged: choose a time before {moment(dump.time_ms)}") from error
+
+
+def _at_revision(record: Record, revision: int) -> Point:
+    begun = [each for each in record.history if each.start <= revision]
+    if not begun:
+        raise CommandError(f"--revision {revision} is before the first backup: {SEE_BACKUPS}")
+    return Point(generation=begun[-1].number, revision=revision)
+
+
+def _at_time(vault: Vault, record: Record, when: datetime) -> Point:
+    if when.timestamp() > time.time() + 1:
+        raise CommandError(f"--time {when.isoformat()} is in the future: {SEE_BACKUPS}")
+    begun = [each for each in record.history if each.began_ms <= when.timestamp() * 1000]
+    if not begun:
+        raise CommandError(f"--time {when.isoformat()} is before the first backup: {SEE_BACKUPS}")
+    return Point(
+        generation=begun[-1].number, revision=backed_up_by(vault, begun[-1], when.timestamp() * 1000)
+    )
+
+
+def backed_up_by(vault: Vault, generation: Generation, limit_ms: float) -> int:
+    """The last revision that had been backed up by then."""
+    revisions = [each.revision for each in Snapshot.of(vault, generation) if each.time_ms <= limit_ms]
+    start = max(revisions, default=generation.start)
+    steps = itertools.takewhile(
+        lambda step: step.segment.time_ms <= limit_ms, plan.follow(vault, generation, start)
+    )
+    return max((step.revisions[-1] for step in steps), default=start)
