@@ -1,5 +1,5 @@
-# A cluster with volumes, `kubectl top`, Pod Identity and the AWS Load Balancer Controller.
-# It passes every compliance pack. Replace the role and the range with your own.
+# This cluster has EBS volumes, `kubectl top`, Pod Identity and the AWS Load Balancer Controller.
+# It passes every compliance pack. Replace the role and the address range with your own.
 #   cdk deploy --all -c settings=examples/addons.yaml
 name: apps
 etcd: {enabled: false}
@@ -23,19 +23,20 @@ eks:
       version: 3.5.0
       values:
         clusterName: ${platform.cluster_name}
-        # Pods cannot reach the instance metadata service, where it would look these two up.
+        # The controller cannot look up its region and VPC, because pods cannot reach the instance metadata service.
         region: ${platform.region}
         vpcId: ${platform.vpc_id}
         serviceAccount:
           name: aws-load-balancer-controller
           annotations:
             eks.amazonaws.com/role-arn: ${platform.role_arn}
-        defaultTargetType: ip # Fargate pods can be targets too.
-        # While the controller has no pods, this webhook would refuse every new Service in the cluster.
-        # Without it, a Service asks for a load balancer with `loadBalancerClass: service.k8s.aws/nlb`.
+        defaultTargetType: ip # IP targets work for pods on Fargate too.
+        # The Service webhook is off, because it would refuse every new Service while the controller has no pods.
+        # A Service must therefore ask for a load balancer with `loadBalancerClass: service.k8s.aws/nlb`.
         enableServiceMutatorWebhook: false
-        keepTLSSecret: true # Otherwise each upgrade gives the webhooks a certificate that the pods lack.
-        # The role has no rights for these. To use one, turn it on and add its actions.
+        # Without keepTLSSecret, each upgrade gives the webhooks a new certificate that the running pods lack.
+        keepTLSSecret: true
+        # The role below has no rights for Shield or WAF Classic. To use either, turn it on and add its actions.
         enableShield: false
         enableWaf: false
         resources:

@@ -1,5 +1,5 @@
-# The cheapest etcd, for development: one small member on Spot, and no EKS.
-# It is down while its task is replaced, and comes back from its backups.
+# This is the cheapest etcd, for development: one small member on Fargate Spot, and no EKS.
+# etcd is down whenever ECS replaces the task, until the new task has recovered the data from the backups.
 #   cdk deploy --all -c settings=examples/etcd-only.yaml
 name: dev
 

@@ -1,5 +1,6 @@
-# Survives the loss of a zone, keeps etcd's backups in a second region too, and passes every compliance pack.
-# Replace the account, the role, the ranges and the addresses with your own.
+# This platform survives the loss of a zone, copies etcd's backups to a second region, and passes every
+# compliance pack.
+# Replace the account, the role, the address ranges, the email address and the runbook URL with your own.
 #   etcd-eks-platform doctor -c settings=examples/production.yaml
 #   cdk deploy --all -c settings=examples/production.yaml
 name: prod
@@ -8,8 +9,8 @@ region: eu-west-1
 tags:
   environment: production
   team: platform
-# No stack can be deleted, nor the EKS cluster. Add `-c protect=false` to the first deployment, so that
-# it can be rolled back and tried again.
+# Protection refuses to delete the stacks and the EKS cluster. Add `-c protect=false` to the first deployment,
+# so that you can roll it back and try again if it fails.
 protect: true
 
 network:
@@ -23,13 +24,14 @@ etcd:
   cpu: 2048
   memory_mib: 8192
   clients: [root, orders, billing]
-  # Each client reaches only these key prefixes. Give `http: true` to any that speaks JSON over HTTP.
+  # A client can use only the key prefixes listed here. Add `http: true` for a client that sends JSON over HTTP.
   access:
     root: {admin: true}
     orders: {write: [/orders/], read: [/config/]}
     billing: {write: [/billing/], read: [/config/, /orders/]}
   backup_retention_days: 30
-  # Nobody, not even the account's root user, can delete a backup in its first 30 days. It cannot be turned off.
+  # Nobody, not even the account's root user, can delete a backup in its first 30 days.
+  # Once deployed, the lock cannot be turned off.
   lock_backups: true
   replica_region: eu-central-1
   log_retention_days: 365
@@ -37,7 +39,7 @@ etcd:
   runbook_url: https://wiki.example.com/platform/runbook
 
 eks:
-  private_cidrs: [10.100.0.0/16] # The VPN. The Kubernetes API has no public endpoint.
+  private_cidrs: [10.100.0.0/16] # This is your VPN's range. The Kubernetes API has no public endpoint.
   admin_role_arns:
     - arn:aws:iam::111122223333:role/PlatformAdmin
   log_retention_days: 365

@@ -1,4 +1,4 @@
-# A cluster that two teams share. Replace the roles and the range with your own.
+# Two teams share this cluster. Replace the roles and the address range with your own.
 #   cdk deploy --all -c settings=examples/teams.yaml
 name: teams
 etcd: {enabled: false}
@@ -12,7 +12,8 @@ eks:
     - {role_arn: "arn:aws:iam::111122223333:role/TeamA", policy: view, namespaces: [team-b]}
     - {role_arn: "arn:aws:iam::111122223333:role/TeamB", policy: admin, namespaces: [team-b]}
   manifests: [k8s/teams.yaml]
-  node_policy_arns: [arn:aws:iam::aws:policy/AmazonSSMManagedInstanceCore] # For Session Manager.
+  # This policy lets Session Manager open a shell on a node.
+  node_policy_arns: [arn:aws:iam::aws:policy/AmazonSSMManagedInstanceCore]
   addons:
     eks-pod-identity-agent: {}
     vpc-cni:

@@ -1,10 +1,11 @@
-# The namespaces of examples/teams.yaml.
+# These are the teams' namespaces and quotas. examples/teams.yaml lists this file in `eks.manifests`.
 apiVersion: v1
 kind: Namespace
 metadata:
   name: team-a
   labels:
-    pod-security.kubernetes.io/enforce: baseline # Keeps pods off the host, and so away from the node's role.
+    # The baseline level keeps pods off the host's network, where they could use the node's IAM role.
+    pod-security.kubernetes.io/enforce: baseline
 ---
 apiVersion: v1
 kind: ResourceQuota
@@ -12,7 +13,7 @@ metadata: {name: compute, namespace: team-a}
 spec:
   hard: {requests.cpu: 20, requests.memory: 64Gi}
 ---
-# The quota refuses a pod without requests, so this gives it some.
+# The quota refuses a pod without requests, so this LimitRange gives containers default requests.
 apiVersion: v1
 kind: LimitRange
 metadata: {name: defaults, namespace: team-a}
