@@ -102,7 +102,7 @@ class ContivEtcd(Construct):
         proxy_account = Account(self, "ProxyAccount", cluster=cluster, name=names.proxies)
         proxy_policy = iam.ManagedPolicy(proxy_account, "Policy")
         proxy_account.role.add_managed_policy(proxy_policy)
-        secret = self.backing.grant_client(PROXY_CLIENT, proxy_policy)
+        secret = self.backing.grant_client(proxy_policy, PROXY_CLIENT)
 
         agent_config = AgentConfig(
             cluster=unique_name,

@@ -173,7 +173,8 @@ def _daemon_sets(cluster: Cluster) -> Iterator[Finding]:
             yield manifest.finding(
                 "DaemonSetOnFargate",
                 "is not kept off Fargate nodes, where its pods can never start. "
-                f"Give it a required node affinity with `{fargate_pods.COMPUTE_TYPE} NotIn [fargate]` in every term.",
+                "Give it a required node affinity with "
+                f"`{fargate_pods.COMPUTE_TYPE} NotIn [fargate]` in every term.",
             )
 
 

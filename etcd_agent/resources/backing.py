@@ -14,7 +14,7 @@ from etcd_agent.common.grants import READ_AND_WRITE, grant_key, grant_secrets
 from etcd_agent.nag import acknowledge, wildcard
 from etcd_agent.resources import outputs
 from etcd_agent.resources.replica import SNAPSHOTS, VaultReplica
-from etcd_agent.resources.vault import Vault
+from etcd_agent.resources.vault import VaultBucket
 
 # Old versions show whether the record is the newest, and bring back what was deleted.
 LIST_OBJECTS = ("s3:ListBucket", "s3:ListBucketVersions")
@@ -50,7 +50,7 @@ class Backing(Construct):
             description=f"Encrypts the backups and client secrets of {self.node.path}",
             removal_policy=RemovalPolicy.RETAIN_ON_UPDATE_OR_DELETE,
         )
-        vault = Vault(self, "Vault", key=self.encryption_key, replica=replica, lock_days=lock_days)
+        vault = VaultBucket(self, "Vault", key=self.encryption_key, replica=replica, lock_days=lock_days)
         self.bucket, self.replication = vault.bucket, vault.replication
         self.ca_key = kms.Key(
             self,
@@ -91,7 +91,7 @@ class Backing(Construct):
         role.add_managed_policy(policy)
         acknowledge(policy, *wildcards, reason="The agent names the vault's objects as it writes them.")
 
-    def grant_client(self, client: str, grantee: iam.IGrantable) -> secretsmanager.ISecret:
+    def grant_client(self, grantee: iam.IGrantable, client: str) -> secretsmanager.ISecret:
         """Lets `grantee`, in any stack of this account, read one client's secret."""
         secret = declared_secret(self, self.secrets, client)
         grant_secrets(grantee, secret, key=self.encryption_key)

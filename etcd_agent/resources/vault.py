@@ -9,7 +9,7 @@ from etcd_agent.resources.replica import VaultReplica
 from etcd_agent.resources.replication import Replication
 
 
-class Vault(Construct):
+class VaultBucket(Construct):
     """A versioned bucket, which S3 copies to `replica`, and one for its access logs. Both outlive the stack.
 
     Only the agent deletes backups: a cluster stopped for a year must still have its last one.

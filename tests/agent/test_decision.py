@@ -86,12 +86,12 @@ CASES = {
     "unless a restore replaces the data": (
         STRANDED,
         {"outgrown": "too small", "record": record(stopped="abc", restore=RESTORE)},
-        "found: an operator asked for a restore",
+        "bootstrap: an operator asked for a restore",
     ),
     "the first task claims an empty vault": (
         STRANDED,
         {"record": Record()},
-        "found: the cluster has never run",
+        "bootstrap: the cluster has never run",
     ),
     "an unreadable record is not an absent one": (
         STRANDED,
@@ -126,7 +126,7 @@ CASES = {
     "recovery begins when all are gone or stopped": (
         STRANDED,
         {"verdicts": verdicts("ab"), "record": record(stopped="c")},
-        "found: every member is gone or has stopped",
+        "bootstrap: every member is gone or has stopped",
     ),
     "a pause holds it": (
         STRANDED,
@@ -136,7 +136,7 @@ CASES = {
     "a pause does not hold a restore": (
         STRANDED,
         {"record": record(stopped="abc", paused=True, restore=RESTORE)},
-        "found: an operator asked for a restore",
+        "bootstrap: an operator asked for a restore",
     ),
     "a member retires for a restore": (
         FOLLOWER,

@@ -76,7 +76,7 @@ def recovery_seconds(bed, revisions, name, peaks):
     assert [line["revision"] for line in task.lines("recovered")] == [revisions + 1]
     peaks(name, bed)
     bed.lose_all()
-    decided = next(line for line in task.lines("decision") if line["action"] == "found")
+    decided = next(line for line in task.lines("decision") if line["action"] == "bootstrap")
     return ended - datetime.fromisoformat(decided["time"]).timestamp()
 
 

@@ -35,7 +35,7 @@ class Action(StrEnum):
     SERVE = auto()
     WAIT = auto()
     STAND_BY = auto()
-    BOOTSTRAP = "found"  # Claim a generation, build its data and start etcd alone.
+    BOOTSTRAP = "bootstrap"  # Claim a generation, build its data and start etcd alone.
     JOIN = auto()  # Enter the record, be added as a learner and start etcd.
     PROMOTE = auto()
     OPEN_PORT = auto()  # Restart etcd, now with its client port.

@@ -11,7 +11,7 @@ from etcd_agent.runtime.names import RECORD_KEY
 from etcd_agent.runtime.vault.catalog import Segment
 
 # The steps in which an agent has something half done.
-DELICATE = {"join", "promote", "open_port", "hand_over", "leave", "retire", "save", "found"}
+DELICATE = {"join", "promote", "open_port", "hand_over", "leave", "retire", "save", "bootstrap"}
 AWS_FAULTS = ["failing", "throttling", "hanging", "stale", "losing replies"]
 # These may cost no acknowledged write, however they overlap.
 GENTLE = {
