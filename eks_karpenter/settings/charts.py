@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from difflib import get_close_matches
 from typing import Any
 
 from eks_karpenter.settings.nested import mapping
+from etcd_agent.common.merging import deep_merge
+from etcd_agent.common.spelling import did_you_mean
 
 KARPENTER_VERSION = "1.14.1"
 KUBERNETES_VERSIONS = ("1.35", "1.36")
@@ -30,7 +31,7 @@ class Chart:
         for key, value in values.items():
             path = prefix + key
             if known and key not in known:
-                guess = "".join(f"; did you mean {close}?" for close in get_close_matches(key, known, n=1))
+                guess = did_you_mean(key, known)
                 yield f"chart {self.name} {self.version} has no value {path} and would ignore it{guess}"
             elif path in self.wired.split():
                 yield f"remove {path}: the rest of the platform relies on its value"
@@ -47,13 +48,8 @@ def _children(paths: str, prefix: str) -> set[str]:
 
 
 def merge(ours: Any, theirs: Any) -> Any:
-    """Mappings merge by key and lists of named items by name. Anything else, null included, replaces ours."""
-    if isinstance(ours, dict) and isinstance(theirs, dict):
-        return ours | {key: merge(ours.get(key), value) for key, value in theirs.items()}
-    if _named_items(ours) and _named_items(theirs):
-        replaced = {item["name"] for item in theirs}
-        return [item for item in ours if item["name"] not in replaced] + theirs
-    return theirs
+    """Merges a user's Helm values or Karpenter spec over ours."""
+    return deep_merge(ours, theirs, lists_by_name=True)
 
 
 def resources(size: dict[str, str], theirs: Any) -> dict[str, Any]:
@@ -62,10 +58,6 @@ def resources(size: dict[str, str], theirs: Any) -> dict[str, Any]:
         given = mapping(theirs, side)
         size = {name: given.get(name) or amount for name, amount in size.items()}
     return {"requests": size, "limits": size}
-
-
-def _named_items(value: Any) -> bool:
-    return isinstance(value, list) and all(isinstance(item, dict) and "name" in item for item in value)
 
 
 # An OCI address ends with its chart's name.

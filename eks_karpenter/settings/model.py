@@ -24,7 +24,7 @@ from eks_karpenter.settings.pools import NodePool, addresses
 from eks_karpenter.settings.values import LabelKey, LabelValue, Name, Values
 from etcd_agent.common.settings import Section
 from etcd_agent.common.tokens import known_at_synth
-from etcd_agent.common.values import Cidr, LogDays, Text, matching
+from etcd_agent.common.values import Cidr, LogDays, Text, matching, not_everyone
 
 MAX_NAME_LENGTH = 100
 """EKS's limit on a cluster's name. Everything derived from the name fits at this length."""
@@ -134,10 +134,8 @@ class EksSettings(Section):
 
     @field_validator("public_cidrs", "private_cidrs")
     @classmethod
-    def _not_everyone(cls, cidrs: list[Cidr]) -> list[Cidr]:
-        if IPv4Network("0.0.0.0/0") in cidrs:
-            raise ValueError("0.0.0.0/0 opens the Kubernetes API to everyone: name your own ranges")
-        return list(dict.fromkeys(cidrs))
+    def _without_repeats(cls, cidrs: list[Cidr]) -> list[Cidr]:
+        return list(dict.fromkeys(not_everyone(cidrs)))
 
     @field_validator("public_cidrs")
     @classmethod

@@ -3,11 +3,11 @@
 import json
 import re
 from collections.abc import Mapping
-from difflib import get_close_matches
 from typing import Any
 
 from eks_karpenter.settings.literal import literal_json
 from eks_karpenter.settings.values import leaves
+from etcd_agent.common.spelling import closest
 from etcd_agent.common.tokens import TokenText
 
 LONGEST = {
@@ -33,8 +33,8 @@ def used_in(value: Any) -> set[str]:
 
 def refuse_unknown(value: Any) -> None:
     for name in sorted(used_in(value) - LONGEST.keys()):
-        choices = get_close_matches(name, LONGEST, n=1) or LONGEST
-        raise ValueError(f"${{platform.{name}}} stands for nothing: use {' or '.join(choices)} after the dot")
+        meant = closest(name, LONGEST) or " or ".join(LONGEST)
+        raise ValueError(f"${{platform.{name}}} stands for nothing: use {meant} after the dot")
 
 
 def check(value: Any) -> None:

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Sequence
 from ipaddress import IPv4Network
 from typing import Annotated, TypeVar
 
@@ -51,7 +52,7 @@ def unique(values: tuple[T, ...]) -> tuple[T, ...]:
     return values
 
 
-def not_everyone(cidrs: tuple[IPv4Network | str, ...]) -> tuple[IPv4Network | str, ...]:
+def not_everyone(cidrs: Sequence[IPv4Network | str]) -> Sequence[IPv4Network | str]:
     if IPv4Network("0.0.0.0/0") in cidrs:
         raise ValueError("0.0.0.0/0 is everyone: name the ranges that need it")
     return cidrs

@@ -12,6 +12,7 @@ from typing import Any
 import yaml
 from pydantic import ValidationError
 
+from etcd_agent.common.merging import deep_merge
 from etcd_agent.common.tokens import plain_text
 from platform_app.settings import schema
 from platform_app.settings.conflicts import conflicts
@@ -49,7 +50,7 @@ def load(context: Mapping[str, Any], *, extended: bool = False) -> Settings:
     unreadable = []
     for key in sorted(ours, key=lambda key: key.count(".")):
         try:
-            values = _merge(values, _layer(key, ours[key]))
+            values = deep_merge(values, _layer(key, ours[key]))
         except yaml.YAMLError as error:
             unreadable.append(f"{key}: {_one_line(error)}")
     with plain_text():
@@ -147,13 +148,6 @@ def _from_text(text: str, expected: schema.Schema) -> Any:
     if expected.get("type") == "array" and not text.lstrip().startswith("["):
         return [item.strip() for item in text.split(",") if item.strip()]
     return text if expected.get("type") == "string" or not text else parse(text, expected)
-
-
-def _merge(lower: Any, upper: Any) -> Any:
-    """Sections merge; anything else, a list too, is replaced."""
-    if isinstance(lower, dict) and isinstance(upper, dict):
-        return lower | {key: _merge(lower.get(key), value) for key, value in upper.items()}
-    return upper
 
 
 def _with_cli_environment(values: Values) -> Values:

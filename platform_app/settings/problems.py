@@ -1,10 +1,10 @@
 """Says what is wrong with the settings, key by key."""
 
-import difflib
 import reprlib
 
 from pydantic_core import ErrorDetails
 
+from etcd_agent.common.spelling import closest
 from platform_app.settings import schema
 
 WANTED = {
@@ -54,6 +54,6 @@ def _suggestion(path: tuple[str | int, ...]) -> str:
     if elsewhere := [key for key in schema.dotted_keys() if key.rpartition(".")[2] == name]:
         places = [key if "." in key else f"{key}, at the top level" for key in elsewhere]
         return f"Did you mean {' or '.join(places)}?"
-    if close := difflib.get_close_matches(name.lower(), siblings, n=1):
-        return f"Did you mean {close[0]}?"
+    if meant := closest(name, siblings):
+        return f"Did you mean {meant}?"
     return f"Choose from {', '.join(siblings)}."

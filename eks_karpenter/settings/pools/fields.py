@@ -7,10 +7,10 @@ negative, and `int | str` is an `int` or a quantity.
 
 import re
 from collections.abc import Iterator
-from difflib import get_close_matches
 from typing import Any, NamedTuple
 
 from eks_karpenter.settings.values import LABEL_KEY, LABEL_TEXT
+from etcd_agent.common.spelling import did_you_mean
 
 
 class Form(NamedTuple):
@@ -173,10 +173,6 @@ LABELS = ["karpenter.sh/capacity-type", *(f"karpenter.k8s.aws/{name}" for name i
 
 _WANTED = {str: "text: put it in quotes", bool: "true or false"}
 _INT32 = range(2**31)
-
-
-def did_you_mean(name: str, known: list[str]) -> str:
-    return "".join(f"; did you mean {close}?" for close in get_close_matches(name, known, n=1))
 
 
 def problems(shape: Any, value: Any, path: str = "", *, whole: bool = False) -> Iterator[str]:

@@ -6,9 +6,10 @@ from collections.abc import Iterator
 
 from eks_karpenter.settings.nested import at
 from eks_karpenter.settings.pools import specs
-from eks_karpenter.settings.pools.fields import AMI_ALIAS, KEY, LABELS, did_you_mean
+from eks_karpenter.settings.pools.fields import AMI_ALIAS, KEY, LABELS
 from eks_karpenter.settings.pools.requirements import ARCHITECTURE, COMPARISONS, FAMILY, INSTANCE_TYPE, OS
 from eks_karpenter.settings.pools.specs import Spec
+from etcd_agent.common.spelling import did_you_mean
 from etcd_agent.common.values import REGION
 
 _KMS_KEY = rf"(arn:aws[-a-z]*:kms:{REGION}:\d{{12}}:key/)?(mrk-)?[-0-9a-f]{{32,36}}"

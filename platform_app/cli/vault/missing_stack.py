@@ -1,11 +1,12 @@
 """Explains why a stack cannot be found, and leads to the vault that a deleted one left behind."""
 
-import difflib
 import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from botocore.exceptions import ClientError
+
+from etcd_agent.common.spelling import closest
 
 if TYPE_CHECKING:
     from types_boto3_cloudformation import CloudFormationClient
@@ -43,7 +44,8 @@ def explain(cloudformation: "CloudFormationClient", name: str, session_options: 
     if deleted:
         return f"{absent}. It was deleted, and left no vault"
     living = {each["StackName"] for each in stacks if each["StackStatus"] != DELETED}
-    similar = "".join(f" Did you mean {each}?" for each in difflib.get_close_matches(name, living, n=1))
+    meant = closest(name, living)
+    similar = f" Did you mean {meant}?" if meant else ""
     return (
         f"{absent}, and none of that name was deleted there in the last 90 days: "
         f"check --stack, --region and --profile.{similar} {FIND_BY_HAND}"

@@ -3,9 +3,9 @@
 import json
 import re
 from collections.abc import Iterable, Iterator
-from difflib import get_close_matches
 from typing import TYPE_CHECKING, Any
 
+from etcd_agent.common.spelling import closest
 from platform_app.cli.commands.doctor.results import Problem
 from platform_app.cli.deploying.asking import NotMade
 
@@ -63,7 +63,6 @@ def _described(error: Any, path: str, addon: str) -> Iterator[Problem]:
 
 
 def _suggestion(key: str, known: Iterable[str]) -> str:
-    by_lower_case = {name.lower(): name for name in known}
-    if close := get_close_matches(key.lower(), by_lower_case, n=1):
-        return f"Remove it, or rename it to {by_lower_case[close[0]]}."
+    if meant := closest(key, known):
+        return f"Remove it, or rename it to {meant}."
     return f"Remove it, or choose from {', '.join(sorted(known))}." if known else "Remove it."

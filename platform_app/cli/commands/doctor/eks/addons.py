@@ -1,11 +1,11 @@
 """Checks the add-ons' names, versions and configurations against what EKS offers."""
 
 import json
-from difflib import get_close_matches
 from typing import Any
 
 from eks_karpenter.settings import Addon, placeholders
 from eks_karpenter.settings.addons import BUILT_IN_ADDONS
+from etcd_agent.common.spelling import closest
 from platform_app.cli.commands.doctor.deployment import Deployment
 from platform_app.cli.commands.doctor.eks.addon_schema import schema_problems
 from platform_app.cli.commands.doctor.results import Caution, Problem, Results, attempt
@@ -106,8 +106,8 @@ def _default_version(offer: Description, kubernetes_version: str) -> str | None:
 def _name_cure(deployment: Deployment, name: str, offered: list[str]) -> str:
     if name in BUILT_IN_ADDONS:
         return "Every cluster needs this add-on, so choose another eks.version."
-    if close := get_close_matches(name, offered, n=1):
-        return f"Remove eks.addons.{name}, or rename it to {close[0]}."
+    if meant := closest(name, offered):
+        return f"Remove eks.addons.{name}, or rename it to {meant}."
     return (
         f"Remove eks.addons.{name}, or take a name from `aws eks describe-addon-versions "
         f"--kubernetes-version {deployment.settings.eks.version} --query 'addons[].addonName' "
