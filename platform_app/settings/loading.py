@@ -17,7 +17,7 @@ from etcd_agent.common.tokens import plain_text
 from platform_app.settings import schema
 from platform_app.settings.conflicts import conflicts
 from platform_app.settings.model import Settings
-from platform_app.settings.parsing import SCRIPT, names_a_version, parse
+from platform_app.settings.parsing import SCRIPT, parse
 from platform_app.settings.problems import SettingsError, describe
 
 DEFAULT_FILE = "settings.yaml"
@@ -130,17 +130,11 @@ def _layer(key: str, value: Any) -> Values:
         path, expected = (*path, part), schema.child(expected, part)
     if optional and value == "null":
         value = None
-    elif isinstance(value, str) and not _is_text(path[-1], value, expected):
+    elif isinstance(value, str) and path[-1] != SCRIPT:
         value = _from_text(value, expected)
     for part in reversed(path[1:]):
         value = {part: value}
     return {path[0]: value}
-
-
-def _is_text(name: str, text: str, expected: schema.Schema) -> bool:
-    """Inside Helm values and specs, where no schema says so."""
-    is_version = names_a_version(name) and re.fullmatch(r"\d+\.\d+", text)
-    return not expected and (name == SCRIPT or bool(is_version))
 
 
 def _from_text(text: str, expected: schema.Schema) -> Any:

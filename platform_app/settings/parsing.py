@@ -12,15 +12,9 @@ MOST_VALUES = 50_000
 DEEPEST = 50
 TAG = "tag:yaml.org,2002:"
 SCRIPT = "userData"
-LAST_WORD = re.compile(r"([A-Z]?[a-z]+|[A-Z]+)$")
-NOT_VERSIONS = ("aversion", "conversion", "diversion", "inversion", "reversion")
+# As a number, a version such as 1.30 would become 1.3.
+VERSION_ENDING_IN_ZERO = re.compile(r"[1-9]\d*\.[1-9]\d*0")
 NO_CHARACTER = "an escape stands for no Unicode character: correct it, or use single quotes"
-
-
-def names_a_version(key: str) -> bool:
-    """In Helm values no schema says what is text, but `tag: 1.30` does not mean 1.3."""
-    word = match[0].lower() if (match := LAST_WORD.search(key)) else ""
-    return word.endswith(("tag", "version")) and word not in NOT_VERSIONS
 
 
 def parse(source: str | bytes, schema: Schema) -> Any:
@@ -74,6 +68,8 @@ class _Loader(yaml.SafeLoader):
             return yaml.MappingNode(TAG + "map", [])
         if kind in ("int", "float") and ":" in node.value and not schema:  # Helm does not read 12:30 as 750.
             return _text(node)
+        if kind == "float" and not schema and VERSION_ENDING_IN_ZERO.fullmatch(node.value):
+            return _text(node)
         # Whole numbers are left to pydantic too, for which 010 is ten and not eight.
         if kind == "timestamp" or (
             kind in ("int", "float", "bool") and schema.get("type") in ("string", "integer")
@@ -93,8 +89,6 @@ class _Loader(yaml.SafeLoader):
                 pairs[key.value] = (key, self.expected(value, inner, depth))
             elif key.value == SCRIPT and _is_folded(key, value):
                 raise _error(key, f"write `{SCRIPT}: |`, or YAML joins its lines and drops those with #")
-            elif value.tag == TAG + "float" and names_a_version(key.value):
-                pairs[key.value] = (_text(key), _text(value))
             else:
                 pairs[key.value] = (_text(key), self.expected(value, child(schema, key.value), depth))
         return list(pairs.values())

@@ -31,16 +31,13 @@ def test_versions_and_times_in_values_stay_text_and_numbers_stay_numbers(read):
     }
 
 
+@pytest.mark.parametrize("key", ["tag", "release", "conversion"])
 @pytest.mark.parametrize(
-    ("key", "value"),
-    [
-        *((key, 0.5) for key in ("conversion", "rateConversion", "UNIT_CONVERSION", "risk-aversion")),
-        *((key, "0.50") for key in ("version", "minVersion", "appversion", "TLSVersion", "IMAGE_TAG")),
-    ],
+    ("written", "value"), [("1.30", "1.30"), ("2.100", "2.100"), ("0.50", 0.5), ("1.0", 1.0), ("1.29", 1.29)]
 )
-def test_only_a_name_that_means_a_version_keeps_a_number_as_text(read, key, value):
-    from_file = read(CHART + f"values: {{{key}: 0.50}}")
-    from_key = read(CHART, **{f"eks.charts.r.values.{key}": "0.50"})
+def test_a_decimal_in_values_is_read_by_its_digits_and_not_by_its_key(read, key, written, value):
+    from_file = read(CHART + f"values: {{{key}: {written}}}")
+    from_key = read(CHART, **{f"eks.charts.r.values.{key}": written})
     assert from_file.charts["r"].values == from_key.charts["r"].values == {key: value}
 
 
