@@ -1,10 +1,11 @@
-"""The proxy's environment. The construct writes it and the proxy reads it through this one model."""
+"""The proxy's configuration. The construct passes it to the proxy as JSON in one environment variable."""
 
+import json
 import os
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass
 from typing import Self
 
-PREFIX = "PROXY_"
+VARIABLE = "PROXY_CONFIG"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,9 +24,8 @@ class ProxyConfig:
     """The one folder that the proxy writes to."""
 
     def environment(self) -> dict[str, str]:
-        return {PREFIX + name.upper(): str(value) for name, value in asdict(self).items()}
+        return {VARIABLE: json.dumps(asdict(self))}
 
     @classmethod
     def from_environment(cls) -> Self:
-        types: dict[str, type] = {field.name: int if field.type is int else str for field in fields(cls)}
-        return cls(**{name: kind(os.environ[PREFIX + name.upper()]) for name, kind in types.items()})
+        return cls(**json.loads(os.environ[VARIABLE]))

@@ -374,12 +374,8 @@ Resources:
                   - {mountPath: /var/lib/contiv-etcd, name: data}
                   - {mountPath: /etc/contiv-etcd, name: conf}
                 - env:
-                  - {name: PROXY_PORT, value: '22379'}
-                  - {name: PROXY_NODE_SELECTOR, value: contiv-etcd=member}
-                  - {name: PROXY_SERVER_NAME, value: contiv-etcd}
-                  - {name: PROXY_SECRET, value: '${ContivBackingClientproxy4A8BDB80}'}
-                  - {name: PROXY_SECRET_SECONDS, value: '300'}
-                  - {name: PROXY_STATE_DIR, value: /run/proxy}
+                  - {name: PROXY_CONFIG, value: '{"port": 22379, "node_selector": "contiv-etcd=member", "server_name": "contiv-etcd", "secret": "${ContivBackingClientproxy4A8BDB80}", "secret_seconds": 300,
+                      "state_dir": "/run/proxy"}'}
                   - {name: AWS_EC2_METADATA_DISABLED, value: 'true'}
                   image: ${AWS::AccountId}.dkr.ecr.${AWS::Region}.${AWS::URLSuffix}/cdk-hnb659fds-container-assets-${AWS::AccountId}-${AWS::Region}:HASH
                   livenessProbe:
@@ -1020,12 +1016,8 @@ Resources:
                           values: [fargate]
                 containers:
                 - env:
-                  - {name: PROXY_PORT, value: '22379'}
-                  - {name: PROXY_NODE_SELECTOR, value: contiv-etcd=member}
-                  - {name: PROXY_SERVER_NAME, value: contiv-etcd}
-                  - {name: PROXY_SECRET, value: '${ContivBackingClientproxy4A8BDB80}'}
-                  - {name: PROXY_SECRET_SECONDS, value: '300'}
-                  - {name: PROXY_STATE_DIR, value: /run/proxy}
+                  - {name: PROXY_CONFIG, value: '{"port": 22379, "node_selector": "contiv-etcd=member", "server_name": "contiv-etcd", "secret": "${ContivBackingClientproxy4A8BDB80}", "secret_seconds": 300,
+                      "state_dir": "/run/proxy"}'}
                   - {name: AWS_EC2_METADATA_DISABLED, value: 'true'}
                   image: ${AWS::AccountId}.dkr.ecr.${AWS::Region}.${AWS::URLSuffix}/cdk-hnb659fds-container-assets-${AWS::AccountId}-${AWS::Region}:HASH
                   livenessProbe:
