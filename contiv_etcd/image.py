@@ -20,7 +20,7 @@ class ProxyImage(PythonImage):
             scope,
             id,
             directory=PROXY,
-            files=["*.py", "haproxy.cfg"],
+            files=["*.py", "haproxy.cfg", "requirements.txt"],
             architecture=architecture,
             source=source,
         )

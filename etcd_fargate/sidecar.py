@@ -16,7 +16,7 @@ from etcd_agent.nag import acknowledge
 from etcd_agent.resources.image import PythonImage
 from etcd_agent.runtime.names import USER_ID
 
-SOURCE = Path(credentials.__file__).parent
+BUILD_CONTEXT = Path(credentials.__file__).parent.parent
 # The Dockerfile's VOLUME.
 VOLUME = "/credentials"
 MEMORY_MIB = 64
@@ -36,7 +36,13 @@ class CredentialsImage(PythonImage):
         source: ImageSource = DEFAULT_SOURCE,
     ) -> None:
         super().__init__(
-            scope, id, directory=SOURCE, files=["*.py"], architecture=architecture, source=source
+            scope,
+            id,
+            directory=BUILD_CONTEXT,
+            dockerfile="credentials/Dockerfile",
+            files=["credentials/*.py", "credentials/requirements.txt", "runtime/client_secret.py"],
+            architecture=architecture,
+            source=source,
         )
 
     def command(self, secret: secretsmanager.ISecret) -> list[str]:

@@ -1,16 +1,13 @@
-"""Reads a client's secret."""
+"""Fetches a client's secret from the region that its ARN names."""
 
-import json
 import re
-import ssl
 from argparse import ArgumentTypeError
 
 import boto3
 from botocore.config import Config
 
-REQUIRED = {"endpoint", "ca", "cert", "key"}
-# Only an `http` client has these.
-OPTIONAL = {"username", "password"}
+from etcd_agent.runtime.client_secret import read_secret
+
 TIMEOUTS = Config(connect_timeout=5, read_timeout=10, retries={"mode": "standard"})
 
 
@@ -24,20 +21,9 @@ def secret_arn(text: str) -> str:
     return text
 
 
-def read_secret(session: boto3.Session, arn: str) -> dict[str, str]:
+def fetch_secret(session: boto3.Session, arn: str) -> dict[str, str]:
     # A new client each time: one that was made while there were no AWS credentials never gets any.
     secrets = session.client("secretsmanager", region_name=arn.split(":")[3], config=TIMEOUTS)
-    try:
-        return _parse(secrets.get_secret_value(SecretId=arn).get("SecretString", ""))
-    except (secrets.exceptions.ResourceNotFoundException, ValueError):
-        raise NotFilled(f"the leader has not filled {arn} yet, or it does not exist: see `status`") from None
-
-
-def _parse(text: str) -> dict[str, str]:
-    value = json.loads(text)
-    fields = value.items() if isinstance(value, dict) else ()
-    secret = {name: part for name, part in fields if name in REQUIRED | OPTIONAL and isinstance(part, str)}
-    if not secret.keys() >= REQUIRED:
-        raise ValueError("a field is missing")
-    ssl.PEM_cert_to_DER_cert(secret["cert"])
-    return secret
+    if secret := read_secret(secrets, arn):
+        return secret.as_dict()
+    raise NotFilled(f"the leader has not filled {arn} yet, or it does not exist: see `status`")

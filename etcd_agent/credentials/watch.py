@@ -8,7 +8,7 @@ from collections.abc import Iterator
 import boto3
 
 from etcd_agent.credentials.folder import Folder
-from etcd_agent.credentials.secret import read_secret
+from etcd_agent.credentials.secret import fetch_secret
 
 POLL_SECONDS = 30
 # Sooner, because a container may be waiting for the first files.
@@ -20,7 +20,7 @@ def watch(session: boto3.Session, arn: str, folder: Folder) -> Iterator[dict[str
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     while True:
         try:
-            secret = read_secret(session, arn)
+            secret = fetch_secret(session, arn)
             if folder.write(secret):
                 print(f"wrote the files in {folder.path}", file=sys.stderr)
         except Exception as error:

@@ -13,7 +13,7 @@ RUNTIME = Path(__file__).parent.parent / "runtime"
 
 
 class PythonImage(ecr_assets.DockerImageAsset):
-    """Built from the Dockerfile in `directory`, which copies `requirements.txt` and what `files` matches."""
+    """An image whose build context is `directory`. `files` lists the patterns that its Dockerfile copies."""
 
     def __init__(
         self,
@@ -22,6 +22,7 @@ class PythonImage(ecr_assets.DockerImageAsset):
         *,
         directory: Path,
         files: list[str],
+        dockerfile: str = "Dockerfile",
         architecture: str,
         source: ImageSource,
         build_args: dict[str, str] | None = None,
@@ -30,10 +31,11 @@ class PythonImage(ecr_assets.DockerImageAsset):
             scope,
             id,
             directory=str(directory),
+            file=dockerfile,
             build_args=(build_args or {}) | source.build_args(),
             platform=ecr_assets.Platform.custom(f"linux/{architecture}"),
             # A new hash replaces every container, so only what the Dockerfile copies may count.
-            exclude=["*", *(f"!{pattern}" for pattern in [*files, "requirements.txt", "Dockerfile"])],
+            exclude=["*", *(f"!{pattern}" for pattern in [*files, dockerfile])],
             ignore_mode=IgnoreMode.DOCKER,
         )
 
@@ -54,7 +56,7 @@ class AgentImage(PythonImage):
             scope,
             id,
             directory=RUNTIME,
-            files=["**/*.py"],
+            files=["**/*.py", "requirements.txt"],
             architecture=architecture,
             source=source,
             build_args={"ETCD_VERSION": etcd_version},

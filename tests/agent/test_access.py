@@ -1,6 +1,7 @@
 """What the leader does and reports when secrets or etcd's users cannot be kept."""
 
 import contextlib
+import json
 import time
 from types import SimpleNamespace
 
@@ -8,9 +9,11 @@ import grpc
 import pytest
 from botocore.exceptions import ClientError
 
+from etcd_agent.runtime.client_secret import ClientSecret
 from etcd_agent.runtime.config import DAY, AgentConfig
 from etcd_agent.runtime.duties import access
 from etcd_agent.runtime.tls import authority, client_secrets
+from etcd_agent.runtime.tls.client_secrets import certificate_of
 from etcd_agent.runtime.vault.record import Entry, Generation, Record
 from tests.support.waiting import until
 
@@ -77,7 +80,7 @@ class Leader:
 
     @property
     def secret(self):
-        return client_secrets.ClientSecret.model_validate_json(self.stored)
+        return ClientSecret(**json.loads(self.stored))
 
     def _sign(self):
         self._check("Sign")
@@ -106,7 +109,7 @@ def test_a_secret_that_cannot_be_written_is_a_problem_and_takes_one_certificate(
 
     leader.denied = set()
     assert not leader.after(0)
-    assert leader.last_record.certificates == (leader.secret.certificate("web"),)
+    assert leader.last_record.certificates == (certificate_of(leader.secret, "web"),)
 
 
 def test_a_certificate_that_is_revoked_before_it_could_be_stored_is_never_stored(leader):
@@ -115,7 +118,7 @@ def test_a_certificate_that_is_revoked_before_it_could_be_stored_is_never_stored
     leader.update(lambda record: record.with_revoked({"web"}))
     leader.denied = set()
     leader.access.keep_secrets()
-    assert leader.secret.certificate("web").serial not in leader.last_record.revoked
+    assert certificate_of(leader.secret, "web").serial not in leader.last_record.revoked
 
 
 @pytest.mark.parametrize("denied", ["Sign", "PutSecretValue", "GetSecretValue"])
@@ -142,7 +145,7 @@ def test_a_revoked_password_is_given_to_no_user_while_it_cannot_be_replaced(lead
 def test_an_expired_certificate_that_cannot_be_renewed_is_a_problem(leader):
     leader.after(0)
     expired = leader.issuer.issue("web", authority.new_key(), 1).decode()
-    leader.stored = leader.secret.model_copy(update={"cert": expired}).model_dump_json()
+    leader.stored = json.dumps(leader.secret.as_dict() | {"cert": expired})
     leader.denied, leader.ahead = {"Sign"}, DAY
     until(lambda: authority.life_left(expired.encode()) <= 0, "it to expire")
     assert "holds an expired certificate" in leader.after(10)[0]

@@ -2,13 +2,14 @@
 
 import dataclasses
 import io
+import json
 
 import pytest
 
+from etcd_agent.runtime.client_secret import ClientSecret
 from etcd_agent.runtime.config import AgentConfig, Rights
 from etcd_agent.runtime.names import RECORD_KEY
 from etcd_agent.runtime.tls import authority
-from etcd_agent.runtime.tls.client_secrets import ClientSecret
 from etcd_agent.runtime.vault.catalog import Snapshot
 from etcd_agent.runtime.vault.record import Entry, Generation, Record, Restore
 from etcd_agent.runtime.vault.status import STATUS_KEY, MemberStatus, Status
@@ -97,7 +98,7 @@ def give_secret(aws, password):
     key = authority.new_key()
     certificate = authority.pem(authority.Authority.create(key, "test").certificate).decode()
     secret = ClientSecret(endpoint="", ca="", cert=certificate, key="private-key", password=password)
-    aws.answer("secretsmanager.get_secret_value", {"SecretString": secret.model_dump_json()})
+    aws.answer("secretsmanager.get_secret_value", {"SecretString": json.dumps(secret.as_dict())})
 
 
 def test_an_unchanged_cluster_and_one_that_was_never_created_pass():

@@ -80,7 +80,8 @@ def test_each_revision_gives_every_image_a_new_hash_and_the_same_revision_keeps_
 def test_a_revision_reaches_the_first_step_of_every_build_but_its_text_does_not():
     for context, arguments in builds(revision='$(reboot) "--pull"\n').values():
         assert arguments["REVISION"].isalnum()
-        last_stage = (context / "Dockerfile").read_text().rpartition("\nFROM ")[2].splitlines()[1:]
+        (dockerfile,) = context.rglob("Dockerfile")
+        last_stage = dockerfile.read_text().rpartition("\nFROM ")[2].splitlines()[1:]
         declaration, step, *_ = (line for line in last_stage if not line.startswith("#"))
         assert declaration == "ARG REVISION"
         assert step.startswith("RUN ") and "$REVISION" in step

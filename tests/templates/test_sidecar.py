@@ -76,7 +76,7 @@ def test_it_runs_unprivileged_as_the_user_to_whom_the_image_gives_the_volume(sta
     added = cluster(stack).add_sidecar(task.add_container("app", image=IMAGE))
     container, dockerfile = (
         containers(stack)[added.container_name],
-        (sidecar.SOURCE / "Dockerfile").read_text(),
+        (sidecar.BUILD_CONTEXT / "credentials/Dockerfile").read_text(),
     )
     (user, group), (mount,) = container["User"].split(":"), container["MountPoints"]
     path = mount["ContainerPath"]
@@ -142,15 +142,27 @@ def test_mistakes_name_their_cure(stack):
 
 
 def test_the_images_hash_follows_only_what_its_dockerfile_copies(tmp_path_factory, monkeypatch):
-    source = sidecar.SOURCE
+    source = sidecar.BUILD_CONTEXT
 
     def hash_with(changed):
-        folder = shutil.copytree(source, tmp_path_factory.mktemp("copy") / "credentials")
+        folder = shutil.copytree(source, tmp_path_factory.mktemp("copy") / "etcd_agent")
         (folder / changed).parent.mkdir(exist_ok=True)
         (folder / changed).write_text("changed")
-        monkeypatch.setattr(sidecar, "SOURCE", folder)
+        monkeypatch.setattr(sidecar, "BUILD_CONTEXT", folder)
         return CredentialsImage(Stack(new_app()), "Image", architecture="amd64").asset_hash
 
-    strays = set(map(hash_with, ["__pycache__/new.cpython-312.pyc", "NOTES.md", "../runtime/new.py"]))
+    others = [
+        "credentials/__pycache__/new.cpython-312.pyc",
+        "credentials/NOTES.md",
+        "runtime/new.py",
+        "nag.py",
+    ]
+    strays = set(map(hash_with, others))
     assert len(strays) == 1
-    assert len(strays | set(map(hash_with, ["watch.py", "requirements.txt", "Dockerfile"]))) == 4
+    copied = [
+        "credentials/watch.py",
+        "credentials/requirements.txt",
+        "credentials/Dockerfile",
+        "runtime/client_secret.py",
+    ]
+    assert len(strays | set(map(hash_with, copied))) == 5

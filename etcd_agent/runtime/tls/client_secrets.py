@@ -1,17 +1,18 @@
 """The leader keeps a current certificate in each client's secret, and lists it in the record first."""
 
 import functools
+import json
 import time
 from collections.abc import Callable, Mapping
 from secrets import token_hex
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import boto3
 from cryptography import x509
-from pydantic import BaseModel
 
 from etcd_agent.runtime.attempts import outcome
 from etcd_agent.runtime.aws import FAIL_FAST
+from etcd_agent.runtime.client_secret import ClientSecret, read_secret
 from etcd_agent.runtime.config import AgentConfig
 from etcd_agent.runtime.errors import AgentError
 from etcd_agent.runtime.log import log
@@ -23,30 +24,11 @@ from etcd_agent.runtime.vault.record import Certificate, Record
 REREAD_SECONDS = 300
 
 
-class ClientSecret(BaseModel, hide_input_in_errors=True):
-    endpoint: str
-    ca: str
-    cert: str
-    key: str
-    username: str | None = None
-    password: str | None = None
-    """Both are only for a client of etcd's JSON gateway, which refuses a certificate that has a name."""
-
-    def certificate(self, client: str) -> Certificate:
-        parsed = x509.load_pem_x509_certificate(self.cert.encode())
-        expires_at = parsed.not_valid_after_utc.timestamp()
-        return Certificate(client=client, serial=f"{parsed.serial_number:x}", expires_at=expires_at)
-
-
-def read_secret(secrets: Any, arn: str) -> ClientSecret | None:
-    try:
-        secret = ClientSecret.model_validate_json(
-            secrets.get_secret_value(SecretId=arn).get("SecretString", "")
-        )
-        authority.life_left(secret.cert.encode())
-    except (secrets.exceptions.ResourceNotFoundException, ValueError):
-        return None  # It is new and empty, or someone has overwritten it.
-    return secret
+def certificate_of(secret: ClientSecret, client: str) -> Certificate:
+    """Describes the secret's certificate as the record lists it."""
+    parsed = x509.load_pem_x509_certificate(secret.cert.encode())
+    expires_at = parsed.not_valid_after_utc.timestamp()
+    return Certificate(client=client, serial=f"{parsed.serial_number:x}", expires_at=expires_at)
 
 
 class Unpublished(NamedTuple):
@@ -107,12 +89,17 @@ class ClientSecrets:
     def keep(self, name: str, record: Record) -> None:
         known = self._known.get(name)
         recent = time.time() - self._read_at.get(name, 0) < REREAD_SECONDS
-        if recent and known and record.lists(known.certificate(name)) and self._current(name, known, record):
+        if (
+            recent
+            and known
+            and record.lists(certificate_of(known, name))
+            and self._current(name, known, record)
+        ):
             return
         secret = self._read(name)
         self._remember(name, secret)
         if secret:
-            certificate = secret.certificate(name)
+            certificate = certificate_of(secret, name)
             if not (certificate.expired or record.lists(certificate)):
                 record = self._vault.update(lambda now: now.with_certificates([certificate]))
         if not (secret and self._current(name, secret, record)):
@@ -122,7 +109,7 @@ class ClientSecrets:
     def flaw(self, name: str, record: Record) -> str | None:
         """What is wrong with a secret that `keep` has just failed on. Only that thread may ask."""
         secret, unread_for = self._known.get(name), time.time() - self._read_at.get(name, 0)
-        if secret and secret.certificate(name).serial in record.revoked:
+        if secret and certificate_of(secret, name).serial in record.revoked:
             return "holds a revoked certificate"
         if secret and authority.life_left(secret.cert.encode()) <= 0:
             return "holds an expired certificate"
@@ -147,7 +134,7 @@ class ClientSecrets:
         passwords = dict.fromkeys(doubted & {*self._config.http_clients}, self._unknown_password)
         for name, secret in secrets.items():
             if secret.password:
-                revoked = secret.certificate(name).serial in record.revoked
+                revoked = certificate_of(secret, name).serial in record.revoked
                 passwords[name] = self._unknown_password if revoked else secret.password
         return passwords
 
@@ -164,12 +151,13 @@ class ClientSecrets:
         def listing(now: Record) -> Record:
             if now.crl_number != record.crl_number:
                 raise AgentError("certificates were revoked meanwhile")
-            return now.with_certificates([secret.certificate(name)])
+            return now.with_certificates([certificate_of(secret, name)])
 
-        if not record.lists(secret.certificate(name)):
+        if not record.lists(certificate_of(secret, name)):
             self._vault.update(listing)
         self._secrets.put_secret_value(
-            SecretId=self._config.clients[name], SecretString=secret.model_dump_json(exclude_none=True)
+            SecretId=self._config.clients[name],
+            SecretString=json.dumps(secret.as_dict(), separators=(",", ":")),
         )
         log("client certificate issued", client=name)
         return secret
@@ -177,7 +165,7 @@ class ClientSecrets:
     def _current(self, name: str, secret: ClientSecret, record: Record) -> bool:
         return (
             authority.life_left(secret.cert.encode()) > authority.RENEW_AT_LIFE_LEFT
-            and secret.certificate(name).serial not in record.revoked
+            and certificate_of(secret, name).serial not in record.revoked
             and bool(secret.password) == self._http(name, secret, record)
             and secret.endpoint == self._config.endpoint
             and secret.ca.encode() == authority.pem(self._issuer().certificate)
@@ -192,7 +180,7 @@ class ClientSecrets:
     def _issue(self, name: str, before: ClientSecret | None, record: Record) -> ClientSecret:
         issuer, key, http = self._issuer(), authority.new_key(), self._http(name, before, record)
         # Software reads a password only as it starts, so a renewal keeps it.
-        renewed = before.certificate(name) if before else None
+        renewed = certificate_of(before, name) if before else None
         kept = before.password if before and renewed and renewed.serial not in record.revoked else None
         return ClientSecret(
             endpoint=self._config.endpoint,

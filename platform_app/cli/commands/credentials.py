@@ -8,7 +8,7 @@ from argparse import Namespace
 import boto3
 
 from etcd_agent.credentials.folder import Folder
-from etcd_agent.credentials.secret import NotFilled, read_secret
+from etcd_agent.credentials.secret import NotFilled, fetch_secret
 from etcd_agent.credentials.watch import watch
 from etcd_agent.runtime.files import replace
 from platform_app.cli.errors import CommandError
@@ -38,7 +38,7 @@ def _write(session: boto3.Session, arn: str, client: str | None, arguments: Name
                 _print_variables(secret, folder)
         return 0
     try:
-        secret = read_secret(session, arn)
+        secret = fetch_secret(session, arn)
     except NotFilled as error:
         raise CommandError(str(error)) from None
     # Plain files, because tools such as `kubectl create secret --from-file` pass over links.

@@ -11,10 +11,10 @@ from pathlib import Path
 
 from etcd_agent.runtime.backup import traces
 from etcd_agent.runtime.backup.pruning import Pruner
+from etcd_agent.runtime.client_secret import read_secret
 from etcd_agent.runtime.names import RECORD_KEY
 from etcd_agent.runtime.tls.authority import CA_KEY
 from etcd_agent.runtime.tls.certificates import TOKEN_KEY
-from etcd_agent.runtime.tls.client_secrets import read_secret
 from etcd_agent.runtime.vault.bucket import Vault, VersionedRecord
 from etcd_agent.runtime.vault.catalog import Backup, Listed, Segment, Snapshot, V2Dump
 from etcd_agent.runtime.vault.objects import Conflict, Versions

@@ -3,7 +3,8 @@
 import time
 from argparse import Namespace
 
-from etcd_agent.runtime.tls.client_secrets import read_secret
+from etcd_agent.runtime.client_secret import read_secret
+from etcd_agent.runtime.tls.client_secrets import certificate_of
 from platform_app.cli.errors import CommandError
 from platform_app.cli.terminal.confirm import confirm
 from platform_app.cli.terminal.progress import step
@@ -27,7 +28,7 @@ def revoke(cluster: Cluster, arguments: Namespace) -> int:
 
     secrets, arn = cluster.session.client("secretsmanager"), cluster.secrets[name]
     # The record may not list the secret's certificate yet, if someone put that secret or the record back.
-    known = [secret.certificate(name)] if (secret := read_secret(secrets, arn)) else []
+    known = [certificate_of(secret, name)] if (secret := read_secret(secrets, arn)) else []
     number = cluster.vault.update(lambda now: now.with_certificates(known).with_revoked({name})).crl_number
     print("Revoked. The members carry on with it even if this command is interrupted.", flush=True)
     with step("Waiting for each member to restart etcd, and for the new secret"):
@@ -43,7 +44,7 @@ def _wait(cluster: Cluster, name: str, number: int) -> None:
         record, secret = cluster.record(), read_secret(secrets, arn)
         running = [entry for entry in record.members.values() if not entry.stopped]
         behind = [entry.name for entry in running if (entry.crl_number or 0) < number]
-        if not behind and secret and secret.certificate(name).serial not in record.revoked:
+        if not behind and secret and certificate_of(secret, name).serial not in record.revoked:
             return
         if time.monotonic() > deadline:
             lacking = (

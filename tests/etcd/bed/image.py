@@ -131,4 +131,5 @@ def _python(requirements):
 
 
 def _instructions(context, pattern):
-    return re.findall(f"^{pattern}$", (context / "Dockerfile").read_text(), re.MULTILINE)
+    (dockerfile,) = context.rglob("Dockerfile")
+    return re.findall(f"^{pattern}$", dockerfile.read_text(), re.MULTILINE)

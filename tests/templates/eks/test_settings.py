@@ -27,9 +27,9 @@ def statement(**fields):
         ({"version": 1.3}, "version", "Kubernetes 1.30 is not supported"),
         ({"version": "1.34"}, "version", "use 1.35 or 1.36"),
         ({"version": "1.37"}, "version", "Karpenter 1.14.1"),
-        ({"public_cidrs": ["0.0.0.0/0"]}, "public_cidrs", "name your own ranges"),
+        ({"public_cidrs": ["0.0.0.0/0"]}, "public_cidrs", "name the ranges that need it"),
         ({"public_cidrs": ["10.1.0.0/16"]}, "public_cidrs", "move 10.1.0.0/16 to private_cidrs"),
-        ({"private_cidrs": ["0.0.0.0/0"]}, "private_cidrs", "name your own ranges"),
+        ({"private_cidrs": ["0.0.0.0/0"]}, "private_cidrs", "name the ranges that need it"),
         ({"service_cidr": "100.64.0.0/16"}, "service_cidr", "private range"),
         ({"service_cidr": "172.20.0.0/25"}, "service_cidr", "/12 to /24"),
         (
