@@ -7,8 +7,7 @@ import pytest
 import urllib3
 
 from etcd_agent.runtime.names import METRICS_PORT
-from tests.benchmarks.test_load import saturated
-from tests.benchmarks.test_recovery import fill
+from tests.support.load import fill, saturated
 
 pytestmark = pytest.mark.bench
 MEGABYTES = 100

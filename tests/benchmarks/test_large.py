@@ -10,8 +10,8 @@ from etcd_agent.runtime.backup.snapshot import append_checksum
 from etcd_agent.runtime.etcd.api import pb
 from etcd_agent.runtime.etcd.storage.database import Database
 from etcd_agent.runtime.vault.catalog import Snapshot, now_ms
-from tests.benchmarks.test_recovery import VALUE_BYTES, by_agents
-from tests.benchmarks.test_replay import put
+from tests.support.load import VALUE_BYTES, put
+from tests.support.observing import by_agents
 
 MEGABYTES = int(os.environ.get("LARGE_MB") or 0)
 pytestmark = [pytest.mark.bench, pytest.mark.skipif(not MEGABYTES, reason="LARGE_MB is not set")]

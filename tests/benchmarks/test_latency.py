@@ -8,9 +8,8 @@ import time
 
 import pytest
 
-from tests.benchmarks.test_load import bare_rate
-from tests.benchmarks.test_recovery import fill
 from tests.etcd.bed.bare import TASK, Bare
+from tests.support.load import bare_rate, fill
 from tests.support.tools import ROOT
 
 pytestmark = pytest.mark.bench

@@ -1,51 +1,19 @@
 """What the change log costs, and how far it lags, while etcd is saturated."""
 
-import contextlib
 import operator
 import random
 import statistics
-import subprocess
 import time
 
 import pytest
 
-from etcd_agent.runtime.etcd.flags import url
-from etcd_agent.runtime.names import CLIENT_PORT
-from tests.etcd.bed.bare import TASK, Bare
+from tests.etcd.bed.bare import TASK
 from tests.etcd.bed.clients import Writers, check
-from tests.support.tools import tool
-from tests.support.waiting import until
+from tests.support.load import WRITES, bare_rate, saturated
 
 pytestmark = pytest.mark.bench
 RUNS, SIDE_RUNS = 5, 3
-WARM_UP, WRITES = 5_000, 25_000
 DELETIONS = 200_000
-
-
-@contextlib.contextmanager
-def saturated(cluster, leader, client):
-    """1,000 clients that together ask for 15,000 writes of 1 KiB a second. Yields a way to await writes."""
-
-    def take(writes):
-        began, first = time.monotonic(), client.status().header.revision
-        until(lambda: client.status().header.revision >= first + writes, "the load")
-        return (client.status().header.revision - first) / (time.monotonic() - began)
-
-    line = [tool("etcdctl"), *cluster.tls_flags(), f"--endpoints={url(leader, CLIENT_PORT)}"]
-    line += ["check", "perf", "--load=xl", f"--prefix=load/{time.time()}/"]
-    with client, subprocess.Popen(line, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as load:
-        try:
-            take(WARM_UP)
-            yield take
-        finally:
-            load.kill()
-
-
-def bare_rate(folder, task, writes=WRITES, tuned=False):
-    with Bare(folder, 3, task, tuned=tuned, routed=True) as bare:
-        leader = bare.start_all().leader()
-        with saturated(bare, leader, bare.client(leader)) as take:
-            return take(writes)
 
 
 def our_rate(bed, peaks):

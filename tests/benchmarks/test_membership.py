@@ -16,7 +16,7 @@ from tests.benchmarks.gaps import KILLS, gap_during, seen_during, writers
 from tests.etcd.bed.bare import Bare
 from tests.etcd.clients import events
 from tests.etcd.clients.go import WRITERS, GoClient
-from tests.etcd.test_revocation import watch_until_cut
+from tests.support.observing import watch_until_cut
 from tests.support.waiting import until
 
 pytestmark = pytest.mark.bench

@@ -1,6 +1,5 @@
 """From the loss of every task to the first write, and the agent's memory meanwhile."""
 
-import os
 import shutil
 import statistics
 import subprocess
@@ -10,11 +9,11 @@ import time
 import pytest
 
 from etcd_agent.runtime.etcd.api import pb
-from tests.benchmarks.gaps import writers
 from tests.etcd.bed.bare import QUOTA, TASK, Bare
+from tests.support.load import VALUE_BYTES, fill
+from tests.support.observing import by_agents
 
 pytestmark = pytest.mark.bench
-VALUE_BYTES = 10_000
 DOWNLOAD = """
 import os, sys, time, boto3
 s3 = boto3.client("s3")
@@ -22,16 +21,6 @@ print(time.monotonic(), flush=True)
 s3.download_file(*sys.argv[1:])
 os._exit(0)
 """
-
-
-def fill(bed, megabytes):
-    with bed.client(bed.leader()) as client:
-        for batch in range(megabytes):
-            puts = (
-                pb.PutRequest(key=b"fill/%d/%d" % (batch, number), value=os.urandom(VALUE_BYTES))
-                for number in range(1_000_000 // VALUE_BYTES)
-            )
-            client.kv.Txn(pb.TxnRequest(success=[pb.RequestOp(request_put=put) for put in puts]), timeout=60)
 
 
 def snapshot_of_everything(bed):
@@ -51,13 +40,6 @@ def by_hand(bed, snapshot, folder):
         seconds = time.monotonic() - began
     shutil.rmtree(folder)
     return seconds
-
-
-def by_agents(bed):
-    with writers(bed.secret, lambda: [task.address for task in bed.tasks]) as writing:
-        began = time.monotonic()
-        bed.scheduler.launching = True
-        return bed.until(lambda: writing.writes, "a write")[0].acknowledged - began
 
 
 def measure(new_bed, folder, megabytes, runs, peaks):

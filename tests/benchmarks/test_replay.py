@@ -16,6 +16,7 @@ from etcd_agent.runtime.etcd.api import pb
 from etcd_agent.runtime.vault.catalog import Segment, now_ms
 from tests.benchmarks.gaps import writers
 from tests.etcd.bed.bare import TASK, Bare
+from tests.support.load import put
 
 pytestmark = pytest.mark.bench
 REVISIONS, SEGMENTS = 100_000, 3_600
@@ -35,11 +36,6 @@ status = main()
 print(pathlib.Path("/proc/self/status").read_text(), file=sys.stderr)
 sys.exit(status)
 """
-
-
-def put(revision, value, lease=0):
-    numbers = {"create_revision": revision, "mod_revision": revision, "version": 1}
-    return pb.Event(kv=pb.KeyValue(key=b"key/%d" % revision, value=value, lease=lease, **numbers))
 
 
 def puts(count):

@@ -4,9 +4,9 @@ import time
 
 import pytest
 
-from tests.benchmarks.test_recovery import fill
 from tests.etcd.bed.timing import SCALE, START_SECONDS
-from tests.etcd.test_stalls import await_replacement, with_own_disks
+from tests.support.load import fill
+from tests.support.stalls import await_replacement, with_own_disks
 
 pytestmark = pytest.mark.bench
 

@@ -15,10 +15,10 @@ from etcd_agent.runtime.tls.authority import Authority, new_key, pem
 from etcd_agent.runtime.vault.record import Generation, Record
 from etcd_fargate import EtcdService, EtcdSettings
 from platform_app.cli.vault.cluster import Cluster
-from tests.deploy.test_rehearsal import leave_out
 from tests.support import command
 from tests.support.aws import emulator
 from tests.support.intrinsics import REGION
+from tests.support.rehearsal import leave_out
 from tests.support.synth import assemble, new_app, resources
 
 

@@ -1,7 +1,6 @@
 """Declared access: the agents keep etcd's users and roles, and turn authentication on."""
 
 import contextlib
-import json
 import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -14,6 +13,7 @@ from etcd_agent.runtime.etcd.api import pb
 from etcd_agent.runtime.vault.status import load_status
 from tests.etcd.bed.clients import Client
 from tests.etcd.clients import gateway
+from tests.support.observing import connections_cut, enabled, ever_had_problems, problems
 from tests.support.waiting import freeze
 
 ACCESS = {
@@ -39,10 +39,6 @@ def allowed(call):
     return True
 
 
-def enabled(bed):
-    return json.loads(bed.etcdctl("auth", "status", "-w", "json").stdout).get("enabled", False)
-
-
 def users(bed):
     return set(bed.etcdctl("user", "list").stdout.split())
 
@@ -62,20 +58,6 @@ def halfway(bed, **changes):
     bed.etcdctl("move-leader", f"{bed.status(new).header.member_id:x}", task=old)
     bed.until(lambda: reports(bed, new), "the new leader's report")
     return new
-
-
-def problems(bed):
-    """In the leader's report on the present generation."""
-    report = load_status(bed.vault)
-    return report.client_problems if report and report.generation == bed.record.generation else None
-
-
-def ever_had_problems(bed):
-    return any(line.get("ClientProblems") for line in bed.lines())
-
-
-def connections_cut(record):
-    return all(entry.stopped or entry.crl_number == record.crl_number for entry in record.members.values())
 
 
 def restarts(bed):

@@ -11,11 +11,8 @@ import pytest
 
 from tests.etcd.bed.bare import Bare
 from tests.support import command
+from tests.support.observing import status
 from tests.support.tools import tool
-
-
-def status(bed):
-    return json.loads(bed.command("status", "--json", status=None))
 
 
 @pytest.mark.drill

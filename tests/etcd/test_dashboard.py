@@ -18,7 +18,7 @@ from etcd_agent.runtime.etcd.api import pb
 from etcd_agent.runtime.etcd.client import Etcd
 from etcd_agent.runtime.names import CLIENT_PORT, MemberMetric, Metric
 from tests.etcd.bed.bare import Bare
-from tests.etcd.test_commands import status
+from tests.support.observing import status
 
 pytestmark = pytest.mark.drill
 MIB = 1 << 20

@@ -1,36 +1,13 @@
 """What a client sees of members that leave and join."""
 
 import contextlib
-import threading
-from concurrent.futures import ThreadPoolExecutor
 
 import grpc
 import pytest
 
 from etcd_agent.runtime.names import CLIENT_PORT
 from tests.etcd.bed.clients import Client
-
-
-@contextlib.contextmanager
-def hammering(call, threads):
-    """Repeats the call with no retries. Yields a list that gets each result, or each error."""
-    results, done = [], threading.Event()
-
-    def repeat():
-        while not done.wait(0.01):
-            try:
-                results.append(call())
-            except grpc.RpcError as error:
-                results.append(error)
-
-    with ThreadPoolExecutor(threads) as pool:
-        running = [pool.submit(repeat) for _ in range(threads)]
-        try:
-            yield results
-        finally:
-            done.set()
-        for each in running:
-            each.result()
+from tests.support.load import hammering
 
 
 def test_writers_that_share_one_connection_lose_nothing_when_its_member_is_replaced(new_bed):

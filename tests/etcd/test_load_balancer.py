@@ -10,8 +10,8 @@ import pytest
 from etcd_agent.runtime.names import CLIENT_PORT
 from tests.etcd.bed.clients import Client
 from tests.etcd.bed.stack import BALANCER_NAME, ENDPOINT_SERVICE_ID
-from tests.etcd.test_draining import hammering
 from tests.support.intrinsics import REGION
+from tests.support.load import hammering
 
 pytestmark = pytest.mark.drill
 

@@ -10,8 +10,8 @@ from platform_app.cli.errors import CommandError
 from platform_app.cli.vault.cluster import Cluster
 from platform_app.cli.vault.missing_stack import explain
 from tests.etcd.bed.cluster import Session
+from tests.support.stateful import RETAINED
 from tests.support.waiting import until
-from tests.templates.test_stateful import RETAINED
 
 
 @pytest.fixture

@@ -10,7 +10,7 @@ from cryptography import x509
 from etcd_agent.runtime.etcd.api import pb
 from tests.etcd.clients import events, go, kubernetes, patroni
 from tests.etcd.clients.sidecar import sidecar
-from tests.etcd.test_access import enabled
+from tests.support.observing import enabled
 from tests.support.tools import tool
 from tests.support.waiting import freeze
 

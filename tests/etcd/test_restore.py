@@ -20,7 +20,7 @@ from etcd_agent.runtime.etcd.storage.database import Database
 from etcd_agent.runtime.vault.catalog import V2Dump
 from etcd_agent.runtime.vault.record import Point, Restore
 from tests.etcd.bed.bare import Bare
-from tests.etcd.test_access import problems
+from tests.support.observing import problems
 
 
 def put(bed, key):

@@ -13,9 +13,9 @@ from etcd_agent.runtime.backup import changes
 from etcd_agent.runtime.etcd.api import pb
 from etcd_agent.runtime.vault.record import PrefixRestore
 from etcd_agent.runtime.vault.status import read_status
-from tests.etcd.test_access import enabled
 from tests.support import command
 from tests.support.intrinsics import REGION
+from tests.support.observing import enabled
 
 pytestmark = pytest.mark.drill
 

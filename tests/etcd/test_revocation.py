@@ -1,36 +1,15 @@
 """A revoked or removed client is shut out, its open connections too, and stays so."""
 
 import json
-import time
 from concurrent.futures import ThreadPoolExecutor
 
-import grpc
 import pytest
 
-from etcd_agent.runtime.etcd.api import pb
-from tests.etcd.bed.clients import Client
 from tests.etcd.clients import gateway
 from tests.etcd.clients.gateway import admitted
-from tests.etcd.test_access import connections_cut, ever_had_problems, problems
+from tests.support.observing import connections_cut, ever_had_problems, problems, watch_until_cut
 
 pytestmark = pytest.mark.drill
-
-
-def watch_until_cut(pool, secret, task):
-    """Returns the future of the moment at which its watch ends."""
-    client = Client(secret, task.address)
-    stream = client.watch.Watch(
-        iter([pb.WatchRequest(create_request=pb.WatchCreateRequest(key=b"k"))]), timeout=150
-    )
-    assert next(stream).created
-
-    def wait():
-        with client, pytest.raises(grpc.RpcError) as ended:
-            list(stream)
-        assert ended.value.code() != grpc.StatusCode.DEADLINE_EXCEEDED
-        return time.monotonic()
-
-    return pool.submit(wait)
 
 
 def test_revoke_cuts_every_connection_and_no_restore_or_recovery_lets_the_key_back(new_bed):

@@ -8,7 +8,7 @@ import pytest
 
 from tests.etcd.bed.nemesis import GENTLE, HARSH, Nemesis
 from tests.etcd.clients import gateway
-from tests.etcd.test_revocation import connections_cut
+from tests.support.observing import connections_cut
 
 STORM_FAULTS = 20
 

@@ -13,26 +13,16 @@ from etcd_agent.runtime.etcd.storage.database import DATABASE
 from etcd_agent.runtime.names import CLIENT_PORT, Metric
 from etcd_agent.runtime.probe import FRESH_SECONDS
 from tests.etcd.bed.cgroups import Cgroup
-from tests.etcd.test_commands import status
+from tests.support.observing import status
+from tests.support.stalls import await_replacement, with_own_disks
 from tests.support.tools import tool
 
 pytestmark = pytest.mark.drill
 
 
-def with_own_disks(bed):
-    bed.need_vpc()
-    bed.scheduler.own_disks = True
-    return bed.start()
-
-
 def has_client_sockets(task):
     line = [tool("ss"), "-Htn", "state", "established", "state", "listening", f"sport = :{CLIENT_PORT}"]
     return subprocess.check_output([tool("nsenter"), f"--net=/proc/{task.process.pid}/ns/net", *line])
-
-
-def await_replacement(bed, stalled):
-    bed.until(lambda: not stalled.wanted, "the member to stop its task")
-    bed.until(lambda: len(bed.tasks) == 3 and bed.one_cluster(), "three sound voters")
 
 
 @contextlib.contextmanager

@@ -17,8 +17,8 @@ from tests.kubernetes.deployer import Deployer
 from tests.kubernetes.handler import handler, helm
 from tests.kubernetes.real_charts import every_chart, example_template
 from tests.support.synth import only, resources
+from tests.support.system_pods import CASES
 from tests.templates.eks.reading import changed_template, charts, default_template, resolved, values
-from tests.templates.eks.test_system_pods import CASES
 
 TEMPLATES = pytest.mark.parametrize("template", [default_template, changed_template])
 WORKLOADS = pytest.mark.parametrize("release", ["karpenter", "coredns"])

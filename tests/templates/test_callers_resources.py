@@ -16,10 +16,10 @@ from platform_app.compliance import PACKS, enforce
 from platform_app.settings import ComplianceSettings, Settings
 from platform_app.stacks import Platform
 from tests.support.intrinsics import resolve
+from tests.support.own_stack import imported_vpc
 from tests.support.synth import assemble, new_app, only, resources, warnings
 from tests.templates.changes.cloudformation import CloudFormation
 from tests.templates.changes.stacks import deployable
-from tests.templates.eks.test_reuse import imported_vpc
 
 ACCOUNT, REGION = "111122223333", "ap-southeast-2"
 HERE = Environment(account=ACCOUNT, region=REGION)

@@ -16,10 +16,10 @@ from platform_app.settings import ComplianceSettings
 from platform_app.settings.loading import load
 from platform_app.settings.problems import SettingsError
 from tests.kubernetes.deployer import MANIFEST, dependencies, objects, placeholder
+from tests.support.compliance import stale
 from tests.support.intrinsics import resolve
 from tests.support.synth import assemble, only, resources, synthesize
 from tests.support.tools import ROOT
-from tests.templates.test_compliance import stale
 
 ALARM = "AWS::CloudWatch::Alarm"
 CHANGED = {

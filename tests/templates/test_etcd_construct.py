@@ -15,21 +15,9 @@ from contiv_etcd import ContivEtcd, ContivSettings
 from eks_karpenter import EksPlatform, EksSettings
 from etcd_agent.common.subnets import selected_subnets
 from etcd_fargate import EtcdService, EtcdSettings, IEtcdService, ImportedEtcdService
-from tests.support.intrinsics import resolve
-from tests.support.synth import assemble, new_app, only, resources, warnings
+from tests.support.own_stack import KEY, SECRET, stack_with_vpc, template
+from tests.support.synth import assemble, only, resources, warnings
 from tests.support.tools import ROOT
-
-KEY = "arn:aws:kms:us-east-1:000000000000:key/1234abcd-12ab-34cd-56ef-1234567890ab"
-SECRET = "arn:aws:secretsmanager:us-east-1:000000000000:secret:orders-AbCdEf"
-
-
-def stack_with_vpc(zones="abc"):
-    stack = Stack(new_app(), "theirs")
-    return stack, ec2.Vpc(stack, "Vpc", availability_zones=[f"us-east-1{zone}" for zone in zones])
-
-
-def template(stack):
-    return resolve(assemble(stack.node.root).templates[stack.stack_name], lambda name, _: name)
 
 
 def role(stack):

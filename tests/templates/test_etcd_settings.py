@@ -3,7 +3,7 @@
 import pytest
 
 from platform_app.settings.loading import load
-from tests.templates.test_settings import problems
+from tests.support.settings import problems
 
 ADMIN = {"admin": True}
 

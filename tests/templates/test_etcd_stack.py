@@ -4,43 +4,11 @@ import re
 import pytest
 
 from etcd_agent.runtime.names import HEALTH_COMMAND, METRIC_NAMESPACE, VOLUME, MemberMetric, Metric
-from tests.support.intrinsics import resolve
+from tests.support.etcd_stack import allowed, container, environment, named, stack
 from tests.support.synth import ETCD_ONLY, example, only, resources, synthesize, warnings
 from tests.support.tools import ROOT
 
 LARGEST = {"cpu": 16384, "memory_mib": 122880, "members": 5, "architecture": "arm64", "version": "3.7.1"}
-
-
-def stack(**etcd):
-    return synthesize(ETCD_ONLY | {"etcd": etcd}).templates["etcd"]
-
-
-def named(value):
-    """With each reference replaced by its logical id, less the hash."""
-    return resolve(value, lambda name, _: re.sub("[0-9A-F]{8}$", "", name))
-
-
-def container(template):
-    (found,) = only(template, "AWS::ECS::TaskDefinition")["ContainerDefinitions"]
-    return found
-
-
-def environment(template):
-    return {variable["Name"]: variable["Value"] for variable in named(container(template)["Environment"])}
-
-
-def allowed(template, role):
-    """Each action that one of the task's roles may take, and on what."""
-    name = only(template, "AWS::ECS::TaskDefinition")[role]["Fn::GetAtt"][0]
-    assert not resources(template, "AWS::IAM::Policy")
-    listed = template["Resources"][name]["Properties"]["ManagedPolicyArns"]
-    return {
-        action: named(statement["Resource"])
-        for id, policy in resources(template, "AWS::IAM::ManagedPolicy").items()
-        if {"Ref": id} in listed or {"Ref": name} in policy.get("Roles", [])
-        for statement in policy["PolicyDocument"]["Statement"]
-        for action in ([statement["Action"]] if isinstance(statement["Action"], str) else statement["Action"])
-    }
 
 
 @pytest.mark.parametrize("etcd", [{"members": 1, "spot": True}, {}, LARGEST])

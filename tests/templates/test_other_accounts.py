@@ -11,9 +11,9 @@ from aws_cdk import aws_iam as iam
 from etcd_fargate import ImportedEtcdService
 from platform_app.app import build
 from platform_app.settings import Settings
+from tests.support.compliance import ALL_PACKS
+from tests.support.etcd_stack import named
 from tests.support.synth import ETCD_ONLY, assemble, new_app, only, resources, warnings
-from tests.templates.test_compliance import ALL_PACKS
-from tests.templates.test_etcd_stack import named
 
 OWN, ALLOWED, STRANGER = "111122223333", "444455556666", "777788889999"
 POLICY = "AWS::SecretsManager::ResourcePolicy"

@@ -8,9 +8,9 @@ from aws_cdk import aws_ec2 as ec2
 
 from etcd_agent.runtime.control.decision import LEAVE_SECONDS
 from etcd_fargate import EtcdService, EtcdSettings, ImportedEtcdService
+from tests.support.etcd_stack import container, environment, named, stack
+from tests.support.own_stack import KEY, stack_with_vpc, template
 from tests.support.synth import only, resources
-from tests.templates.test_etcd_construct import KEY, stack_with_vpc, template
-from tests.templates.test_etcd_stack import container, environment, named, stack
 
 ELB = "AWS::ElasticLoadBalancingV2::"
 OFFERED = {"load_balancer": True, "allowed_accounts": ["444455556666"]}

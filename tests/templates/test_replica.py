@@ -15,10 +15,10 @@ from etcd_agent.runtime.vault.notes import note_key
 from etcd_agent.runtime.vault.status import STATUS_KEY
 from etcd_fargate import EtcdService, EtcdSettings
 from etcd_fargate.settings import replica_conflict
+from tests.support.compliance import ALL_PACKS, UNUSUAL, replicated
+from tests.support.etcd_stack import allowed, environment, named, stack
 from tests.support.intrinsics import resolve
 from tests.support.synth import assemble, example, new_app, only, resources, synthesize
-from tests.templates.test_compliance import ALL_PACKS, UNUSUAL, replicated
-from tests.templates.test_etcd_stack import allowed, environment, named, stack
 
 VAULT_ARN, VAULT_KEY = "EtcdBackingVaultBucket", "EtcdBackingEncryptionKey"
 REPLICA_ARN, REPLICA_KEY = "arn:aws:s3:::Ofeuwest1Bucket", "Ofeuwest1Key"

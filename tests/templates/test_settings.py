@@ -5,6 +5,7 @@ import pytest
 from platform_app.settings import Settings
 from platform_app.settings.loading import LARGEST_FILE, default_file, load
 from platform_app.settings.problems import SettingsError
+from tests.support.settings import problems
 
 
 @pytest.fixture
@@ -21,12 +22,6 @@ def file(tmp_path):
 def no_credentials(monkeypatch):
     monkeypatch.delenv("CDK_DEFAULT_ACCOUNT", raising=False)
     monkeypatch.delenv("CDK_DEFAULT_REGION", raising=False)
-
-
-def problems(context):
-    with pytest.raises(SettingsError) as error:
-        load(context)
-    return error.value.problems
 
 
 def test_cdks_own_context_changes_nothing():

@@ -14,8 +14,8 @@ from etcd_agent.nag import acknowledge
 from etcd_fargate import CredentialsImage, ImportedEtcdService, sidecar
 from platform_app.compliance import PACKS, enforce
 from platform_app.settings import ComplianceSettings
+from tests.support.compliance import stale
 from tests.support.synth import assemble, new_app, only, resources, warnings
-from tests.templates.test_compliance import stale
 
 IMAGE = ecs.ContainerImage.from_registry("app")
 

@@ -17,11 +17,11 @@ from etcd_fargate import EtcdService, EtcdSettings
 from platform_app.compliance import PACKS, enforce
 from platform_app.settings import ComplianceSettings, Settings, schema
 from platform_app.settings.loading import load
+from tests.support.compliance import stale
+from tests.support.own_stack import imported_vpc
+from tests.support.settings import nested
 from tests.support.synth import assemble, new_app, resources
 from tests.templates.changes.table import CHANGES
-from tests.templates.changes.test_changes import nested
-from tests.templates.eks.test_reuse import imported_vpc
-from tests.templates.test_compliance import stale
 
 ROLE = ["role.policy_arns", "role.statements[].conditions", "role.statements[].resources"]
 PASSED_ON = {

@@ -12,8 +12,8 @@ from etcd_fargate import ImportedEtcdService
 from platform_app.settings import Settings
 from platform_app.stacks import Platform
 from tests.support.intrinsics import resolve
+from tests.support.own_stack import KEY, SECRET
 from tests.support.synth import ETCD_ONLY, assemble, example, new_app, only, resources, synthesize
-from tests.templates.test_etcd_construct import KEY, SECRET
 
 
 def imports(template):

@@ -1,11 +1,11 @@
 """Each setting's change has the effects that the reference gives, and so has the way back."""
 
-import copy
 import json
 import zlib
 
 import pytest
 
+from tests.support.settings import nested
 from tests.templates.changes.cloudformation import CloudFormation
 from tests.templates.changes.effects import GUARDED, NOTHING, SECOND_PLATFORM, effects, refusals
 from tests.templates.changes.stacks import stacks
@@ -15,17 +15,6 @@ pytestmark = pytest.mark.drill
 
 # For a section of the settings, a stack that is given none of its values and imports nothing from its stack.
 UNRELATED = {"etcd": "contiv", "eks": "etcd", "contiv": "etcd"}
-
-
-def nested(*layers):
-    settings = {}
-    for key, value in (item for layer in layers for item in layer.items()):
-        *steps, last = key.replace("<name>", "sample").replace("[]", ".0").split(".")
-        parent = settings
-        for step in steps:
-            parent = parent[0] if step == "0" else parent.setdefault(step, {})
-        parent[last] = copy.deepcopy(value)
-    return settings
 
 
 def baseline(key):

@@ -8,22 +8,12 @@ from eks_karpenter.cluster.coredns import autoscaler_profile
 from eks_karpenter.settings import EksSettings
 from eks_karpenter.settings.capacity import without_nodes
 from tests.kubernetes.deployer import CHART, objects
+from tests.support.addons import OWN_POLICY, TEXT, addons
+from tests.support.compliance import stale
 from tests.support.synth import example, resources, synthesize, warnings
 from tests.templates.eks.reading import charts, default_template, named, outlive, resolved, values
-from tests.templates.test_compliance import stale
 
 pytestmark = pytest.mark.xdist_group("eks-addons")
-ADDON, CONTROLLER = "AWS::EKS::Addon", "aws-load-balancer-controller"
-TEXT = [
-    "${Token[TOKEN.1]}",
-    "#{Token[TOKEN.2]}",
-    "{{resolve:ssm:a}}",
-    "{{{resolve:",
-    "${region}",
-    "-1.8881545897087626e+289",
-    'a "b" \\ é',
-]
-OWN_POLICY = "arn:aws:iam::111122223333:policy/team/Own"
 MORE_ADDONS = {
     "vpc-cni": {
         "version": "v1.20.4-eksbuild.1",
@@ -72,10 +62,6 @@ def assembly():
 @pytest.fixture(scope="module")
 def template(assembly):
     return assembly.templates["eks"]
-
-
-def addons(template):
-    return {addon["AddonName"]: addon | {"id": id} for id, addon in resolved(template, ADDON).items()}
 
 
 def role(template, arn):

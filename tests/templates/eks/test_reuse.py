@@ -14,22 +14,11 @@ from eks_karpenter.checks import add_checks
 from eks_karpenter.platform import EksPlatform
 from eks_karpenter.settings.model import MAX_NAME_LENGTH, MAX_NODE_POOLS, EksSettings
 from tests.kubernetes.deployer import objects
+from tests.support.own_stack import SUBNETS, imported_vpc
 from tests.support.synth import assemble, new_app, resources
 from tests.templates.eks.reading import EVERY_OPTION, resolved
 
 LONGEST = "n" * MAX_NAME_LENGTH
-SUBNETS = ["subnet-0123456789abcdef0", "subnet-0123456789abcdef1", "subnet-0123456789abcdef2"]
-
-
-def imported_vpc(stack):
-    return ec2.Vpc.from_vpc_attributes(
-        stack,
-        "Vpc",
-        vpc_id="vpc-0123456789abcdef0",
-        availability_zones=[f"ap-southeast-2{zone}" for zone in "abc"],
-        private_subnet_ids=SUBNETS,
-        private_subnet_route_table_ids=["rtb-1", "rtb-2", "rtb-3"],
-    )
 
 
 @pytest.fixture(scope="module")

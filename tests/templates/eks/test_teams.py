@@ -12,10 +12,10 @@ from eks_karpenter.settings.manifests import read_manifests
 from examples.eks_app import add_application
 from platform_app.app import build
 from platform_app.settings.loading import load
+from tests.support.addons import OWN_POLICY, TEXT, addons
 from tests.support.synth import assemble, example, new_app, only, resources
 from tests.templates.eks.reading import EVERY_OPTION, changed_template, named, outlive, resolved, values
 from tests.templates.eks.refusals import assert_refused
-from tests.templates.eks.test_addons import OWN_POLICY, TEXT, addons
 
 ENTRY, MANIFESTS = "AWS::EKS::AccessEntry", "Custom::EksManifests"
 ROLE = "arn:aws:iam::111122223333:role/"

@@ -1,0 +1,58 @@
+"""Reads what a cluster on the test bed reports, and waits for it to change."""
+
+import json
+import time
+
+import grpc
+import pytest
+
+from etcd_agent.runtime.etcd.api import pb
+from etcd_agent.runtime.vault.status import load_status
+from tests.benchmarks.gaps import writers
+from tests.etcd.bed.clients import Client
+
+
+def enabled(bed):
+    return json.loads(bed.etcdctl("auth", "status", "-w", "json").stdout).get("enabled", False)
+
+
+def problems(bed):
+    """In the leader's report on the present generation."""
+    report = load_status(bed.vault)
+    return report.client_problems if report and report.generation == bed.record.generation else None
+
+
+def ever_had_problems(bed):
+    return any(line.get("ClientProblems") for line in bed.lines())
+
+
+def connections_cut(record):
+    return all(entry.stopped or entry.crl_number == record.crl_number for entry in record.members.values())
+
+
+def status(bed):
+    return json.loads(bed.command("status", "--json", status=None))
+
+
+def watch_until_cut(pool, secret, task):
+    """Returns the future of the moment at which its watch ends."""
+    client = Client(secret, task.address)
+    stream = client.watch.Watch(
+        iter([pb.WatchRequest(create_request=pb.WatchCreateRequest(key=b"k"))]), timeout=150
+    )
+    assert next(stream).created
+
+    def wait():
+        with client, pytest.raises(grpc.RpcError) as ended:
+            list(stream)
+        assert ended.value.code() != grpc.StatusCode.DEADLINE_EXCEEDED
+        return time.monotonic()
+
+    return pool.submit(wait)
+
+
+def by_agents(bed):
+    with writers(bed.secret, lambda: [task.address for task in bed.tasks]) as writing:
+        began = time.monotonic()
+        bed.scheduler.launching = True
+        return bed.until(lambda: writing.writes, "a write")[0].acknowledged - began
