@@ -9,7 +9,8 @@ import pytest
 
 from tests.benchmarks.gaps import KILLS, gap_during, writers
 from tests.etcd.bed.bare import TASK, Bare
-from tests.etcd.conftest import enforcing_aws, inside, namespace, new_bed
+from tests.etcd.conftest import enforcing_aws, namespace, new_bed
+from tests.support.namespaces import inside
 from tests.support.tools import ROOT
 from tests.support.waiting import until
 

@@ -7,6 +7,7 @@ from tests.etcd.bed.cluster import Bed
 from tests.etcd.bed.network import Loopback, Vpc, ip
 from tests.support import namespaces
 from tests.support.aws import emulator
+from tests.support.namespaces import inside
 from tests.support.tools import etcd_with_v2
 
 
@@ -22,10 +23,6 @@ def namespace():
         with namespaces.entered(created):
             ip("link set lo up")
         yield created
-
-
-def inside(namespace):
-    return namespaces.entered(namespace) if namespace else contextlib.nullcontext()
 
 
 @pytest.fixture(autouse=True)

@@ -19,7 +19,7 @@ from platform_app.cli.commands.restore.snapshot_file import as_snapshot
 from platform_app.cli.commands.restore.unpacking import zstd
 from platform_app.cli.errors import CommandError
 from tests.etcd.bed.bare import Bare
-from tests.etcd.conftest import inside
+from tests.support.namespaces import inside
 from tests.support.terminal import on_terminal, screen
 
 QUOTA = 1_000_000

@@ -2,7 +2,8 @@
 
 from tests.templates.eks.reading import resolved
 
-ADDON, CONTROLLER = "AWS::EKS::Addon", "aws-load-balancer-controller"
+ADDON = "AWS::EKS::Addon"
+CONTROLLER = "aws-load-balancer-controller"
 TEXT = [
     "${Token[TOKEN.1]}",
     "#{Token[TOKEN.2]}",

@@ -37,3 +37,7 @@ def entered(namespace):
     with _returning():
         _check(libc.setns(namespace.fileno(), CLONE_NEWNET))
         yield
+
+
+def inside(namespace):
+    return entered(namespace) if namespace else contextlib.nullcontext()

@@ -1,5 +1,6 @@
 """Helm values that change where the pods of CoreDNS and Karpenter can run."""
 
+REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 ON_EC2 = {"podAnnotations": {"eks.amazonaws.com/compute-type": "ec2"}}
 
 

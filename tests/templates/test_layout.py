@@ -27,6 +27,12 @@ def test_a_package_imports_only_from_below(folder):
     assert not imported & FORBIDDEN[folder]
 
 
+def test_no_test_imports_from_another():
+    graph = imports("tests")
+    assert "tests.support.tools" in graph[__name__]
+    assert not {name for names in graph.values() for name in names if ".test_" in name}
+
+
 def imports(package):
     """What each module of a package imports from that package, even if only for type checking."""
     paths = {

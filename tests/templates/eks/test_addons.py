@@ -8,7 +8,7 @@ from eks_karpenter.cluster.coredns import autoscaler_profile
 from eks_karpenter.settings import EksSettings
 from eks_karpenter.settings.capacity import without_nodes
 from tests.kubernetes.deployer import CHART, objects
-from tests.support.addons import OWN_POLICY, TEXT, addons
+from tests.support.addons import CONTROLLER, OWN_POLICY, TEXT, addons
 from tests.support.compliance import stale
 from tests.support.synth import example, resources, synthesize, warnings
 from tests.templates.eks.reading import charts, default_template, named, outlive, resolved, values
