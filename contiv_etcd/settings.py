@@ -54,41 +54,41 @@ InstanceType = Annotated[
 
 class ContivSettings(Section):
     enabled: bool = True
-    """Deploy Contiv's etcd on the EKS cluster."""
+    """Deploys Contiv's etcd on EKS."""
     kubernetes_name: ShortName = "contiv-etcd"
-    """Names the Kubernetes objects and the member nodes' label. Two stores on one cluster need two names."""
+    """The name of the Kubernetes objects and the nodes' label."""
     etcd_version: Version = "3.5.36"
-    """A 3.5 release: Contiv speaks only the v2 API, which 3.6 removed."""
+    """A 3.5 release, because Contiv needs the v2 API."""
     instance_type: InstanceType = "t3.medium"
-    """The three member nodes' instance type, x86."""
+    """The member nodes' x86 instance type."""
     disk_gib: Annotated[DiskGib, OR_NUMBER_TOKEN] = 20
-    """The size of each member node's disk."""
+    """Each member node's disk size."""
     node_tags: Annotated[dict[TagKey, Annotated[TagValue, OR_TOKEN]], *TAG_RULES] = Field(default={})
-    """Tags for the member nodes' instances and disks, which do not get the stack's."""
+    """Tags for the member nodes and their disks."""
     backup_retention_days: BackupDays = 7
-    """How far back the vault can restore."""
+    """How far back a restore can go."""
     log_retention_days: LogDays = 14
     """How long the members' logs are kept."""
     alarm_emails: Annotated[tuple[Email, ...], AfterValidator(unique)] = ()
-    """Addresses to subscribe to the alarm topic."""
+    """Addresses that receive the alarms."""
     runbook_url: Url | None = None
-    """Where your team reads `docs/runbook.md`. Alarms link to it; without it they name the file."""
+    """The URL of your copy of the runbook, for alarms to link to."""
     user: UnixName = "contivetcd"
-    """The user that owns the folders on the member nodes."""
+    """The user that owns `data_dir` and `conf_dir`."""
     group: UnixName = "contivetcd"
-    """That user's group."""
+    """The group of `user`."""
     uid: Id = USER_ID
-    """The user's id, which the pods run as."""
+    """The user id that the pods run as."""
     gid: Id = USER_ID
-    """The group's id."""
+    """The id of `group`."""
     client_port: Port = 22379
-    """Where the proxy listens on every EC2 node's loopback, and the members on their nodes' addresses."""
+    """The client port of the proxies and members."""
     peer_port: Port = 22380
-    """Where the members talk to each other."""
+    """The members' peer port."""
     data_dir: Folder = "/var/lib/contiv-etcd"
-    """The member nodes' folder for etcd's data."""
+    """The host folder for etcd's data."""
     conf_dir: Folder = "/etc/contiv-etcd"
-    """The member nodes' folder for their certificates."""
+    """The host folder for certificates."""
 
     @model_validator(mode="after")
     def _apart(self) -> Self:

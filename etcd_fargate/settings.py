@@ -83,13 +83,13 @@ ENFORCES_ACCESS = {"3.5": "3.5.36", "3.6": "3.6.14", "3.7": "3.7.1"}
 
 class ClientRights(Section):
     admin: bool = False
-    """Every key, and the users, members and maintenance."""
+    """Grants every key, and all administration."""
     write: Prefixes = ()
-    """Key prefixes that it may read and write."""
+    """Key prefixes that the client may read and write."""
     read: Prefixes = ()
-    """Key prefixes that it may read and watch."""
+    """Key prefixes that the client may read and watch."""
     http: bool = False
-    """It speaks JSON over HTTP, as Patroni does, so it gets a password and a certificate with no name."""
+    """Lets the client use etcd's JSON gateway, as Patroni does."""
 
     @model_validator(mode="after")
     def _grants_one_way(self) -> Self:
@@ -109,9 +109,9 @@ def _covers_by_accident(prefix: str, other: str) -> bool:
 
 class EtcdSettings(Section):
     enabled: bool = True
-    """Deploy etcd on Fargate."""
+    """Deploys etcd on Fargate."""
     members: Annotated[Number, one_of(1, 3, 5)] = 3
-    """1, 3 or 5 voters. They keep serving after the loss of 0, 1 or 2."""
+    """1, 3 or 5 voting members."""
     namespace: Annotated[
         str,
         Field(max_length=LONGEST_NAMESPACE),
@@ -119,67 +119,67 @@ class EtcdSettings(Section):
             rf"{DNS_LABEL}(\.{DNS_LABEL})+", "a lower-case DNS name of two or more labels, such as etcd.local"
         ),
     ] = "etcd.local"
-    """The private DNS namespace. Two clusters in one VPC need different ones."""
+    """The private DNS namespace, unique in the VPC."""
     version: Annotated[
         str,
         matching(r"3\.[567]\.(0|[1-9]\d*)", "a 3.5, 3.6 or 3.7 release, such as 3.5.36"),
         AfterValidator(recoverable),
     ] = "3.5.36"
-    """The etcd release: 3.5 (from 3.5.16), 3.6 or 3.7. Synth warns if it is unset or below 3.5.18."""
+    """The etcd release: 3.5 (from 3.5.16), 3.6 or 3.7."""
     spot: bool = False
-    """Run every member on Fargate Spot. The cluster is down while AWS has no Spot capacity."""
+    """Uses Fargate Spot. etcd is down while AWS has no Spot capacity."""
     # The limit keeps the agent's policy, which names each secret, within IAM's 6,144 characters.
     clients: Annotated[tuple[Client, ...], Field(max_length=25), AfterValidator(unique)] = ("default",)
-    """Up to 25 names. Each gets a secret holding a certificate with that common name."""
+    """Up to 25 client names. Each gets a certificate in a secret."""
     access: dict[Client, ClientRights] = Field(default={})
-    """What each client may do. It turns authentication on, and needs etcd 3.5.36, 3.6.14, 3.7.1 or later."""
+    """[Each client's rights](access.md). Setting this turns authentication on."""
     enforce_access: bool = True
-    """With `false`, every client may do anything. Several clients need either that or `access`."""
+    """With `false`, every client may do anything."""
     allowed_cidrs: Cidrs = ()
-    """Ranges that may reach the client port, such as a VPN's or a peered VPC's."""
+    """Ranges that may reach the client port."""
     metrics_cidrs: Cidrs = ()
-    """Ranges that may read etcd's Prometheus metrics, on port 2381."""
+    """Ranges that may read the Prometheus metrics."""
     dns_servers: Cidrs = ()
-    """Addresses or ranges of the VPC's [own DNS servers](network.md#custom-dns-servers), if it has any."""
+    """Addresses or ranges of [custom DNS servers](network.md#custom-dns-servers)."""
     load_balancer: bool = False
-    """Add an internal Network Load Balancer, as a fixed address. It passes TLS through."""
+    """Adds an internal [Network Load Balancer](reaching.md#a-load-balancer)."""
     allowed_accounts: Accounts = ()
-    """Accounts that may reach the load balancer over PrivateLink, and whose roles can be granted a secret."""
+    """Accounts that may [connect over PrivateLink](reaching.md#other-accounts)."""
     cpu: Annotated[Number, one_of(*FARGATE_SIZES)] = 512
-    """CPU units for each member; 1024 is one vCPU."""
+    """Each member's CPU units. 1024 is one vCPU."""
     memory_mib: Number = Field(default=2 * GIB, validate_default=True)
-    """Memory for each member. The database quota is a quarter of it, and 8 GiB at most."""
+    """Each member's memory. The database quota is a quarter of it, up to 8 GiB."""
     architecture: Literal["amd64", "arm64"] = "amd64"
-    """`amd64` or `arm64`. The machine that deploys must be able to build images for it."""
+    """`amd64` or `arm64`. Your machine must be able to build images for it."""
     image_revision: Revision | None = None
-    """Any text, such as a date. A new one builds every image again on a fresh base, Contiv's too."""
+    """Any text. A new value [rebuilds every image](operating.md#patch-the-base-image)."""
     image_mirror: Mirror | None = None
-    """A registry, with an optional port and path, that serves the base and etcd images. Contiv's too."""
+    """A [registry](deploying.md#build-from-a-mirror) for the base and etcd images."""
     max_request_kib: Annotated[Number, Field(ge=64, le=10240)] = Tuning().max_request_kib
-    """The largest request, up to 10240, and up to a 300th of `memory_mib`."""
+    """The largest request. The limit is 10240, or a 300th of the memory if that is less."""
     max_txn_ops: Annotated[Number, Field(ge=128, le=65536)] = Tuning().max_txn_ops
     """The most operations in a transaction."""
     history_minutes: Annotated[Number, Field(ge=1, le=7 * 24 * 60)] = Tuning().history_minutes
-    """How long old revisions can be read and watched from. They count towards the quota."""
+    """How long old revisions stay readable."""
     # Any heartbeat fits twice into any time-out, so members with old and new timers keep their leader.
     heartbeat_ms: Annotated[Number, Field(ge=50, le=250)] = Tuning().heartbeat_ms
-    """Raft's heartbeat, from 50 to 250."""
+    """Raft's heartbeat interval, from 50 to 250."""
     election_timeout_ms: Annotated[Number, Field(ge=500, le=5000, validate_default=True)] = (
         Tuning().election_timeout_ms
     )
-    """The silence after which followers elect a leader, from 500 to 5000, and five heartbeats at least."""
+    """Raft's election timeout, from 500 to 5000."""
     backup_retention_days: BackupDays = 7
     """How far back a restore can go."""
     lock_backups: bool = False
-    """[Lock each backup](security.md#deleting-backups) for `backup_retention_days`. It cannot be undone."""
+    """[Locks each backup](security.md#deleting-backups) for `backup_retention_days`."""
     replica_region: Region | None = None
-    """Keep a copy of the vault in this region, which must be bootstrapped too. It needs `region`."""
+    """The region for a [replica of the backups](#a-replica-of-the-vault)."""
     log_retention_days: LogDays = 14
     """How long the members' logs are kept."""
     alarm_emails: Annotated[tuple[Email, ...], AfterValidator(unique)] = ()
-    """Addresses to subscribe to the alarm topic."""
+    """Addresses that receive the alarms."""
     runbook_url: Url | None = None
-    """Where your team reads `docs/runbook.md`. Alarms link to it; without it they name the file."""
+    """The URL of your copy of the runbook, for alarms to link to."""
 
     @property
     def lock_days(self) -> int | None:

@@ -59,8 +59,8 @@ Namespaces = Annotated[
 
 class Access(Section):
     role_arn: RoleArn
-    """The IAM role that the team assumes."""
+    """The team's IAM role."""
     policy: Annotated[Text, one_of(*ACCESS_POLICIES)]
-    """`view`, `edit` or `admin`, which are like Kubernetes' roles of those names."""
+    """`view`, `edit` or `admin`."""
     namespaces: list[Namespaces] = Field(min_length=1)
-    """Where the policy applies: names, prefixes such as `team-*`, or `"*"` for the whole cluster."""
+    """Namespaces, prefixes such as `team-*`, or `"*"` for the whole cluster."""

@@ -68,31 +68,31 @@ Repository = Annotated[
 
 class AddonRole(Role):
     service_account: AccountName | None = None  # type: ignore[assignment]
-    """The add-on's service account. `aws-ebs-csi-driver` needs none named."""
+    """The add-on's service account. `aws-ebs-csi-driver` has a default."""
     namespace: Name = "kube-system"
-    """The namespace in which EKS installs that service account."""
+    """The service account's namespace."""
 
 
 class Addon(Section):
     version: AddonVersion | None = None
-    """Without one, EKS installs its default version and then leaves it alone."""
+    """The add-on's version. If unset, EKS installs its default and never upgrades it."""
     configuration: Annotated[PassedValues, AfterValidator(_deployable)] = Field(default={})
-    """Values that fit the schema from `aws eks describe-addon-configuration`."""
+    """The add-on's configuration values."""
     role: AddonRole | None = None
-    """An IAM role for the add-on. For `aws-ebs-csi-driver` it adds to the role that is always made."""
+    """An IAM role for the add-on. `aws-ebs-csi-driver` always has a role, which this setting extends."""
     after_chart: ReleaseName | None = None
-    """A release in `eks.charts` that the add-on needs. Without one, the add-on comes before the charts."""
+    """A release in `eks.charts` to install first."""
 
 
 class HelmRelease(Section):
     repository: Repository
     """An `https://` repository, or the chart's whole `oci://` address."""
     chart: ChartName | None = None
-    """The chart's name in an `https://` repository, if it is not the release's."""
+    """The chart's name, if it differs from the release's."""
     version: ChartVersion
     """The chart's exact version."""
     namespace: Name = "kube-system"
-    """The release's namespace, which is created if need be."""
+    """The release's namespace, created if missing."""
     values: Annotated[PassedValues, AfterValidator(_deployable)] = Field(default={})
     """Helm values, which may hold [placeholders](addons.md#placeholders)."""
     role: Role | None = None

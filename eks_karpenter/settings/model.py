@@ -56,9 +56,9 @@ NamespacePattern = Annotated[Text, matching(r"[-a-z0-9*?]{1,63}", "a namespace, 
 
 class FargateSelector(Section):
     namespace: NamespacePattern
-    """The namespace of the pods to run on Fargate. `*` and `?` are wildcards."""
+    """The pods' namespace. `*` and `?` are wildcards."""
     labels: dict[LabelKey, LabelValue] = Field(default={}, max_length=5)
-    """Labels that those pods must all have."""
+    """Labels that the pods must have."""
 
     @model_validator(mode="after")
     def _spares_node_agents(self) -> Self:
@@ -69,45 +69,45 @@ class FargateSelector(Section):
 
 class EksSettings(Section):
     enabled: bool = True
-    """Whether to build the EKS cluster."""
+    """Deploys the EKS cluster."""
     version: str = "1.36"
     """The Kubernetes version: 1.35 or 1.36."""
     public_cidrs: list[Cidr] = Field(default=[], max_length=40)
-    """Internet ranges that may reach the Kubernetes API. With none, its endpoint is private."""
+    """Internet ranges that may reach the Kubernetes API, which is otherwise private."""
     private_cidrs: list[Cidr] = Field(default=[], max_length=40)
-    """Ranges in or routed to the VPC, such as a VPN's, that may reach the private endpoint."""
+    """Private ranges that may reach the Kubernetes API."""
     admin_role_arns: list[RoleArn] = Field(default=[], max_length=20)
     """IAM roles that administer the cluster."""
     access: list[Access] = Field(default=[])
-    """[Other IAM roles](teams.md#access), and what each may do in which namespaces."""
+    """[Teams' IAM roles](teams.md#access) and their rights."""
     service_cidr: IPv4Network = IPv4Network("172.20.0.0/16")
     """The range of Kubernetes Services, outside the VPC's."""
     node_pools: dict[Name, NodePool] = Field(default={"default": NodePool()})
-    """Karpenter's node pools, by name. Setting this replaces the default pool."""
+    """Karpenter's [node pools](node-pools.md), by name."""
     node_policy_arns: list[NodePolicyArn] = Field(default=[], max_length=MAX_NODE_POLICIES)
-    """[More IAM policies](teams.md#node-policies) for Karpenter's nodes, such as Session Manager's."""
+    """[Extra IAM policies](teams.md#node-policies) for Karpenter's nodes."""
     fargate_profiles: dict[Name, Annotated[list[FargateSelector], Field(min_length=1, max_length=5)]] = Field(
         default={}, max_length=MAX_FARGATE_PROFILES
     )
-    """More Fargate profiles, by name, each a list of up to five selectors."""
+    """Extra Fargate profiles by name, each a list of selectors."""
     addons: Annotated[dict[AddonName, Addon], AfterValidator(check_addons)] = Field(default={})
-    """[EKS add-ons](addons.md), by name. `vpc-cni` and `kube-proxy` are there whether listed or not."""
+    """[EKS add-ons](addons.md#add-ons), by name."""
     charts: Annotated[dict[ReleaseName, HelmRelease], AfterValidator(check_charts)] = Field(default={})
-    """[Helm charts](addons.md#charts), by release name, in the order in which to install them."""
+    """[Helm charts](addons.md#charts) by release name, in installation order."""
     manifests: Annotated[list[FileName], AfterValidator(check_manifests)] = Field(default=[])
-    """[YAML files](teams.md#manifests) to apply after the charts, relative to the settings file."""
+    """[YAML files](teams.md#manifests) to apply, relative to the settings file."""
     karpenter_values: Annotated[Values, _values_for(KARPENTER), AfterValidator(check_karpenter_values)] = (
         Field(default={})
     )
-    """Helm values merged over ours for the Karpenter chart."""
+    """Extra Helm values for Karpenter."""
     coredns_values: Annotated[Values, _values_for(COREDNS), AfterValidator(check_coredns_values)] = Field(
         default={}
     )
-    """Helm values merged over ours for the CoreDNS chart."""
+    """Extra Helm values for CoreDNS."""
     create_spot_role: bool = False
-    """Creates the `AWSServiceRoleForEC2Spot` role. Only for an account that does not have it yet."""
+    """Creates `AWSServiceRoleForEC2Spot`, for an account that lacks it."""
     log_retention_days: LogDays = 90
-    """How long the logs of the control plane, Fargate pods and the kubectl handler are kept."""
+    """How long the cluster's logs are kept."""
 
     @property
     def deployed_pools(self) -> dict[str, NodePool]:

@@ -74,11 +74,11 @@ class Statement(Section):
     actions: list[Action] = Field(min_length=1)
     """The actions to allow."""
     resources: list[Resource] = Field(min_length=1)
-    """The ARNs to allow them on, or `*`."""
+    """The resources' ARNs, or `*`."""
     conditions: dict[Operator, dict[ConditionKey, ConditionValues]] = Field(default={})
-    """As in IAM's `Condition`: operators, then keys, then one value or a list."""
+    """IAM's `Condition` block."""
     reason: Reason | None = None
-    """Why its actions or resources need a `*`. It goes into cdk-nag's report."""
+    """Why the statement needs a `*`, for cdk-nag."""
 
     @model_validator(mode="after")
     def _explains_wildcards(self) -> Self:
@@ -93,13 +93,13 @@ class Statement(Section):
 
 class Role(Section):
     service_account: AccountName
-    """The one service account that may assume the role."""
+    """The service account that may assume the role."""
     statements: list[Statement] = Field(default=[])
     """What the role may do."""
     aws_policies: dict[PolicyName, Reason] = Field(default={})
-    """AWS managed policies to attach, by name, each with the reason that goes into cdk-nag's report."""
+    """AWS managed policies by name, each with a reason for cdk-nag."""
     policy_arns: list[PolicyArn] = Field(default=[])
-    """Managed policies of your own to attach."""
+    """Your own managed policies."""
 
     def policy_document(self) -> dict[str, Any]:
         """The statements, with their placeholders unfilled."""

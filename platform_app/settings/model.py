@@ -37,19 +37,19 @@ class NetworkSettings(Section):
     vpc_id: (
         Annotated[str, matching(r"vpc-([0-9a-f]{8}|[0-9a-f]{17})", "a VPC's id, such as vpc-0a1b2c3d")] | None
     ) = None
-    """An existing VPC to use. There is then no network stack, and only the next two keys here apply."""
+    """An [existing VPC](network.md) to use. Only the next two keys then apply."""
     subnet_ids: SubnetIds = ()
-    """The subnets of that VPC for everything, in three zones or more. Without it, all its private ones."""
+    """Subnets of `vpc_id`, in three zones or more. Unset means all its private subnets."""
     control_plane_subnet_ids: SubnetIds = ()
-    """Other subnets of that VPC for the EKS control plane, in two zones or more. They need no route out."""
+    """Separate subnets of `vpc_id` for the EKS control plane, in two zones or more."""
     cidr: IPv4Network = IPv4Network("10.0.0.0/16")
     """The VPC's range, from /16 to /20."""
     nat_gateways: Annotated[Number, one_of(1, 2, 3)] = 1
-    """1, 2 or 3. With fewer than 3, the loss of one zone can cut the others off from AWS's APIs."""
+    """1, 2 or 3. With fewer than 3, losing one zone can cut the others off from AWS's APIs."""
     zones: Annotated[tuple[Zone, ...], AfterValidator(unique)] = ()
-    """Three availability zones. Without it, the region's first three."""
+    """Three availability zones. Unset means the region's first three."""
     flow_log_retention_days: LogDays = 14
-    """How long the VPC's flow logs are kept."""
+    """How long flow logs are kept."""
 
     @field_validator("cidr")
     @classmethod
@@ -72,21 +72,21 @@ class NetworkSettings(Section):
 
 class ComplianceSettings(Section):
     packs: Annotated[tuple[Literal["nist-800-53-r5", "hipaa", "pci-dss"], ...], AfterValidator(unique)] = ()
-    """cdk-nag packs to enforce besides AwsSolutions: `nist-800-53-r5`, `hipaa`, `pci-dss`."""
+    """Extra cdk-nag packs to enforce: `nist-800-53-r5`, `hipaa`, `pci-dss`."""
 
 
 class Settings(Section):
     # The tightest limit on what is derived from it is the 64 characters of a certificate's common name.
     name: ShortName = "platform"
-    """Up to 40 characters. Prefixes the stacks and names the EKS cluster; one for each environment."""
+    """The stacks' prefix and the EKS cluster's name."""
     account: Account | None = None
-    """Refuse to deploy to any other account."""
+    """The only account that may be deployed to."""
     region: Region | None = None
-    """Deploy to this region, whatever the credentials' default."""
+    """The region. Unset means the credentials' default."""
     tags: Tags = Field(default={})
-    """Up to 40 tags for the stacks and their resources. Karpenter's nodes get them, and Contiv's do not."""
+    """Tags for all resources except Contiv's nodes."""
     protect: bool = False
-    """Turns on every stack's termination protection, and the EKS cluster's deletion protection."""
+    """Turns on [termination and deletion protection](deploying.md#protection)."""
     network: NetworkSettings = NetworkSettings()
     etcd: EtcdSettings = EtcdSettings()
     eks: EksSettings = EksSettings()

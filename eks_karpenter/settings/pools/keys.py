@@ -36,49 +36,49 @@ class Taint(Section):
     value: LabelValue = ""
     """The taint's value."""
     effect: Literal["NoSchedule", "PreferNoSchedule", "NoExecute"] = "NoSchedule"
-    """What happens to pods that do not tolerate it."""
+    """The taint's effect."""
 
 
 class Disruption(Section):
     consolidation_policy: Literal["WhenEmpty", "WhenEmptyOrUnderutilized", "Balanced"] = "WhenEmpty"
-    """Which nodes Karpenter may remove or replace to save money."""
+    """Which nodes Karpenter may consolidate."""
     consolidate_after: Duration = "30s"
-    """How long after a node's pods last changed."""
+    """The delay between a node's last pod change and consolidation."""
     budget: NodeCount = "10%"
-    """How many of the pool's nodes may be disrupted at once."""
+    """How many nodes may be disrupted at once."""
     expire_after: Duration = "Never"
     """The age at which a node is replaced."""
     termination_grace_period: Duration = "Never"
-    """When a drain kills even the pods that a disruption budget or `do-not-disrupt` protects."""
+    """How long a drain waits before it kills even protected pods."""
 
 
 class PoolKeys(Section):
     capacity_types: list[CapacityType] = Field(default=["spot"], min_length=1)
-    """Any of `reserved`, `spot` and `on-demand`. Karpenter prefers them in that order."""
+    """Any of `reserved`, `spot` and `on-demand`, preferred in that order."""
     architectures: list[Architecture] = Field(default=["amd64"], min_length=1)
     """`amd64`, `arm64` or both."""
     instance_categories: list[InstanceCategory] = Field(default=["c", "m", "r"], min_length=1)
-    """The letters before the generation in an instance type's name."""
+    """The instance types' leading letters."""
     min_instance_generation: Number = Field(default=3, ge=1)
-    """The oldest generation to use: 5 allows m5 but not m4. The default still allows inf2, trn1 and z1d."""
+    """The oldest generation to use. The default also allows inf2, trn1 and z1d."""
     limits: dict[Resource, Quantity] = Field(default={"cpu": "1000"})
-    """The most that the pool's nodes may add up to: `cpu`, `memory` or a device such as `nvidia.com/gpu`."""
+    """The pool's maximum total of `cpu`, `memory` or a device."""
     labels: NodeLabels = Field(default={})
-    """Labels of the pool's nodes."""
+    """The nodes' labels."""
     taints: list[Taint] = Field(default=[])
-    """Taints of the pool's nodes."""
+    """The nodes' taints."""
     disruption: Disruption = Disruption()
     """When Karpenter removes and replaces nodes."""
     disk_gib: DiskGib = 20
-    """The size of a node's encrypted disk."""
+    """Each node's disk size."""
     ami_alias: AmiAlias = "al2023@v20260903"
     """An `al2023` or `bottlerocket` release. With `@latest`, every new release replaces the nodes."""
     nvidia_device_plugin: bool = True
-    """Runs NVIDIA's device plugin on the pool's GPU nodes. Turn it off if you install your own."""
+    """Runs NVIDIA's device plugin on GPU nodes."""
     pool_spec: Values = Field(default={})
-    """Merged over the `spec` of our NodePool, requirements by key."""
+    """[Overrides](node-pools.md#any-karpenter-field) for the NodePool's `spec`."""
     class_spec: Values = Field(default={})
-    """Merged over the `spec` of our EC2NodeClass, disks by device name."""
+    """Overrides for the EC2NodeClass's `spec`."""
 
     @property
     def is_static(self) -> bool:

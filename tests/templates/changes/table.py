@@ -1,4 +1,7 @@
-"""A change of each setting, and its effects. The drill checks them, and the settings reference shows them."""
+"""A sample change of every setting, with its expected effects.
+
+test_changes.py checks the effects, and the reference in docs/settings.md shows them.
+"""
 
 from dataclasses import dataclass, field
 
@@ -20,21 +23,34 @@ from tests.templates.changes.effects import (
     SECOND_PLATFORM,
 )
 
+WORDING = {
+    CANNOT_DEPLOY: "**Fixed**",
+    GUARDED: "**Fixed**",
+    SECOND_PLATFORM: "makes a second platform",
+    RELEASE_STAYS: "fails and rolls back",
+    REPLACES_SOME_NODES: "replaces non-matching nodes",
+    REPLACES_PROFILE: "replaces the profile's pods",
+}
+"""The effects that the reference words differently from the drill."""
+
 
 @dataclass(frozen=True)
 class Change:
     to: object
+    """The setting's new value."""
     effects: str | set
     given: dict = field(default_factory=dict)
-    """Settings that hold before the change, by dotted key. `<name>` is `sample`."""
+    """The settings before the change, by dotted key. `sample` stands for `<name>` in the table's keys."""
     note: str = ""
-    """What the reference adds, where the templates cannot tell."""
+    """A sentence that the reference adds, for an effect that the templates do not show."""
     reversible: bool = True
+    """Whether changing the setting back has the same effects."""
     guarded: bool = False
-    """The change is refused, and has its effects only with `--parameters`. So are all that cannot deploy."""
+    """Whether the guard refuses the change until it is confirmed with `--parameters`."""
 
     @property
     def refused(self):
+        """Returns whether the change needs `--parameters`. A change that cannot deploy is guarded too."""
         return self.guarded or self.expected == {CANNOT_DEPLOY}
 
     @property
@@ -42,12 +58,12 @@ class Change:
         return {self.effects} if isinstance(self.effects, str) else self.effects
 
     def __str__(self):
-        text = (
-            ", ".join(sorted(self.expected)).replace(CANNOT_DEPLOY, "**Fixed**").replace(GUARDED, "**Fixed**")
-        )
-        text = text.replace(SECOND_PLATFORM, f"**Fixed**: {SECOND_PLATFORM}")
-        text = f"**Guarded**: {text}" if self.guarded else text
-        return f"{text[0].upper()}{text[1:]}{f'; {self.note}' if self.note else ''}"
+        """Returns the text for the reference's "Changing it" column."""
+        text = " and ".join(WORDING.get(effect, effect) for effect in sorted(self.expected))
+        if self.guarded:
+            text = f"**Guarded**: {text}"
+        text = text[0].upper() + text[1:]
+        return f"{text}. {self.note}." if self.note else text
 
 
 def role_changes(given):
@@ -72,36 +88,31 @@ READER = CLIENT | {"etcd.access.sample.read": ["/a/"]}
 POOL = {"eks.node_pools.sample": {}}
 TAINT = {"eks.node_pools.sample.taints": [{"key": "a"}]}
 PROFILE = {"eks.fargate_profiles.sample": [{"namespace": "a"}]}
-FORGOTTEN = "`false` [leaves its stack deployed](#turning-a-part-off)"
-BY_FIELD = "[not for every field](node-pools.md#what-replaces-nodes)"
-WITH_CONTIV, SIDECARS = {"contiv.enabled": True}, "clients with a sidecar restart too"
-URL, EMAILS = "https://wiki.example.com/runbook", ["on-call@example.com"]
+FORGOTTEN = "`false` [leaves the stack deployed](#turning-a-part-off)"
+BY_FIELD = "[Some fields are exempt](node-pools.md#what-replaces-nodes)"
+WITH_CONTIV = {"contiv.enabled": True}
+SIDECARS = "Clients with a sidecar restart"
+URL = "https://wiki.example.com/runbook"
+EMAILS = ["on-call@example.com"]
 
 TOP = {
     "name": Change("other", SECOND_PLATFORM),
     "account": Change("444455556666", SECOND_PLATFORM, PLACE),
     "region": Change("eu-west-1", SECOND_PLATFORM, PLACE),
-    "tags": Change(
-        {"team": "b"},
-        REPLACES_NODES,
-        {"tags": {"team": "a"}},
-        "[change it alone](#changing-a-deployed-platform)",
-    ),
+    "tags": Change({"team": "b"}, REPLACES_NODES, {"tags": {"team": "a"}}),
     "protect": Change(True, IN_PLACE),
     "compliance.packs": Change(["hipaa"], NOTHING),
 }
 NETWORK = {
     "vpc_id": Change(vpc.VPC_ID, CANNOT_DEPLOY, PLACE),
-    "subnet_ids": Change(
-        vpc.subnet_ids(1, "abd"), CANNOT_DEPLOY, EXISTING, "naming those in use changes nothing"
-    ),
+    "subnet_ids": Change(vpc.subnet_ids(1, "abd"), CANNOT_DEPLOY, EXISTING),
     "control_plane_subnet_ids": Change(
         vpc.subnet_ids(5, "bc"),
         CANNOT_DEPLOY,
         EXISTING | {"network.control_plane_subnet_ids": vpc.subnet_ids(5, "ab")},
     ),
     "cidr": Change("10.1.0.0/16", CANNOT_DEPLOY),
-    "nat_gateways": Change(3, IN_PLACE, note="connections through a changed route break"),
+    "nat_gateways": Change(3, IN_PLACE, note="Rerouted connections break"),
     "zones": Change(["us-east-1a", "us-east-1b", "us-east-1d"], CANNOT_DEPLOY, PLACE),
     "flow_log_retention_days": Change(30, IN_PLACE),
 }
@@ -109,12 +120,12 @@ ETCD = {
     "enabled": Change(False, IN_PLACE, note=FORGOTTEN),
     "members": Change(5, ROLLS_ETCD),
     "namespace": Change(
-        "other.local", {ROLLS_ETCD, REPLACES_NAMESPACE}, note="every client's endpoint changes", guarded=True
+        "other.local", {ROLLS_ETCD, REPLACES_NAMESPACE}, note="Every client's endpoint changes", guarded=True
     ),
     "version": Change(
         "3.6.14",
         ROLLS_ETCD,
-        note="[one minor version at a time](operating.md#upgrade-etcd)",
+        note="[Go one minor version at a time](operating.md#upgrade-etcd)",
         reversible=False,
     ),
     "spot": Change(True, ROLLS_ETCD),
@@ -122,7 +133,7 @@ ETCD = {
         ["default", "other"],
         ROLLS_ETCD,
         {"etcd.enforce_access": False},
-        "a removal can be [guarded](#deployments-that-are-refused)",
+        "A removal can be guarded",
     ),
     "access": Change({"sample": {"admin": True}}, ROLLS_ETCD, CLIENT),
     "access.<name>.admin": Change(True, ROLLS_ETCD, CLIENT),
@@ -135,7 +146,7 @@ ETCD = {
     "dns_servers": Change(["10.8.0.2"], IN_PLACE),
     "load_balancer": Change(True, ROLLS_ETCD),
     "allowed_accounts": Change(
-        ["444455556666"], ROLLS_ETCD, {"etcd.load_balancer": True}, "only for the first and the last"
+        ["444455556666"], ROLLS_ETCD, {"etcd.load_balancer": True}, "A second account is added in place"
     ),
     "cpu": Change(1024, ROLLS_ETCD),
     "memory_mib": Change(4096, ROLLS_ETCD),
@@ -147,12 +158,12 @@ ETCD = {
     "history_minutes": Change(120, ROLLS_ETCD),
     "heartbeat_ms": Change(150, ROLLS_ETCD),
     "election_timeout_ms": Change(2000, ROLLS_ETCD),
-    "backup_retention_days": Change(30, ROLLS_ETCD, note="guarded with `lock_backups`"),
+    "backup_retention_days": Change(30, ROLLS_ETCD, note="`lock_backups` makes it guarded"),
     "lock_backups": Change(
         True,
         IN_PLACE,
         PLACE | {"etcd.replica_region": "eu-west-1"},
-        "only from `false` to `true`",
+        "**Locking cannot be undone**",
         reversible=False,
         guarded=True,
     ),
@@ -190,21 +201,23 @@ ADDON = {
         {"replicas": 3},
         IN_PLACE,
         {"eks.addons.sample": {}},
-        "but [prefix delegation](node-pools.md#pods-per-node) replaces nodes",
+        "[Prefix delegation](node-pools.md#pods-per-node) replaces nodes",
     ),
     "role.namespace": Change("other", IN_PLACE, ADDON_ROLE),
     **role_changes(ADDON_ROLE),
 }
 RELEASE = {"repository": "https://charts.example.com", "version": "1.0.0"}
 INSTALLED = {"eks.charts.sample": RELEASE}
-ADDON["after_chart"] = Change(
-    "sample", NOTHING, INSTALLED | {"eks.addons.sample": {}}, "only the order of later deployments"
-)
+ADDON["after_chart"] = Change("sample", NOTHING, INSTALLED | {"eks.addons.sample": {}})
 CHART = {
     "repository": Change("https://other.example.com", IN_PLACE, INSTALLED),
-    "chart": Change("other", IN_PLACE, INSTALLED, "[if Helm can](addons.md#charts)"),
+    "chart": Change(
+        "other", IN_PLACE, INSTALLED, "[Kubernetes may refuse](addons.md#change-or-remove-a-chart)"
+    ),
     "version": Change("1.0.1", IN_PLACE, INSTALLED),
-    "namespace": Change("other", RELEASE_STAYS, INSTALLED, "see [how to move one](addons.md#charts)"),
+    "namespace": Change(
+        "other", RELEASE_STAYS, INSTALLED, "[Reinstall instead](addons.md#change-or-remove-a-chart)"
+    ),
     "values": Change({"replicas": 3}, IN_PLACE, INSTALLED),
     **role_changes(
         {"eks.charts.sample": RELEASE | {"role": ROLE, "values": {"role": "${platform.role_arn}"}}}
@@ -218,8 +231,8 @@ EKS = {
         "1.36",
         {REPLACES_NODES, REPLACES_CONTIV_NODES},
         {"eks.version": "1.35"},
-        "[upwards only](eks.md#upgrade)",
-        False,
+        "[You can only upgrade](eks.md#upgrade)",
+        reversible=False,
     ),
     "public_cidrs": Change(["203.0.113.7/32"], IN_PLACE),
     "private_cidrs": Change(["10.8.0.0/16"], IN_PLACE),
@@ -232,30 +245,28 @@ EKS = {
     "manifests": Change(
         [str(ROOT / "examples/k8s/teams.yaml")],
         IN_PLACE,
-        note="see [what is deleted](teams.md#changing-them)",
+        note="[Objects can be deleted](teams.md#changing-them)",
     ),
     "service_cidr": Change("172.21.0.0/16", CANNOT_DEPLOY),
-    "node_pools": Change(
-        {"other": {}}, REPLACES_NODES, note="only those of a pool that is removed or renamed"
-    ),
+    "node_pools": Change({"other": {}}, REPLACES_NODES, note="Only a removed or renamed pool is affected"),
     **{f"node_pools.<name>.{key}": change for key, change in NODE_POOL.items()},
     "fargate_profiles": Change(
-        {"sample": [{"namespace": "a"}]}, IN_PLACE, note="a removed profile's pods stop"
+        {"sample": [{"namespace": "a"}]}, IN_PLACE, note="A removed profile's pods stop"
     ),
     "fargate_profiles.<name>[].namespace": Change("b", REPLACES_PROFILE, PROFILE),
     "fargate_profiles.<name>[].labels": Change({"a": "b"}, REPLACES_PROFILE, PROFILE),
     "karpenter_values": Change({"logLevel": "debug"}, IN_PLACE),
     "coredns_values": Change({"replicaCount": 3}, IN_PLACE),
-    "addons": Change(
-        {"aws-ebs-csi-driver": {}, "vpc-cni": {}}, IN_PLACE, note="see [removing](addons.md#add-ons)"
-    ),
+    "addons": Change({"aws-ebs-csi-driver": {}, "vpc-cni": {}}, IN_PLACE),
     **{f"addons.<name>.{key}": change for key, change in ADDON.items()},
-    "charts": Change({"sample": RELEASE}, IN_PLACE, note="see [renaming](addons.md#charts)"),
+    "charts": Change(
+        {"sample": RELEASE}, IN_PLACE, note="[Renaming reinstalls](addons.md#change-or-remove-a-chart)"
+    ),
     **{f"charts.<name>.{key}": change for key, change in CHART.items()},
-    "create_spot_role": Change(True, IN_PLACE, note="turn it on only once"),
+    "create_spot_role": Change(True, IN_PLACE, note="Turn it on only once"),
     "log_retention_days": Change(30, IN_PLACE),
 }
-# Only the guard refuses Contiv's fixed keys. CloudFormation would deploy them, and break the store.
+# Only the guard refuses a change of Contiv's fixed keys. CloudFormation would deploy it, and break etcd.
 CONTIV = {
     "enabled": Change(False, NOTHING, note=FORGOTTEN),
     "kubernetes_name": Change("other", GUARDED, reversible=False),
@@ -277,4 +288,6 @@ CONTIV = {
     "conf_dir": Change("/srv/conf", GUARDED, reversible=False),
 }
 SECTIONS = {"network": NETWORK, "etcd": ETCD, "eks": EKS, "contiv": CONTIV}
-CHANGES = TOP | {f"{name}.{key}": each for name, section in SECTIONS.items() for key, each in section.items()}
+CHANGES = TOP | {
+    f"{name}.{key}": change for name, section in SECTIONS.items() for key, change in section.items()
+}
