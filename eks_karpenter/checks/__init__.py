@@ -1,4 +1,4 @@
-"""Checks at synth on every manifest and Helm chart of an app. Call `add_checks(app)` once."""
+"""Synth-time checks of every manifest and Helm chart in an app. Call `add_checks(app)` once."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,13 +11,17 @@ from etcd_agent.common.validator import Validator, Violation
 
 
 def add_checks(app: App) -> None:
-    """Makes synth fail on what would otherwise fail, hang or leak during a deployment."""
+    """Makes synth fail on manifests and charts that would fail, hang or leak a secret when deployed."""
     Validations.of(app).add_plugins(Validator("Kubernetes", _violations))
 
 
 def _violations(templates: list[Path]) -> Iterator[Violation]:
-    """Reads the finished templates: they hold the real dependencies, and cost no calls into Node."""
-    for folder in sorted({path.parent for path in templates}):  # One for each stage.
+    """Yields the rule violations in the synthesized templates.
+
+    Unlike the construct tree, the templates hold the final dependencies, and reading them needs no calls into
+    CDK's Node.js process.
+    """
+    for folder in sorted({path.parent for path in templates}):  # Each CDK stage has its own folder.
         for finding in findings(Assembly(folder)):
             resource = finding.resource
             yield Violation(finding.rule, finding.message, resource.template.path, resource.logical_id)

@@ -1,4 +1,4 @@
-"""The resources of a synthesized stage, with references and dependencies followed across its stacks."""
+"""Reads the templates of a synthesized stage, and follows references and dependencies across stacks."""
 
 import json
 from collections.abc import Iterator
@@ -13,9 +13,10 @@ class Template:
     path: Path
     body: dict[str, Any]
     parent: "Resource | None"
-    """For a nested stack, the resource that deploys it."""
+    """The resource that deploys this template as a nested stack, or None for a top-level stack."""
     resources: "dict[str, Resource]" = field(default_factory=dict)
-    after: "list[Template]" = field(default_factory=list)
+    earlier_stacks: "list[Template]" = field(default_factory=list)
+    """The stacks that this stack depends on, directly or indirectly."""
 
 
 @dataclass(eq=False)
@@ -26,30 +27,35 @@ class Resource:
     properties: dict[str, Any]
     depends_on: list[str]
     nested: Template | None = None
+    """The template that this resource deploys, if the resource is a nested stack."""
 
     @cached_property
-    def _waits_for(self) -> "set[Resource]":
+    def _direct_dependencies(self) -> "set[Resource]":
         names = {*self.depends_on, *_references(self.properties)}
         return {self.template.resources[name] for name in names & self.template.resources.keys()}
 
     def comes_after(self, other: "Resource") -> bool:
-        """Whether CloudFormation creates this after `other`, and so deletes it before."""
+        """Returns whether CloudFormation creates this resource after `other`, and so deletes it first."""
         pending: list[Resource] = []
-        inner: Resource | None = self
-        while inner:
-            pending += inner._waits_for
-            pending += [resource for stack in inner.template.after for resource in stack.resources.values()]
-            inner = inner.template.parent
-        seen = set(pending)
-        while pending and other not in seen:
+        # A resource also waits for everything that its stack, and each stack around that one, waits for.
+        enclosing: Resource | None = self
+        while enclosing:
+            pending += enclosing._direct_dependencies
+            for stack in enclosing.template.earlier_stacks:
+                pending += stack.resources.values()
+            enclosing = enclosing.template.parent
+        reached = set(pending)
+        while pending and other not in reached:
             resource = pending.pop()
-            earlier = resource._waits_for.union(resource.nested.resources.values() if resource.nested else ())
-            pending += earlier - seen
-            seen |= earlier
-        return other in seen
+            nested_resources = resource.nested.resources.values() if resource.nested else ()
+            earlier = resource._direct_dependencies.union(nested_resources)
+            pending += earlier - reached
+            reached |= earlier
+        return other in reached
 
 
 def _references(value: Any) -> Iterator[str]:
+    """Yields the name in every `Ref` and `Fn::GetAtt` inside `value`."""
     match value:
         case {"Ref": str(name)} | {"Fn::GetAtt": [str(name), _]}:
             yield name
@@ -59,13 +65,16 @@ def _references(value: Any) -> Iterator[str]:
 
 
 class Assembly:
+    """The resources of all stacks, including nested stacks, in one stage's cloud assembly."""
+
     def __init__(self, folder: Path) -> None:
         self.resources: list[Resource] = []
         self._stacks: dict[str, Template] = {}
         self._exports: dict[str, tuple[Template, Any]] = {}
 
         artifacts = _read(folder / "manifest.json")["artifacts"]
-        # A nested stack's template is an asset, whose hash is in the URL that its parent deploys.
+        # A nested stack's template is a file asset. `_load` finds the file by the asset's hash, which appears
+        # in the TemplateURL of the parent stack's resource.
         self._nested = {
             asset_hash: folder / asset["source"]["path"]
             for artifact in artifacts.values()
@@ -83,7 +92,7 @@ class Assembly:
             for stack in earlier:  # The loop appends to this list, to reach indirect dependencies.
                 needed = artifacts[stack].get("dependencies", [])
                 earlier += [other for other in needed if other in templates and other not in earlier]
-            template.after = [templates[stack] for stack in earlier[1:]]
+            template.earlier_stacks = [templates[stack] for stack in earlier[1:]]
 
     def _load(self, path: Path, parent: Resource | None) -> Template:
         template = Template(path, _read(path), parent)
@@ -107,14 +116,16 @@ class Assembly:
         return template
 
     def source(self, template: Template, value: Any) -> Resource | str:
-        """The resource that a value refers to, in whichever stack; failing that, the value as text."""
+        """Returns the resource that `value` refers to, even in another stack.
+
+        If `value` refers to no resource in this assembly, returns `value` as text.
+        """
+        parent = template.parent
         match value:
             case {"Ref": name} if name in template.resources:
                 return template.resources[name]
-            case {"Ref": name} if template.parent and name in template.parent.properties.get(
-                "Parameters", {}
-            ):
-                return self.source(template.parent.template, template.parent.properties["Parameters"][name])
+            case {"Ref": name} if parent and name in parent.properties.get("Parameters", {}):
+                return self.source(parent.template, parent.properties["Parameters"][name])
             case {"Fn::GetAtt": [name, str(output)]} if nested := template.resources[name].nested:
                 return self.source(nested, nested.body["Outputs"][output.removeprefix("Outputs.")]["Value"])
             case {"Fn::ImportValue": str(name)} if name in self._exports:

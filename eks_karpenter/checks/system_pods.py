@@ -1,4 +1,4 @@
-"""What the values of the CoreDNS and Karpenter charts say about where their pods may run."""
+"""Predicts from Helm values the pods of the CoreDNS and Karpenter charts, as far as scheduling goes."""
 
 from typing import Any, NamedTuple
 
@@ -9,22 +9,24 @@ from eks_karpenter.settings.nested import dig, items, mapping
 
 class Pod(NamedTuple):
     labels: dict[str, Any]
-    """Only the labels that our Fargate profiles select by, and the user's."""
+    """The labels that the built-in Fargate profiles select by, plus the user's. Others are left out."""
     annotations: dict[str, Any]
     spec: dict[str, Any]
 
 
 def pods_of(release: str, values: Any) -> dict[str, Pod]:
+    """Returns the release's pods by display name, or nothing unless it is CoreDNS or Karpenter."""
     if release == KARPENTER.name:
         return {"Karpenter": _pod(values, {}, items(dig(values, "controller"), "sidecarContainer"))}
     if release != COREDNS.name:
         return {}
-    app, custom = values["k8sAppLabelOverride"], mapping(values, "customLabels")
+    app = values["k8sAppLabelOverride"]
+    custom = mapping(values, "customLabels")
     server = {"securityContext": dig(values, "securityContext"), "ports": items(values, "servers")}
-    found = {"CoreDNS": _pod(values, {"k8s-app": app} | custom, [server, *items(values, "extraContainers")])}
+    pods = {"CoreDNS": _pod(values, {"k8s-app": app} | custom, [server, *items(values, "extraContainers")])}
     if autoscaler := coredns_autoscaler(values):
-        found["CoreDNS's autoscaler"] = _pod(autoscaler, {"k8s-app": f"{app}-autoscaler"} | custom, [])
-    return found
+        pods["CoreDNS's autoscaler"] = _pod(autoscaler, {"k8s-app": f"{app}-autoscaler"} | custom, [])
+    return pods
 
 
 def _pod(values: Any, labels: dict[str, Any], containers: list[Any]) -> Pod:
