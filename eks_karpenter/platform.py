@@ -1,4 +1,4 @@
-"""The whole EKS platform, and the order in which its parts come and go."""
+"""The construct that assembles the EKS platform and orders the creation and deletion of its parts."""
 
 import re
 from typing import cast
@@ -30,14 +30,15 @@ from etcd_agent.common.subnets import selected_subnets
 
 
 class EksPlatform(Construct):
-    """An EKS cluster called `name`, with CoreDNS and Karpenter on Fargate and no nodes until a pod needs one.
+    """Deploys an EKS cluster called `name`, with CoreDNS and Karpenter on Fargate.
 
-    Everything runs in the VPC's private subnets with egress, and shares the cluster security group. The
-    control plane's network interfaces go there too, unless `control_plane_subnets` is given.
-    With `deletion_protection`, EKS refuses to delete the cluster.
+    The cluster has no EC2 nodes until a pod needs one. All pods and nodes run in the VPC's private subnets
+    with egress, and share the cluster security group. The control plane's network interfaces use the same
+    subnets, unless `control_plane_subnets` is given. With `deletion_protection`, EKS refuses to delete the
+    cluster.
 
-    Make a workload in the same stack depend on `node_pools`, so that it is deleted before its nodes,
-    and on `addons`, `charts` or `manifests` if it needs what they install.
+    Make a workload in the same stack depend on `node_pools`, so that the workload is deleted before its
+    nodes. Make it depend on `addons`, `charts` or `manifests` if it needs what they install.
     """
 
     def __init__(
@@ -54,7 +55,7 @@ class EksPlatform(Construct):
         super().__init__(scope, id)
         settings = settings or EksSettings()
         require_enabled(settings.enabled, self.node.path)
-        # The name goes into IAM condition keys, so it cannot be a token.
+        # The name becomes part of IAM condition keys, so it must be plain text and not a CDK token.
         if len(name) > MAX_NAME_LENGTH or not re.fullmatch(r"[A-Za-z0-9][-\w]*", name, re.ASCII):
             raise ValueError(f"name: {name!r} is not up to {MAX_NAME_LENGTH} letters, digits, '-' and '_'")
 
@@ -69,7 +70,8 @@ class EksPlatform(Construct):
             deletion_protection=deletion_protection,
         )
         self.cluster = control_plane.cluster
-        cluster = cast(eks.ICluster, self.cluster)  # Its Python stub lacks an optional member.
+        # The cast is for mypy: the Python stub of eks.Cluster lacks an optional member of ICluster.
+        cluster = cast(eks.ICluster, self.cluster)
         fargate = Fargate(
             self,
             "Fargate",
@@ -80,6 +82,7 @@ class EksPlatform(Construct):
         )
 
         stack = Stack.of(self)
+        # These values fill the `${platform.<key>}` placeholders in the settings.
         facts = {
             "cluster_name": name,
             "region": stack.region,
@@ -114,7 +117,9 @@ class EksPlatform(Construct):
             facts=facts,
         )
         self.addons.node.add_dependency(self.karpenter.chart, self.node_pools)
-        self.cluster.listed_agent = self.addons.added.get(POD_IDENTITY_AGENT)
+        # If the settings list no Pod Identity agent, CDK adds its own for a ServiceAccount that needs one.
+        # EKS refuses a second agent, so `doctor` reports a deployment that would swap one for the other.
+        self.cluster.listed_pod_identity_agent = self.addons.added.get(POD_IDENTITY_AGENT)
         self.charts = UserCharts(self, "Charts", cluster=cluster, charts=settings.charts, facts=facts)
         self.charts.node.add_dependency(self.karpenter.chart, self.node_pools)
         order_addons(self.addons, self.charts, settings)
@@ -129,6 +134,7 @@ class EksPlatform(Construct):
 
 
 def _guards(settings: EksSettings, vpc: ec2.IVpc, control_plane: ec2.SubnetSelection | None) -> list[Guard]:
+    """Returns the guards that refuse a change to the cluster's VPC, subnets or service range."""
     workloads = selected_subnets(vpc, WORKLOAD_SUBNETS)
     subnets = selected_subnets(vpc, control_plane) if control_plane else workloads
     return [

@@ -13,27 +13,32 @@ from etcd_agent.nag import acknowledge, aws_policies
 
 
 def grant_roles(cluster: eks.Cluster, settings: EksSettings) -> None:
-    """EKS allows one access entry for each role, and each policy once in an entry."""
+    """Creates the access entries for `eks.admin_role_arns` and `eks.access`.
+
+    The settings are grouped by role and policy, because EKS allows only one entry for each role, and each
+    policy only once in an entry.
+    """
     for arn in sorted(set(settings.admin_role_arns)):
         cluster.grant_cluster_admin(_entry_id(cluster, arn), arn)
     roles: dict[str, dict[str, set[str]]] = defaultdict(lambda: defaultdict(set))
     for access in settings.access:
         roles[access.role_arn][access.policy].update(access.namespaces)
     for arn, policies in sorted(roles.items()):
-        cluster.grant_access(
-            _entry_id(cluster, arn), arn, [_scoped(*policy) for policy in sorted(policies.items())]
-        )
+        scoped = [_scoped_policy(policy, namespaces) for policy, namespaces in sorted(policies.items())]
+        cluster.grant_access(_entry_id(cluster, arn), arn, scoped)
 
 
 def _entry_id(cluster: eks.Cluster, arn: str) -> str:
-    """Administrators and teams share this id, so that a role which moves between them keeps its entry.
+    """Returns the construct id of a role's access entry, whether or not the role is an administrator.
 
-    CloudFormation would create a new entry before it deletes the old one, and EKS would refuse that.
+    A role that moves between `eks.admin_role_arns` and `eks.access` must keep its id. With a new id,
+    CloudFormation would create the new entry before deleting the old one, and EKS refuses a second entry for
+    a role.
     """
     return f"Admin{sha256(stable_text(cluster, arn).encode()).hexdigest()[:8]}"
 
 
-def _scoped(policy: str, namespaces: set[str]) -> eks.IAccessPolicy:
+def _scoped_policy(policy: str, namespaces: set[str]) -> eks.IAccessPolicy:
     name = ACCESS_POLICIES[policy]
     if EVERY_NAMESPACE in namespaces:
         return eks.AccessPolicy.from_access_policy_name(name, access_scope_type=eks.AccessScopeType.CLUSTER)

@@ -19,22 +19,25 @@ from etcd_agent.nag import acknowledge, aws_policies
 
 HTTPS_PORT = 443
 WORKLOAD_SUBNETS = ec2.SubnetSelection(subnet_type=ec2.SubnetType.PRIVATE_WITH_EGRESS)
-"""Where nodes, Fargate pods and the kubectl handler run: they all pull from the internet."""
+"""The subnets of nodes, Fargate pods and the kubectl handler, which all download from the internet."""
 
 
 class Cluster(eks.Cluster):
-    """CDK adds the Pod Identity agent for a ServiceAccount that needs it, and EKS refuses a second one."""
+    """A cluster that reuses the Pod Identity agent from the settings.
 
-    listed_agent: eks.IAddon | None = None
-    """The agent's add-on, if the settings list it."""
+    CDK would otherwise add its own agent for a ServiceAccount that needs one, and EKS refuses a second agent.
+    """
+
+    listed_pod_identity_agent: eks.IAddon | None = None
+    """The Pod Identity agent's add-on, if `eks.addons` lists it."""
 
     @property
     def eks_pod_identity_agent(self) -> eks.IAddon | None:
-        return self.listed_agent or super().eks_pod_identity_agent
+        return self.listed_pod_identity_agent or super().eks_pod_identity_agent
 
 
 class ControlPlane(Construct):
-    """A cluster with no nodes and no DNS. Secrets and logs are encrypted with a key of its own."""
+    """Deploys a cluster without nodes or DNS, and a KMS key that encrypts its Secrets and logs."""
 
     def __init__(
         self,
@@ -48,7 +51,7 @@ class ControlPlane(Construct):
         deletion_protection: bool,
     ) -> None:
         super().__init__(scope, id)
-        # The result must not depend on the feature flags of the app that this is used in.
+        # Pin these feature flags, so that the template does not depend on the flags of the enclosing app.
         self.node.set_context("@aws-cdk/aws-eks:useNativeOidcProvider", True)
         self.node.set_context("@aws-cdk/aws-lambda:useCdkManagedLogGroup", False)
 
@@ -56,7 +59,8 @@ class ControlPlane(Construct):
             self,
             "Key",
             description=f"Secrets and logs of the EKS cluster {name}",
-            removal_policy=RemovalPolicy.DESTROY,  # All that it encrypts goes with the cluster.
+            # Everything that the key encrypts is deleted with the cluster.
+            removal_policy=RemovalPolicy.DESTROY,
         )
 
         def log_group(id: str, group_name: str | None) -> logs.CfnLogGroup:
@@ -88,9 +92,11 @@ class ControlPlane(Construct):
             service_ipv4_cidr=str(settings.service_cidr),
             secrets_encryption_key=key,
             cluster_logging=list(eks.ClusterLoggingTypes),
-            default_capacity_type=eks.DefaultCapacityType.NODEGROUP,  # Anything but Auto Mode.
+            # NODEGROUP with a capacity of 0 turns off EKS Auto Mode, CDK's default, and adds no nodes.
+            default_capacity_type=eks.DefaultCapacityType.NODEGROUP,
             default_capacity=0,
-            bootstrap_self_managed_addons=False,  # Helm cannot adopt the `kube-dns` that EKS would install.
+            # EKS's default add-ons include a `kube-dns` Service, which the CoreDNS chart could not adopt.
+            bootstrap_self_managed_addons=False,
             bootstrap_cluster_creator_admin_permissions=False,
             kubectl_provider_options=eks.KubectlProviderOptions(
                 kubectl_layer=kubectl_layer(self, settings.version)
@@ -104,12 +110,15 @@ class ControlPlane(Construct):
         finish_provider(self.cluster, log_group_name=log_group("KubectlLogs", None).ref)
         wrap_handler(self.cluster)
         resource = cast(eks.CfnCluster, self.cluster.node.default_child)
-        # Written even when false: the property has no default, so removing it need not turn it off.
+        # Write DeletionProtection even when it is false. The property has no default, so removing it from the
+        # template might leave the protection on.
         resource.deletion_protection = deletion_protection
-        # Left to create this group itself, EKS would keep it for ever, without our key.
+        # Create the control plane's log group before the cluster. Otherwise EKS creates the group itself,
+        # with unlimited retention and without the KMS key.
         resource.node.add_dependency(log_group("Logs", f"/aws/eks/{name}/cluster"))
         if subnets:
-            # Given these subnets, CDK would put the kubectl handler in them too, where it has no way out.
+            # Override the subnets here instead of passing `vpc_subnets`. CDK would put the kubectl handler in
+            # those subnets too, and they may have no route to the internet.
             resource.add_property_override(
                 "ResourcesVpcConfig.SubnetIds",
                 [subnet.subnet_id for subnet in selected_subnets(vpc, subnets)],

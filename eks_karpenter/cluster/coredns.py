@@ -1,4 +1,4 @@
-"""The cluster's DNS, from the CoreDNS chart."""
+"""The Helm values for the CoreDNS chart, and the Fargate profile for its autoscaler."""
 
 from typing import Any
 
@@ -12,9 +12,11 @@ POD_LABELS = {"k8s-app": SERVICE}
 
 
 def coredns_values(settings: EksSettings) -> dict[str, Any]:
-    size = {"cpu": "250m", "memory": "256Mi"}  # Fargate adds 256 MiB, making its smallest size.
-    ours = {
-        # The chart's default is on Docker Hub, which limits pulls from one NAT address.
+    # Fargate adds 256 MiB to a pod's request. The total is its smallest size, 0.25 vCPU with 512 MiB.
+    size = {"cpu": "250m", "memory": "256Mi"}
+    defaults = {
+        # The chart's default image is on Docker Hub, which limits pulls by IP address, and all pods share the
+        # NAT gateway's address.
         "image": {"repository": "registry.k8s.io/coredns/coredns", "tag": "v1.13.1"},
         "replicaCount": 2,
         "podDisruptionBudget": {"maxUnavailable": 1},
@@ -26,12 +28,17 @@ def coredns_values(settings: EksSettings) -> dict[str, Any]:
         # EKS nodes and Fargate pods send their queries to the tenth address of the service range.
         "service": {"name": SERVICE, "clusterIP": str(settings.service_cidr[10])},
     }
-    values: dict[str, Any] = merge(ours, settings.coredns_values)
+    values: dict[str, Any] = merge(defaults, settings.coredns_values)
     return values
 
 
 def autoscaler_profile(settings: EksSettings) -> dict[str, list[FargateSelector]]:
-    """The chart waits for its autoscaler before any node can exist. CoreDNS's own profile cannot change."""
+    """Returns a Fargate profile for CoreDNS's autoscaler, or nothing if none is needed or can be added.
+
+    The autoscaler needs Fargate because Helm waits for its pod before Karpenter is installed. It gets a
+    separate profile because CoreDNS's profile has a fixed name, so CloudFormation cannot replace that profile
+    to add a selector.
+    """
     pod = coredns_autoscaler(settings.coredns_values)
     if not pod or not fits_fargate_node(pod) or len(settings.fargate_profiles) == MAX_FARGATE_PROFILES:
         return {}

@@ -1,4 +1,4 @@
-"""The Fargate profiles, and where their pods' logs go."""
+"""The Fargate profiles, and the logging configuration of their pods."""
 
 import json
 from hashlib import sha256
@@ -19,14 +19,17 @@ from etcd_agent.nag import acknowledge, aws_policies
 PULL_POLICY = "AmazonEKSFargatePodExecutionRolePolicy"
 LOGGING_NAMESPACE = "aws-observability"
 BUILT_IN_PROFILES = {
-    # CoreDNS alone: the rest of kube-system needs real hosts.
+    # In kube-system, select only CoreDNS, because other pods there need EC2 hosts.
     COREDNS.namespace: [FargateSelector(namespace=COREDNS.namespace, labels=coredns.POD_LABELS)],
     KARPENTER.namespace: [FargateSelector(namespace=KARPENTER.namespace)],
 }
 
 
 class Fargate(Construct):
-    """Profiles that share one pod execution role. A pod's logs are kept if it starts after `logging`."""
+    """Deploys the Fargate profiles, their shared pod execution role, and their logging configuration.
+
+    Fargate sends a pod's logs to `log_group` only if the pod starts after the `logging` manifest is applied.
+    """
 
     def __init__(
         self,
@@ -66,7 +69,8 @@ class Fargate(Construct):
 
         for name, selectors in (BUILT_IN_PROFILES | dict(sorted(extra_profiles.items()))).items():
             fields = [selector.model_dump() for selector in selectors]
-            # New selectors replace a profile, and CloudFormation replaces nothing under the same name.
+            # Changing the selectors replaces a profile, and CloudFormation can replace a named resource only
+            # if the name changes too. A user's profile therefore has a digest of its selectors in its name.
             digest = sha256(json.dumps(fields, sort_keys=True).encode()).hexdigest()[:8]
             eks.FargateProfile(
                 self,
@@ -79,7 +83,7 @@ class Fargate(Construct):
                 subnet_selection=WORKLOAD_SUBNETS,
             )
 
-        output = [
+        fluent_bit_output = [
             "[OUTPUT]",
             "    Name cloudwatch_logs",
             "    Match *",
@@ -103,7 +107,7 @@ class Fargate(Construct):
                     "apiVersion": "v1",
                     "kind": "ConfigMap",
                     "metadata": {"name": "aws-logging", "namespace": LOGGING_NAMESPACE},
-                    "data": {"output.conf": "\n".join(output) + "\n"},
+                    "data": {"output.conf": "\n".join(fluent_bit_output) + "\n"},
                 },
             ],
         )

@@ -1,4 +1,4 @@
-"""Installs a pinned chart."""
+"""Installs Helm charts at pinned versions."""
 
 from collections.abc import Mapping
 from typing import Any, cast
@@ -14,14 +14,18 @@ from eks_karpenter.settings.charts import Chart
 def install(
     scope: Construct, cluster: eks.ICluster, chart: Chart, values: dict[str, Any], facts: Mapping[str, str]
 ) -> eks.HelmChart:
-    """A release named after its chart. A reference reaches `values` only as a placeholder in `facts`."""
+    """Installs a release that is named after its chart.
+
+    To pass a CDK token to the chart, put the token in `facts`, and its `${platform.<key>}` placeholder in
+    `values`. A token that is written directly in `values` is treated as plain text.
+    """
     return install_release(scope, cluster, chart.name, chart, placeholders.to_json(values, facts))
 
 
 def install_release(
     scope: Construct, cluster: eks.ICluster, name: str, chart: Chart, values_json: str
 ) -> eks.HelmChart:
-    """A release that counts as created only when its pods are ready, and as deleted when they are gone."""
+    """Installs a release. CloudFormation waits for its pods to be ready, and on deletion to be gone."""
     release = eks.HelmChart(
         scope,
         name,
@@ -32,10 +36,13 @@ def install_release(
         version=chart.version,
         namespace=chart.namespace,
         wait=True,
-        timeout=Duration.minutes(13),  # The rest of Lambda's 15 is for undoing a failure.
+        # The handler needs the rest of Lambda's 15 minutes to undo a failed installation or upgrade.
+        timeout=Duration.minutes(13),
     )
     resource = cast(CfnResource, release.node.find_child("Resource").node.default_child)
-    # Given as `values`, a null (how Helm removes a default) would be lost on the way from Python.
+    # Set the values as JSON text. CDK's `values` argument drops None on the way from Python to JavaScript,
+    # and Helm needs a null to remove one of the chart's defaults.
     resource.add_property_override("Values", values_json)
-    resource.add_property_override("Owned", True)  # See handler_layer/python/releases.
+    # `Owned` sends the chart to the platform's handler in handler_layer/python/releases, instead of CDK's.
+    resource.add_property_override("Owned", True)
     return release

@@ -1,4 +1,4 @@
-"""CDK's kubectl provider: the two Lambda functions that apply manifests and charts."""
+"""Adapts CDK's kubectl provider, the two Lambda functions that apply manifests and charts."""
 
 import json
 from importlib import import_module
@@ -17,14 +17,18 @@ HANDLER_LAYER = Path(__file__).with_name("handler_layer")
 
 
 def kubectl_layer(scope: Construct, version: str) -> lambda_.ILayerVersion:
-    # Importing a layer unpacks its binaries, so only the wanted one is imported.
+    # Import only the layer for this Kubernetes version, because each import unpacks the layer's binaries.
     minor = version.removeprefix("1.")
     layer = getattr(import_module(f"aws_cdk.lambda_layer_kubectl_v{minor}"), f"KubectlV{minor}Layer")
     return cast(lambda_.ILayerVersion, layer(scope, "KubectlLayer"))
 
 
 def wrap_handler(cluster: eks.Cluster) -> None:
-    """Puts our entry point in front of CDK's. A deployed chart cannot move to another function."""
+    """Makes `releases.handler`, from the handler layer, the entry point of CDK's kubectl function.
+
+    The code is a layer on CDK's function, instead of a separate function, because CloudFormation cannot
+    change the service token of a deployed custom resource.
+    """
     provider = cast(Construct, cluster.node.find_child("KubectlProvider"))
     handler = cast(lambda_.Function, provider.node.find_child("Handler"))
     code = lambda_.Code.from_asset(str(HANDLER_LAYER), exclude=["__pycache__"])
@@ -32,14 +36,17 @@ def wrap_handler(cluster: eks.Cluster) -> None:
         lambda_.LayerVersion(provider, "EntryPoint", code=code, description="Wraps CDK's kubectl handler")
     )
     cast(lambda_.CfnFunction, handler.node.default_child).handler = "releases.handler"
-    # The stack's status tells a rollback from the removal of a chart.
+    # The handler reads the stack's status to learn whether a request is part of a rollback.
     handler.add_to_role_policy(
         iam.PolicyStatement(actions=["cloudformation:DescribeStacks"], resources=[Stack.of(cluster).stack_id])
     )
 
 
 def finish_provider(cluster: eks.Cluster, *, log_group_name: str) -> None:
-    """Sends its logs, which hold whole manifests, to our group, and acknowledges findings in CDK's code."""
+    """Sends both functions' logs to `log_group_name`, and acknowledges their cdk-nag findings.
+
+    The logs contain whole manifests, so they belong in a group that the cluster's key encrypts.
+    """
     provider = cluster.node.find_child("KubectlProvider")
     handler = cast(lambda_.Function, provider.node.find_child("Handler"))
     framework = provider.node.find_child("Provider").node.find_child("framework-onEvent")
@@ -57,7 +64,8 @@ def finish_provider(cluster: eks.Cluster, *, log_group_name: str) -> None:
         )
         role = function.node.find_child("ServiceRole")
         policy = role.node.find_child("DefaultPolicy")
-        # The function already refers to its role, and cfn-lint warns of a redundant DependsOn.
+        # Depend on the role's policy but not on the role. The function already refers to its role, so
+        # cfn-lint would report that DependsOn as redundant.
         resource.node.remove_dependency(role)
         resource.node.add_dependency(policy)
         acknowledge(
@@ -82,7 +90,8 @@ def finish_provider(cluster: eks.Cluster, *, log_group_name: str) -> None:
         reason="The wildcard covers the versions of the one handler that it calls.",
     )
     handler_role = cast(iam.CfnRole, handler.node.find_child("ServiceRole").node.default_child)
-    # CDK attaches the public registry's policy under a condition, which cdk-nag names by its JSON.
+    # CDK attaches the ECR Public policy inside an `Fn::If`. The id of cdk-nag's finding contains that whole
+    # expression as compact JSON.
     (public_registry,) = (
         json.dumps(arn, separators=(",", ":"))
         for arn in Stack.of(cluster).resolve(handler_role.managed_policy_arns)

@@ -1,4 +1,8 @@
-"""The kubectl Lambda's entry point. It takes `eks.manifests` and `Owned` charts, and CDK takes the rest."""
+"""The entry point of the kubectl Lambda function.
+
+This package handles `eks.manifests` and the charts that have the `Owned` property. It passes every other
+request on to CDK's own handler.
+"""
 
 import json
 import os
@@ -18,19 +22,28 @@ from .shell import Failure, Shell
 CHART = "Custom::AWSCDK-EKS-HelmChart"
 CDK_MANIFEST = "Custom::AWSCDK-EKS-KubernetesResource"
 SECONDS_TO_ANSWER = 30
-"""CDK's other function, which passes the answer on, started earlier and has the same 15 minutes."""
+"""How many seconds before Lambda's time limit the handler gives up.
 
-os.environ["PATH"] = (
-    f"/opt/helm:/opt/kubectl:/opt/awscli:{os.environ['PATH']}"  # The function's other layers.
-)
+CDK's provider function, which forwards the answer to CloudFormation, has the same 15-minute limit but started
+earlier.
+"""
+
+# The function's other layers install helm, kubectl and aws in these folders.
+os.environ["PATH"] = f"/opt/helm:/opt/kubectl:/opt/awscli:{os.environ['PATH']}"
 
 
 class _OutOfTime(BaseException):
-    """Not an `Exception`, because CDK's handler reports a deletion as done after any of those."""
+    """Raised when the handler reaches its deadline.
+
+    It is not an `Exception`, because CDK's handler catches those during a deletion and reports success.
+    """
 
 
 def handler(event: dict[str, Any], context: Any) -> Any:
-    """Fails before Lambda's time is up. Given no answer, CloudFormation would wait for an hour."""
+    """Handles one CloudFormation request, and raises Failure shortly before Lambda's time limit.
+
+    If Lambda timed out instead, CloudFormation would get no answer and would wait for an hour.
+    """
     seconds = context.get_remaining_time_in_millis() / 1000 - SECONDS_TO_ANSWER
     signal.signal(signal.SIGALRM, _raise_out_of_time)
     signal.setitimer(signal.ITIMER_REAL, seconds)
@@ -58,24 +71,32 @@ def _dispatch(event: dict[str, Any], context: Any, shell: Shell) -> Any:
         with _advice_for_a_rollback(event, shell):
             return ChartRequest(event, shell).answer()
     if event["RequestType"] == "Delete":
-        with suppress(Failure):  # CDK lets a deletion succeed when the cluster cannot be reached.
+        # Keep CDK's handler from deleting a release or objects that have moved into the settings. A failed
+        # check is ignored, because CDK's handler lets a deletion succeed when the cluster is unreachable.
+        with suppress(Failure):
             if event["ResourceType"] == CHART and ChartRequest(event, shell).was_taken_over():
                 return None
             if event["ResourceType"] == CDK_MANIFEST:
                 event["ResourceProperties"]["Manifest"] = json.dumps(manifests.not_listed(event, shell))
-    return import_module("index").handler(event, context)
+    cdk_handler = import_module("index").handler
+    return cdk_handler(event, context)
 
 
 @contextmanager
 def _advice_for_a_rollback(event: dict[str, Any], shell: Shell) -> Iterator[None]:
-    """A stack whose rollback has failed takes no deployment until somebody finishes that rollback."""
+    """Adds recovery instructions to a Failure that is raised while an update is being rolled back.
+
+    After a failed rollback, the stack accepts no deployment until somebody completes the rollback.
+    """
     try:
         yield
     except Failure as failure:
         advice = ""
-        with suppress(Failure):  # The first error is the one to report.
+        # If the stack's status cannot be read, report the original failure without advice.
+        with suppress(Failure):
             if event["RequestType"] == "Update" and stack.is_rolling_back(event, shell):
-                command = f"cdk rollback {event['StackId'].split('/')[1]}"
+                stack_name = event["StackId"].split("/")[1]
+                command = f"cdk rollback {stack_name}"
                 advice = (
                     f"\nRemove the cause and run `{command}`. If the change cannot be undone, keep it with "
                     f"`{command} --orphan {event['LogicalResourceId']}`, and deploy its settings again."

@@ -9,12 +9,13 @@ from .shell import Shell
 
 PRIVATE_ECR = re.compile(r"\d+\.dkr\.ecr\.(?P<region>[-a-z0-9]+)\.[-.a-z0-9]+")
 CHART_ROOT = r"[^/]+(/charts/[^/]+)*"
-"""The folder of a chart, or of one of its subcharts, in an archive."""
+"""A pattern for the folder of a chart, or of one of its subcharts, inside a chart archive."""
 
 
 def pull(shell: Shell, *, repository: str, name: str, version: str, partition: str) -> Path:
     if repository.startswith("oci://"):
-        _log_in(shell, repository.split("/")[2], partition)
+        registry = repository.removeprefix("oci://").split("/")[0]
+        _log_in_if_ecr(shell, registry, partition)
         source = [repository]
     else:
         source = [name, f"--repo={repository}"]
@@ -25,11 +26,11 @@ def pull(shell: Shell, *, repository: str, name: str, version: str, partition: s
     return archive
 
 
-def _log_in(shell: Shell, registry: str, partition: str) -> None:
+def _log_in_if_ecr(shell: Shell, registry: str, partition: str) -> None:
     if private := PRIVATE_ECR.fullmatch(registry):
         service, region = "ecr", private["region"]
     elif registry == "public.ecr.aws" and partition == "aws":
-        service, region = "ecr-public", "us-east-1"  # The only region that issues its passwords.
+        service, region = "ecr-public", "us-east-1"  # ECR Public issues passwords only in us-east-1.
     else:
         return
     password = shell.run("aws", service, "get-login-password", f"--region={region}")
@@ -37,7 +38,11 @@ def _log_in(shell: Shell, registry: str, partition: str) -> None:
 
 
 def without_templates(archive: bytes) -> bytes:
-    """Unlike `helm show crds`, rendering this copy leaves out the CRDs of subcharts that are turned off."""
+    """Returns a copy of a chart archive without the templates of the chart and its subcharts.
+
+    Rendering the copy yields only the CRDs. Unlike `helm show crds`, rendering leaves out the CRDs of
+    disabled subcharts.
+    """
     result = io.BytesIO()
     with (
         tarfile.open(fileobj=io.BytesIO(archive)) as source,

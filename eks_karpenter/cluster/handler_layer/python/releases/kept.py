@@ -1,36 +1,51 @@
-"""The objects that outlive their release, because deleting one would delete data."""
+"""Keeps Helm from deleting the kinds of object that hold data, and lets a later release adopt them."""
+
+from typing import NamedTuple
 
 from .shell import Object, Shell
 
 KINDS = ("PersistentVolumeClaim", "PersistentVolume", "Namespace", "CustomResourceDefinition")
-POLICY = "helm.sh/resource-policy"
-NAME, NAMESPACE = "meta.helm.sh/release-name", "meta.helm.sh/release-namespace"
+RESOURCE_POLICY = "helm.sh/resource-policy"
+RELEASE_NAME = "meta.helm.sh/release-name"
+RELEASE_NAMESPACE = "meta.helm.sh/release-namespace"
 
-Owner = tuple[str, str]
-"""A release's namespace and name."""
+
+class Owner(NamedTuple):
+    """The Helm release that an object belongs to."""
+
+    namespace: str
+    name: str
 
 
 def protect(shell: Shell, owner: Owner) -> None:
-    """An upgrade or a rollback deletes what the chart no longer has, unless the live object has this mark."""
+    """Annotates the release's live objects of the kept kinds with Helm's `keep` resource policy.
+
+    An upgrade or a rollback deletes an object that the chart no longer has, unless the live object has this
+    annotation.
+    """
     unmarked = [
         item
         for item in _made_by_helm(shell)
-        if _owner(item) == owner and item["metadata"]["annotations"].get(POLICY) != "keep"
+        if _owner(item) == owner and item["metadata"]["annotations"].get(RESOURCE_POLICY) != "keep"
     ]
-    shell.kubectl("annotate", "--overwrite", f"{POLICY}=keep", objects=unmarked)
+    shell.kubectl("annotate", "--overwrite", f"{RESOURCE_POLICY}=keep", objects=unmarked)
 
 
 def marked(item: Object) -> Object:
-    """An uninstallation looks for the mark in the release's stored manifest instead."""
+    """Returns `item`, with Helm's `keep` resource policy added if it is of a kept kind.
+
+    `helm uninstall` looks for the policy in the release's stored manifest, not on the live object.
+    """
     if item["kind"] not in KINDS:
         return item
-    annotations = (item["metadata"].get("annotations") or {}) | {POLICY: "keep"}
+    annotations = (item["metadata"].get("annotations") or {}) | {RESOURCE_POLICY: "keep"}
     return item | {"metadata": item["metadata"] | {"annotations": annotations}}
 
 
 def left_behind(shell: Shell) -> list[Object]:
-    """The objects whose release has been uninstalled."""
-    # By name alone, because Flux can store a release in a namespace other than its own.
+    """Returns the objects of the kept kinds whose release has been uninstalled."""
+    # Match releases by name and ignore their namespace, because Flux can store a release's records in a
+    # different namespace from the one that it installs into.
     installed = shell.run(
         "kubectl",
         "get",
@@ -39,21 +54,30 @@ def left_behind(shell: Shell) -> list[Object]:
         "--selector=owner=helm,status notin (uninstalled,superseded)",
         "--output=jsonpath={.items[*].metadata.labels.name}",
     ).split()
-    return [item for item in _made_by_helm(shell) if (owner := _owner(item)) and owner[1] not in installed]
+    return [item for item in _made_by_helm(shell) if (owner := _owner(item)) and owner.name not in installed]
 
 
 def hand_over(shell: Shell, items: list[Object], *, to: Owner, wanted: list[Object]) -> None:
-    """Gives a release those of `items` that it wants. Helm refuses an object that names another release."""
+    """Makes the release `to` the owner of each of `items` that is also in `wanted`.
+
+    Helm refuses to install over an object whose annotations name another release.
+    """
     namespace, name = to
 
     def key(item: Object) -> tuple[str, str, str]:
-        is_claim = item["kind"] == "PersistentVolumeClaim"
-        place = item["metadata"].get("namespace") or namespace
-        return item["kind"], place if is_claim else "", item["metadata"].get("name")
+        is_namespaced = item["kind"] == "PersistentVolumeClaim"  # The other kept kinds are cluster-wide.
+        item_namespace = item["metadata"].get("namespace") or namespace
+        return item["kind"], item_namespace if is_namespaced else "", item["metadata"].get("name")
 
-    keys = {key(item) for item in wanted}
-    found = [item for item in items if key(item) in keys]
-    shell.kubectl("annotate", "--overwrite", f"{NAMESPACE}={namespace}", f"{NAME}={name}", objects=found)
+    wanted_keys = {key(item) for item in wanted}
+    adopted = [item for item in items if key(item) in wanted_keys]
+    shell.kubectl(
+        "annotate",
+        "--overwrite",
+        f"{RELEASE_NAMESPACE}={namespace}",
+        f"{RELEASE_NAME}={name}",
+        objects=adopted,
+    )
 
 
 def _made_by_helm(shell: Shell) -> list[Object]:
@@ -62,4 +86,6 @@ def _made_by_helm(shell: Shell) -> list[Object]:
 
 def _owner(item: Object) -> Owner | None:
     annotations = item["metadata"].get("annotations", {})
-    return (annotations.get(NAMESPACE), annotations[NAME]) if NAME in annotations else None
+    if RELEASE_NAME not in annotations:
+        return None
+    return Owner(annotations.get(RELEASE_NAMESPACE), annotations[RELEASE_NAME])

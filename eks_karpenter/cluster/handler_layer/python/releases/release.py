@@ -1,4 +1,4 @@
-"""One Helm release, changed in ways that touch nothing else and delete no data."""
+"""Installs, upgrades and removes one Helm release, without deleting data or harming other releases."""
 
 import gzip
 import json
@@ -14,10 +14,10 @@ from .chart import without_templates
 from .shell import Failure, Object, Shell, to_yaml
 
 OWNER_LABEL = "cloudformation-resource"
-# Helm 4 otherwise refuses to change a field that `kubectl scale` or an autoscaler has written.
-FORCE = ("--server-side=true", "--force-conflicts")
+# Without these flags, Helm 4 refuses to change a field that `kubectl scale` or an autoscaler has written.
+FORCE_CONFLICTS = ("--server-side=true", "--force-conflicts")
 SECONDS_TO_REPORT = 10
-"""How long Helm may run after its own time limit, so that it can say what it was waiting for."""
+"""How many seconds Helm may run past its `--timeout`, so that it can report what it was waiting for."""
 
 
 @dataclass(frozen=True)
@@ -25,11 +25,12 @@ class Revision:
     number: int
     status: str
     owner: str | None
-    """Stands for the CloudFormation resource that manages the release."""
+    """A hash that identifies the CloudFormation resource which manages the release, if any does."""
     secret: Object
-    """Where Helm stores the revision."""
+    """The Kubernetes Secret in which Helm stores the revision."""
 
     def record(self) -> dict[str, Any]:
+        """Returns Helm's record of the revision. Helm and Kubernetes each encode it in base64."""
         stored: dict[str, Any] = json.loads(
             gzip.decompress(b64decode(b64decode(self.secret["data"]["release"])))
         )
@@ -41,9 +42,11 @@ class Release:
         self._shell, self.name, self.namespace = shell, name, namespace
 
     def history(self) -> list[Revision]:
-        """Oldest first. It is empty if the release is not installed, even if Helm kept its records."""
+        """Returns the revisions, oldest first. An uninstalled release has none, even if Helm kept them."""
         revisions = []
-        for secret in self._shell.get("secrets", self._in, f"--selector=owner=helm,name={self.name}"):
+        for secret in self._shell.get(
+            "secrets", self._namespace_flag, f"--selector=owner=helm,name={self.name}"
+        ):
             labels = secret["metadata"]["labels"]
             revisions.append(
                 Revision(int(labels["version"]), labels["status"], labels.get(OWNER_LABEL), secret)
@@ -51,60 +54,74 @@ class Release:
         revisions.sort(key=lambda revision: revision.number)
         return [] if revisions and revisions[-1].status == "uninstalled" else revisions
 
-    def runs(self, chart: str, version: str, values: Any) -> bool:
-        """Whether the latest revision is deployed, from this version of the chart and with these values."""
+    def is_deployed_with(self, chart: str, version: str, values: Any) -> bool:
+        """Returns whether the latest revision is deployed and has this chart, version and values."""
         history = self.history()
         if not history or history[-1].status != "deployed":
             return False
         record = history[-1].record()
         metadata = record["chart"]["metadata"]
-        found = (metadata["name"], metadata["version"].removeprefix("v"), record.get("config", {}))
-        return found == (chart, version.removeprefix("v"), values)
+        running = (metadata["name"], metadata["version"].removeprefix("v"), record.get("config", {}))
+        return running == (chart, version.removeprefix("v"), values)
 
-    def settle(self) -> None:
-        """Undoes an operation that failed or was cut short.
+    def undo_unfinished_operation(self) -> None:
+        """Undoes the latest Helm operation if it failed or was interrupted.
 
-        Helm upgrades no release that is pending. After a failure it does, but it compares with the last
-        deployed revision, and so would strand the objects that the failed one added.
+        Helm refuses to upgrade a release that is pending. It does upgrade a failed release, but it compares
+        the chart with the last deployed revision, and so would leave behind the objects that the failed
+        revision added.
         """
         history = self.history()
         if not history or history[-1].status == "deployed":
             return
         if deployed := [revision for revision in history if revision.status == "deployed"]:
-            with suppress(Failure):  # That ends the pending state too, and the next upgrade may be the cure.
+            # Ignore a failed rollback: it still ends the pending state, and the next upgrade may fix the
+            # cause.
+            with suppress(Failure):
                 self.roll_back(deployed[-1].number)
         elif history[-1].status != "failed":
-            # Helm adopts the objects that were made, when it next installs the release.
+            # No revision is deployed, so there is none to roll back to. Delete the pending revision's record
+            # instead. The next installation adopts the objects that the revision created.
             self._shell.kubectl("delete", objects=[history[-1].secret])
 
     def deploy(self, chart: Path, values: Any, *, owner: str, wait: bool, until: float) -> None:
-        """Installs or upgrades the release, hooks and all, by the time `until` on the monotonic clock."""
+        """Installs or upgrades the release, including its hooks, before the monotonic time `until`."""
         values_file = self._shell.folder / "values.yaml"
         values_file.write_text(to_yaml(values))
-        given = f"--values={values_file}"
-        flags = ["--install", "--reset-values", "--skip-crds", f"--labels={OWNER_LABEL}={owner}", *FORCE]
-        self._create_missing_crds(chart, given)
-        self._adopt_what_was_kept(chart, given)
-        kept.protect(self._shell, (self.namespace, self.name))
-        # Told to create a namespace that exists, Helm would wipe its labels.
+        values_flag = f"--values={values_file}"
+        flags = [
+            "--install",
+            "--reset-values",
+            "--skip-crds",
+            f"--labels={OWNER_LABEL}={owner}",
+            *FORCE_CONFLICTS,
+        ]
+        self._create_missing_crds(chart, values_flag)
+        self._adopt_what_was_kept(chart, values_flag)
+        kept.protect(self._shell, kept.Owner(self.namespace, self.name))
+        # Pass --create-namespace only if the namespace is missing. With that flag, Helm would wipe the labels
+        # of an existing namespace.
         if not self._shell.get("namespaces", f"--field-selector=metadata.name={self.namespace}"):
             flags.append("--create-namespace")
-        self._helm_until(until, "upgrade", str(chart), given, *flags, wait=wait)
+        self._helm_until(until, "upgrade", str(chart), values_flag, *flags, wait=wait)
 
     def roll_back(self, revision: int) -> None:
-        kept.protect(self._shell, (self.namespace, self.name))
-        self._helm("rollback", str(revision), "--no-hooks", *FORCE)
+        kept.protect(self._shell, kept.Owner(self.namespace, self.name))
+        self._helm("rollback", str(revision), "--no-hooks", *FORCE_CONFLICTS)
 
     def uninstall(self, *flags: str, wait: bool, until: float) -> None:
         if history := self.history():
             self._mark_what_stays(history[-1])
             self._helm_until(until, "uninstall", *flags, wait=wait)
 
-    def _create_missing_crds(self, chart: Path, values: str) -> None:
-        """Helm 4 would apply all of `crds/`, over the newer CRDs that another release relies on."""
+    def _create_missing_crds(self, chart: Path, values_flag: str) -> None:
+        """Creates the CRDs in the chart's `crds/` folder that the cluster lacks, and changes no others.
+
+        Helm 4 would apply all of them, and could overwrite a newer CRD that another release relies on.
+        """
         copy = self._shell.folder / "crds.tgz"
         copy.write_bytes(without_templates(chart.read_bytes()))
-        crds = self._render(copy, values, "--include-crds")
+        crds = self._render(copy, values_flag, "--include-crds")
         present = self._shell.kubectl(
             "get",
             "--ignore-not-found",
@@ -112,19 +129,23 @@ class Release:
             "--output=custom-columns=:.metadata.name",
             objects=crds,
         ).split()
-        # By name, because two subcharts can bring the same CRD.
+        # Key the CRDs by name to drop duplicates, because two subcharts can contain the same CRD.
         missing = {crd["metadata"]["name"]: crd for crd in crds if crd["metadata"]["name"] not in present}
         self._shell.kubectl("create", "--validate=false", objects=list(missing.values()))
         created = [crd for crd in missing.values() if crd["kind"] == "CustomResourceDefinition"]
         self._shell.kubectl("wait", "--for=condition=Established", "--timeout=60s", objects=created)
 
-    def _adopt_what_was_kept(self, chart: Path, values: str) -> None:
-        if left := kept.left_behind(self._shell):
-            wanted = self._render(chart, values, "--no-hooks")
-            kept.hand_over(self._shell, left, to=(self.namespace, self.name), wanted=wanted)
+    def _adopt_what_was_kept(self, chart: Path, values_flag: str) -> None:
+        """Takes over the objects that uninstalled releases left behind, if the chart also defines them."""
+        if orphans := kept.left_behind(self._shell):
+            wanted = self._render(chart, values_flag, "--no-hooks")
+            kept.hand_over(self._shell, orphans, to=kept.Owner(self.namespace, self.name), wanted=wanted)
 
     def _mark_what_stays(self, revision: Revision) -> None:
-        """No flag makes `helm uninstall` spare an object, so this edits the manifest that Helm stored."""
+        """Marks the objects that hold data in Helm's stored manifest, so that `helm uninstall` keeps them.
+
+        Helm has no flag that spares an object.
+        """
         record = revision.record()
         objects = self._shell.parse(record.get("manifest", ""))
         marked = [kept.marked(item) for item in objects]
@@ -134,19 +155,25 @@ class Release:
             self._shell.kubectl("replace", objects=[revision.secret | {"data": {"release": encoded}}])
 
     def _render(self, chart: Path, *flags: str) -> list[Object]:
-        """Even in a dry run, Helm refuses another release's objects unless told to take ownership."""
+        """Returns the objects that the chart would create, from a server-side dry run."""
+        # Without --take-ownership, even a dry run refuses objects that belong to another release.
         dry_run = ("--dry-run=server", "--take-ownership", f"--is-upgrade={bool(self.history())}")
         return self._shell.parse(self._helm("template", str(chart), *dry_run, *flags))
 
     def _helm_until(self, until: float, verb: str, *arguments: str, wait: bool) -> None:
-        """Helm's own limit starts afresh for each hook and for the wait, so the process has one too."""
+        """Runs a Helm command, and kills it at the monotonic time `until`.
+
+        Helm's `--timeout` is not enough, because it restarts for each hook and again for `--wait`.
+        """
         seconds = max(1, round(until - time.monotonic()) - SECONDS_TO_REPORT)
-        flags = [f"--timeout={seconds}s", *(["--wait"] if wait else [])]
+        flags = [f"--timeout={seconds}s"]
+        if wait:
+            flags.append("--wait")
         self._helm(verb, *arguments, *flags, until=until)
 
     def _helm(self, verb: str, *arguments: str, until: float | None = None) -> str:
-        return self._shell.run("helm", verb, self.name, *arguments, self._in, until=until)
+        return self._shell.run("helm", verb, self.name, *arguments, self._namespace_flag, until=until)
 
     @property
-    def _in(self) -> str:
+    def _namespace_flag(self) -> str:
         return f"--namespace={self.namespace}"

@@ -12,23 +12,32 @@ Object = dict[str, Any]
 """A Kubernetes object."""
 
 MAX_ERROR_BYTES = 1500
-"""CloudFormation refuses an answer of over 4096 bytes, and CDK adds a stack trace to the error."""
+"""How many bytes of a command's error output go into a Failure.
+
+CloudFormation refuses a response of over 4096 bytes, and CDK adds a stack trace to the error.
+"""
 ATTEMPTS = 3
 
 
 class Failure(Exception):
-    """CloudFormation shows its text as the reason why the resource failed."""
+    """An expected error. CloudFormation shows its text as the reason why the resource failed."""
 
 
 class Shell:
-    """`folder` serves as the programs' home, and `deadline` is a time on the monotonic clock."""
+    """Runs commands with `folder` as their home and working directory.
+
+    `deadline` is the time, on the monotonic clock, at which the handler gives up.
+    """
 
     def __init__(self, folder: Path, *, deadline: float) -> None:
         self.folder, self.deadline = folder, deadline
         self._environment = os.environ | {"HOME": str(folder), "KUBECONFIG": str(folder / "kubeconfig")}
 
     def run(self, *command: str, stdin: str = "", until: float | None = None) -> str:
-        """Returns the command's output, which is never logged: it can hold passwords."""
+        """Runs a command and returns its output, which is never logged because it can hold passwords.
+
+        Raises Failure if the command fails, or is still running at the monotonic time `until`.
+        """
         print("Running:", *command, flush=True)
         for _ in range(ATTEMPTS):
             try:
@@ -50,13 +59,14 @@ class Shell:
             print(result.stderr, end="", flush=True)
             if result.returncode == 0:
                 return result.stdout
-            if "Broken pipe" not in result.stderr:  # CDK's handler retries this passing error too.
+            # Retry only a broken pipe, a transient error that CDK's own handler also retries.
+            if "Broken pipe" not in result.stderr:
                 break
         error = result.stderr.strip().encode()[-MAX_ERROR_BYTES:].decode(errors="ignore")
         raise Failure(f"`{' '.join(command[:3])}` failed: {error}")
 
     def kubectl(self, *arguments: str, objects: list[Object]) -> str:
-        """Does nothing if there are no objects, which kubectl would take for an error."""
+        """Runs kubectl on `objects`. Does nothing for an empty list, which kubectl treats as an error."""
         if not objects:
             return ""
         return self.run("kubectl", *arguments, "--filename=-", stdin="".join(map(json.dumps, objects)))
@@ -66,14 +76,18 @@ class Shell:
         return items
 
     def parse(self, manifest: str) -> list[Object]:
-        """The objects in YAML text. Lambda's Python has no YAML parser, so kubectl reads them."""
-        if not re.search(r"^(?!---)[ \t]*[^#\s]", manifest, re.MULTILINE):
+        """Returns the objects in YAML text. kubectl parses them, as Lambda's Python has no YAML parser."""
+        has_content = re.search(r"^(?!---)[ \t]*[^#\s]", manifest, re.MULTILINE)
+        if not has_content:
             return []
-        unchanged = ["patch", "--local", "--type=merge", "--patch={}", "--filename=-"]
-        lines = self.run("kubectl", *unchanged, r'--output=jsonpath={@}{"\n"}', stdin=manifest)
+        empty_patch = ["patch", "--local", "--type=merge", "--patch={}", "--filename=-"]
+        lines = self.run("kubectl", *empty_patch, r'--output=jsonpath={@}{"\n"}', stdin=manifest)
         return [json.loads(line) for line in lines.split("\n") if line]
 
 
 def to_yaml(value: Any) -> str:
-    """JSON that Helm can read as YAML, in which a surrogate pair such as an emoji's is an error."""
+    """Returns `value` as JSON, with YAML's `\\U` escapes for non-ASCII characters, for Helm to read.
+
+    Plain JSON escapes a character such as an emoji as a surrogate pair, which Helm's YAML parser rejects.
+    """
     return re.sub(r"[^ -~]", lambda match: f"\\U{ord(match[0]):08x}", json.dumps(value, ensure_ascii=False))

@@ -1,4 +1,4 @@
-"""Asks CloudFormation what the stack is doing, because a request does not say if it is part of a rollback."""
+"""Reads the stack's status, because CloudFormation's requests do not say if they belong to a rollback."""
 
 import json
 from typing import Any
@@ -9,10 +9,10 @@ from .shell import Shell
 def status(event: dict[str, Any], shell: Shell) -> str:
     stack = f"--stack-name={event['StackId']}"
     described = shell.run("aws", "cloudformation", "describe-stacks", stack, "--output=json")
-    found: str = json.loads(described)["Stacks"][0]["StackStatus"]
-    return found
+    stack_status: str = json.loads(described)["Stacks"][0]["StackStatus"]
+    return stack_status
 
 
 def is_rolling_back(event: dict[str, Any], shell: Shell) -> bool:
-    """Whether the stack is undoing an update."""
+    """Returns whether the stack is rolling back an update, as opposed to a failed creation."""
     return status(event, shell).startswith("UPDATE_ROLLBACK")
