@@ -1,4 +1,4 @@
-"""Karpenter's controller on Fargate, and the identity of the nodes it launches."""
+"""Karpenter's controller on Fargate, and the IAM role of the nodes that it launches."""
 
 from typing import Any, cast
 
@@ -21,7 +21,11 @@ SERVICE_ACCOUNT = "karpenter"
 
 
 class Karpenter(Construct):
-    """`chart` depends on all that the controller needs to remove a node, so it is deleted first."""
+    """Deploys Karpenter's charts, its interruption queue, and the IAM roles of the controller and nodes.
+
+    `chart` depends on everything that the controller needs to terminate a node, so CloudFormation deletes
+    none of those resources while the controller still runs.
+    """
 
     def __init__(
         self,
@@ -63,10 +67,12 @@ class Karpenter(Construct):
                 "name": SERVICE_ACCOUNT,
                 "annotations": {"eks.amazonaws.com/role-arn": "${platform.role_arn}"},
             },
-            "dnsPolicy": "Default",  # It must be able to launch nodes while cluster DNS is down.
+            # Bypass CoreDNS, because Karpenter must be able to launch nodes while cluster DNS is down.
+            "dnsPolicy": "Default",
             "controller": {
                 "resources": resources(size, at(settings.karpenter_values, "controller", "resources")),
-                "env": [{"name": "AWS_REGION", "value": "${platform.region}"}],  # Fargate has no IMDS.
+                # Fargate has no instance metadata service from which the controller could read the region.
+                "env": [{"name": "AWS_REGION", "value": "${platform.region}"}],
             },
         }
         if any(pool.is_static for pool in pools):
@@ -78,17 +84,20 @@ class Karpenter(Construct):
         flow_schemas = eks.KubernetesManifest(
             self, "FlowSchemas", cluster=cluster, manifest=_flow_schemas(), overwrite=True
         )
-        # Helm never upgrades the CRDs in the main chart, and their own chart cannot adopt them afterwards.
+        # Install the separate CRD chart first. Helm never upgrades the CRDs that the main chart brings, and
+        # the CRD chart cannot adopt CRDs that the main chart has already created.
         crds = install(self, cluster, KARPENTER_CRDS, {}, facts)
         self.chart = install(self, cluster, KARPENTER, merge(values, settings.karpenter_values), facts)
-        # The controller reads the address of `kube-dns` once, when it starts.
+        # The chart waits for `dns` because the controller reads the address of the `kube-dns` Service only
+        # once, at startup.
         self.chart.node.add_dependency(
             dns, crds, flow_schemas, interruptions.delivery, node_access, self.instance_profile
         )
 
         if settings.create_spot_role:
             spot_role = iam.CfnServiceLinkedRole(self, "SpotRole", aws_service_name="spot.amazonaws.com")
-            # An account has one, and whatever else launches Spot instances comes to rely on it.
+            # An account has only one Spot service-linked role, and anything else that launches Spot instances
+            # there comes to rely on it.
             spot_role.apply_removal_policy(RemovalPolicy.RETAIN)
             self.chart.node.add_dependency(spot_role)
 
@@ -133,7 +142,7 @@ def _document(statements: list[controller_policy.Statement]) -> dict[str, Any]:
 
 
 def _flow_schemas() -> list[dict[str, Any]]:
-    """Gives Karpenter the API server priority that controllers in kube-system have by default."""
+    """Returns FlowSchemas that give Karpenter the API server priority of controllers in kube-system."""
     account = {"name": SERVICE_ACCOUNT, "namespace": KARPENTER.namespace}
     anything = {"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"], "namespaces": ["*"]}
     leases = {
@@ -141,6 +150,7 @@ def _flow_schemas() -> list[dict[str, Any]]:
         "resources": ["leases"],
         "verbs": ["get", "create", "update"],
     }
+    # Each priority level maps to its FlowSchema's matching precedence and to the requests that it covers.
     levels: dict[str, tuple[int, dict[str, Any]]] = {
         "leader-election": (200, {"resourceRules": [anything | leases]}),
         "workload-high": (

@@ -1,8 +1,9 @@
-"""What Karpenter's controller may do in AWS.
+"""The IAM policy statements of Karpenter's controller.
 
-These are the statements that Karpenter publishes, less those that create and change instance profiles:
-CloudFormation owns ours. They make two policies because one would pass IAM's 6,144 characters.
-A third holds what the pools' own keys and images need.
+These are the statements that Karpenter publishes, except those that create and change instance profiles,
+because CloudFormation manages the nodes' profile. They are split into `node_lifecycle` and `integrations`
+because a single policy would exceed IAM's limit of 6,144 characters. A third policy, `node_classes`, covers
+the KMS keys and SSM parameters that the node pools name.
 """
 
 import re
@@ -16,9 +17,16 @@ from eks_karpenter.settings.pools import specs
 
 Statement = dict[str, Any]
 
-_LAUNCH = ["ec2:RunInstances", "ec2:CreateFleet"]
-_CREATED = ("fleet", "instance", "volume", "network-interface", "launch-template", "spot-instances-request")
-_EBS_KEY_USE = [
+_LAUNCH_ACTIONS = ["ec2:RunInstances", "ec2:CreateFleet"]
+_CREATED_KINDS = (
+    "fleet",
+    "instance",
+    "volume",
+    "network-interface",
+    "launch-template",
+    "spot-instances-request",
+)
+_EBS_KEY_ACTIONS = [
     "kms:CreateGrant",
     "kms:Decrypt",
     "kms:DescribeKey",
@@ -26,7 +34,7 @@ _EBS_KEY_USE = [
     "kms:ReEncryptFrom",
     "kms:ReEncryptTo",
 ]
-_DESCRIBED = (
+_DESCRIBED_KINDS = (
     "CapacityReservations",
     "Images",
     "Instances",
@@ -46,12 +54,15 @@ def _allow(actions: list[str], resources: list[str], conditions: Statement | Non
     return statement | ({"Condition": conditions} if conditions else {})
 
 
-def _ec2(*kinds: str, account: str = "*") -> list[str]:
+def _ec2_arns(*kinds: str, account: str = "*") -> list[str]:
     return [f"arn:{Aws.PARTITION}:ec2:{Aws.REGION}:{account}:{kind}/*" for kind in kinds]
 
 
 def node_lifecycle(cluster_name: str) -> list[Statement]:
-    """Launches only what it tags as this cluster's, and changes or deletes only what has those tags."""
+    """Returns statements that allow creating, tagging and deleting only this cluster's EC2 resources.
+
+    A new resource must be given the cluster's tags, and an existing resource must already have them.
+    """
     owned = {
         "StringEquals": {f"aws:ResourceTag/kubernetes.io/cluster/{cluster_name}": "owned"},
         "StringLike": {"aws:ResourceTag/karpenter.sh/nodepool": "*"},
@@ -68,22 +79,26 @@ def node_lifecycle(cluster_name: str) -> list[Statement]:
     }
     return [
         _allow(
-            _LAUNCH,
-            _ec2("image", "snapshot", account="")
-            + _ec2("security-group", "subnet", "capacity-reservation", "placement-group"),
+            _LAUNCH_ACTIONS,
+            _ec2_arns("image", "snapshot", account="")
+            + _ec2_arns("security-group", "subnet", "capacity-reservation", "placement-group"),
         ),
-        _allow(_LAUNCH, _ec2("launch-template"), owned),
-        _allow([*_LAUNCH, "ec2:CreateLaunchTemplate"], _ec2(*_CREATED), tagged),
-        _allow(["ec2:CreateTags"], _ec2(*_CREATED), tagged | {"StringEquals": cluster_tags | creating}),
-        _allow(["ec2:CreateTags"], _ec2("instance"), owned | renaming),
+        _allow(_LAUNCH_ACTIONS, _ec2_arns("launch-template"), owned),
+        _allow([*_LAUNCH_ACTIONS, "ec2:CreateLaunchTemplate"], _ec2_arns(*_CREATED_KINDS), tagged),
         _allow(
-            ["ec2:TerminateInstances", "ec2:DeleteLaunchTemplate"], _ec2("instance", "launch-template"), owned
+            ["ec2:CreateTags"], _ec2_arns(*_CREATED_KINDS), tagged | {"StringEquals": cluster_tags | creating}
+        ),
+        _allow(["ec2:CreateTags"], _ec2_arns("instance"), owned | renaming),
+        _allow(
+            ["ec2:TerminateInstances", "ec2:DeleteLaunchTemplate"],
+            _ec2_arns("instance", "launch-template"),
+            owned,
         ),
     ]
 
 
 def integrations(*, cluster_arn: str, node_role_arn: str, queue_arn: str) -> list[Statement]:
-    """Hands nodes their role, reads its queue, and looks things up."""
+    """Returns statements that allow passing the node role, reading the interruption queue, and lookups."""
     return [
         _allow(
             ["iam:PassRole"],
@@ -98,7 +113,7 @@ def integrations(*, cluster_arn: str, node_role_arn: str, queue_arn: str) -> lis
             {"StringEquals": {"arc-zonal-shift:ResourceIdentifier": cluster_arn}},
         ),
         _allow(
-            [f"ec2:Describe{kind}" for kind in _DESCRIBED],
+            [f"ec2:Describe{kind}" for kind in _DESCRIBED_KINDS],
             ["*"],
             {"StringEquals": {"aws:RequestedRegion": Aws.REGION}},
         ),
@@ -111,19 +126,21 @@ def integrations(*, cluster_arn: str, node_role_arn: str, queue_arn: str) -> lis
 
 
 def node_classes(pools: Iterable[NodePool]) -> list[Statement]:
-    """Encrypts disks with the keys that the pools name, and reads the parameters that name their images."""
+    """Returns statements that allow using the pools' disk keys and reading their AMI parameters."""
     keys, parameters = set(), set()
     for pool in pools:
         for disk in specs.disks(pool):
             if key := disk["ebs"].get("kmsKeyID"):
                 keys.add(_arn("kms", "key", key))
         for term in specs.ami_terms(pool):
-            # Every controller may already read AWS's public parameters.
-            if (name := term.get("ssmParameter")) and not re.match(r"(.*::parameter)?/aws/service/", name):
-                parameters.add(_arn("ssm", "parameter", re.sub(r":[^:/]+$", "", name)))  # Less its version.
+            name = term.get("ssmParameter")
+            # AWS's public parameters are skipped, because `integrations` already allows reading them.
+            if name and not re.match(r"(.*::parameter)?/aws/service/", name):
+                without_version = re.sub(r":[^:/]+$", "", name)
+                parameters.add(_arn("ssm", "parameter", without_version))
     statements = [
         _allow(
-            _EBS_KEY_USE,
+            _EBS_KEY_ACTIONS,
             sorted(keys),
             {"StringEquals": {"kms:ViaService": f"ec2.{Aws.REGION}.amazonaws.com"}},
         ),

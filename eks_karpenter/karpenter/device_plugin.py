@@ -5,12 +5,13 @@ from typing import Any
 from eks_karpenter.settings.pools.requirements import GPU_MANUFACTURER
 
 IMAGE = "nvcr.io/nvidia/k8s-device-plugin:v0.20.0"
-NAME = "karpenter-nvidia-device-plugin"  # Not a name that NVIDIA's chart or manifest may already have taken.
+# The prefix avoids a clash with a plugin that was installed from NVIDIA's own chart or manifest.
+NAME = "karpenter-nvidia-device-plugin"
 _SOCKETS = "/var/lib/kubelet/device-plugins"
 
 
 def device_plugin(pool_names: list[str]) -> dict[str, Any]:
-    """A DaemonSet for the nodes of these pools that have an NVIDIA GPU."""
+    """Returns a DaemonSet that runs the plugin on those nodes of the named pools that have an NVIDIA GPU."""
     labels = {"app.kubernetes.io/name": NAME}
     nodes = [
         {"key": "karpenter.sh/nodepool", "operator": "In", "values": sorted(pool_names)},

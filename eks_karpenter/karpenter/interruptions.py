@@ -1,4 +1,4 @@
-"""The queue that tells Karpenter a node is about to go."""
+"""The SQS queue that warns Karpenter when EC2 is about to interrupt or stop a node."""
 
 from aws_cdk import Duration
 from aws_cdk import aws_events as events
@@ -20,7 +20,10 @@ EVENTS = {
 
 
 class Interruptions(Construct):
-    """An encrypted queue that only its own EventBridge rules may write to."""
+    """Deploys an encrypted queue, and the EventBridge rules that alone may send events to it.
+
+    `delivery` groups the rules and the queue's policy. Depend on it to be sure that events reach the queue.
+    """
 
     def __init__(self, scope: Construct, id: str) -> None:
         super().__init__(scope, id)

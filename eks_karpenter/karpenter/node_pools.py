@@ -17,7 +17,11 @@ MAX_LABEL_LENGTH = 63
 
 
 class NodePools(Construct):
-    """Nodes have encrypted disks, and IMDSv2 with a hop limit that by default keeps ordinary pods out."""
+    """Deploys a NodePool and an EC2NodeClass for each pool, and NVIDIA's device plugin where needed.
+
+    Nodes have encrypted disks and require IMDSv2. The default hop limit keeps pods that are not on the host
+    network from reaching the metadata service.
+    """
 
     def __init__(
         self,
@@ -31,11 +35,13 @@ class NodePools(Construct):
     ) -> None:
         super().__init__(scope, id)
         subnet_ids = cluster.vpc.select_subnets(subnet_type=WORKLOAD_SUBNETS.subnet_type).subnet_ids
-        profile, security_group = karpenter.instance_profile.ref, cluster.cluster_security_group_id
+        profile = karpenter.instance_profile.ref
+        security_group = cluster.cluster_security_group_id
         stack_tags = Stack.of(self).tags.tag_values()
         placement = {
             "instanceProfile": profile,
-            # By id: an existing VPC has no discovery tags, and the template cannot tag EKS's security group.
+            # Select subnets and the security group by id instead of by tag. An existing VPC has no discovery
+            # tags, and the template cannot tag the security group that EKS creates.
             "subnetSelectorTerms": [{"id": subnet_id} for subnet_id in subnet_ids],
             "securityGroupSelectorTerms": [{"id": security_group}],
             # CloudFormation does not launch the nodes, so it cannot pass them the stack's tags.
@@ -43,7 +49,8 @@ class NodePools(Construct):
         }
         references = [*subnet_ids, security_group, profile, *stack_tags.values()]
 
-        # One construct per object, because the handler's pruning skips custom resources.
+        # Each object gets its own construct, so that CloudFormation deletes the object when its pool is
+        # removed. The pruning in CDK's kubectl handler would skip Kubernetes custom resources.
         def apply(id: str, manifest: dict[str, Any]) -> eks.KubernetesManifest:
             applied = eks.KubernetesManifest(
                 self, id, cluster=cluster, manifest=[], overwrite=True, prune=False
@@ -55,10 +62,10 @@ class NodePools(Construct):
         self.node.add_dependency(karpenter.chart)
         gpu_pools = []
         for name, pool in pools.items():
-            # The CRD lets no NodePool gain or lose `replicas`, so a static pool is another object.
-            id, pool_name = (
-                (f"StaticPool-{name}", f"{name}.static") if pool.is_static else (f"Pool-{name}", name)
-            )
+            # Karpenter's CRD forbids adding `replicas` to an existing NodePool or removing it. A static pool
+            # therefore has a different name and id, so that switching replaces the NodePool.
+            id = f"StaticPool-{name}" if pool.is_static else f"Pool-{name}"
+            pool_name = f"{name}.static" if pool.is_static else name
             if len(pool_name) > MAX_LABEL_LENGTH:
                 Annotations.of(self).add_error(
                     f"eks.node_pools.{name}: shorten the name: {pool_name} must fit a label's "
