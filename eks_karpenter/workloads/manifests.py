@@ -12,7 +12,11 @@ from eks_karpenter.settings.manifests import RESOURCE_TYPE, read_manifests
 
 
 class Manifests(Construct):
-    """One resource holds every object, so renaming a file or moving an object to another deletes nothing."""
+    """Applies the objects in the files of `eks.manifests`.
+
+    A single custom resource holds all the objects, so renaming a file, or moving an object to another file,
+    deletes nothing.
+    """
 
     def __init__(
         self, scope: Construct, id: str, *, cluster: eks.ICluster, files: list[str], facts: Mapping[str, str]
@@ -23,8 +27,9 @@ class Manifests(Construct):
         CustomResource(
             self,
             "Resource",
-            # Only our handler layer knows this type. With CDK's own type, a rollback to a function without
-            # that code would delete every object, namespaces included.
+            # Only the platform's handler layer accepts this resource type. With CDK's own type, if a rollback
+            # removed the layer from the function, CDK's handler would take the deletion and delete every
+            # object, including namespaces.
             resource_type=RESOURCE_TYPE,
             service_token=cast(eks.IKubectlProvider, cluster.kubectl_provider).service_token,
             properties={

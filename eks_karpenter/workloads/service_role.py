@@ -16,9 +16,10 @@ from etcd_agent.nag import acknowledge, aws_policies, wildcard
 
 
 class ServiceRole(Construct):
-    """Assumed through IRSA, which needs no agent and works on Fargate too.
+    """Deploys an IAM role that one service account assumes through IRSA.
 
-    Each cdk-nag finding is acknowledged with the reason that the settings give for it.
+    Unlike Pod Identity, IRSA needs no agent and works on Fargate. Each cdk-nag finding is acknowledged with
+    the reason that the settings give for it.
     """
 
     def __init__(
@@ -56,7 +57,7 @@ class ServiceRole(Construct):
             findings += [wildcard(self, arn) for arn in filled["Resource"] if "*" in arn]
             for finding in findings:
                 reasons[finding].append(str(statement.reason))
-        # cdk-nag reports a wildcard once, however many statements have it.
+        # cdk-nag reports a wildcard once even if several statements use it, so their reasons are joined.
         for finding, given in reasons.items():
             acknowledge(policy, finding, reason=" ".join(dict.fromkeys(given)))
         return policy

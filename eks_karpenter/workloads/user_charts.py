@@ -14,7 +14,11 @@ from eks_karpenter.workloads.service_role import ServiceRole
 
 
 class UserCharts(Construct):
-    """Installed one at a time, in order: a chart's webhook refuses requests until its pods are ready."""
+    """Installs the charts of `eks.charts` one at a time, in the order listed.
+
+    Installing them in parallel could fail, because one chart's admission webhook rejects the other charts'
+    objects until its pods are ready.
+    """
 
     def __init__(
         self,
