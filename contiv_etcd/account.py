@@ -14,7 +14,11 @@ RBAC = "rbac.authorization.k8s.io"
 
 
 class Account(Construct):
-    """May list and watch nodes, and nothing else. Its pods get `role`, at first empty, through IRSA."""
+    """Deploys a service account whose only right in Kubernetes is to list and watch nodes.
+
+    Its pods assume the IAM role `role` through IRSA. The role has no permissions until the caller grants
+    some.
+    """
 
     def __init__(self, scope: Construct, id: str, *, cluster: eks.ICluster, name: str) -> None:
         super().__init__(scope, id)

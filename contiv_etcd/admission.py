@@ -17,34 +17,36 @@ VARIABLES = {
 
 
 def rules(settings: ContivSettings) -> dict[str, str]:
-    """What a denied pod is told, and the CEL expression that an admitted one satisfies."""
+    """Returns the policy's rules, each as a denial message and the CEL expression that a pod must satisfy."""
     uid, gid = settings.uid, settings.gid
     members = Names(settings.kubernetes_name).members
     drops = "c.?securityContext.?capabilities.?drop.orValue([])"
     return {
         "hostIPC is not allowed": "!object.spec.?hostIPC.orValue(false)",
         "hostPID is not allowed": "!object.spec.?hostPID.orValue(false)",
-        "privileged containers are not allowed": _each("!c.?securityContext.?privileged.orValue(false)"),
-        "host ports are not allowed: on the host network, declare no ports": _each(
+        "privileged containers are not allowed": _all_containers(
+            "!c.?securityContext.?privileged.orValue(false)"
+        ),
+        "host ports are not allowed: on the host network, declare no ports": _all_containers(
             "c.?ports.orValue([]).all(p, p.?hostPort.orValue(0) == 0)"
         ),
-        "capabilities may not be added": _each(
+        "capabilities may not be added": _all_containers(
             "size(c.?securityContext.?capabilities.?add.orValue([])) == 0"
         ),
-        f"containers must drop ALL, or each of {', '.join(REQUIRED_DROPS)}": _each(
+        f"containers must drop ALL, or each of {', '.join(REQUIRED_DROPS)}": _all_containers(
             f"'ALL' in {drops} || {json.dumps(REQUIRED_DROPS)}.all(name, name in {drops})"
         ),
-        "readOnlyRootFilesystem must be true": _each(
+        "readOnlyRootFilesystem must be true": _all_containers(
             "c.?securityContext.?readOnlyRootFilesystem.orValue(false)"
         ),
-        f"runAsUser must be {uid}": _each(f"{_effective('runAsUser')} == {uid}"),
-        f"runAsGroup must be {gid}": _each(f"{_effective('runAsGroup')} == {gid}"),
+        f"runAsUser must be {uid}": _all_containers(f"{_effective('runAsUser')} == {uid}"),
+        f"runAsGroup must be {gid}": _all_containers(f"{_effective('runAsGroup')} == {gid}"),
         f"fsGroup must be {gid}": f"object.spec.?securityContext.?fsGroup.orValue(0) == {gid}",
         f"supplementalGroups may hold only {gid}": (
             f"object.spec.?securityContext.?supplementalGroups.orValue([]).all(group, group == {gid})"
         ),
         "seLinuxOptions may not be set": "!object.spec.?securityContext.?seLinuxOptions.hasValue() && "
-        + _each("!c.?securityContext.?seLinuxOptions.hasValue()"),
+        + _all_containers("!c.?securityContext.?seLinuxOptions.hasValue()"),
         "volumes must be emptyDir, hostPath, secret or projected": (
             "variables.volumes.all(v, "
             "has(v.emptyDir) || has(v.hostPath) || has(v.secret) || has(v.projected))"
@@ -93,10 +95,10 @@ def admission_policy(settings: ContivSettings) -> list[dict[str, Any]]:
     ]
 
 
-def _each(condition: str) -> str:
+def _all_containers(condition: str) -> str:
     return f"variables.containers.all(c, {condition})"
 
 
 def _effective(field: str) -> str:
-    """A container's own value overrides the pod's."""
+    """Returns a CEL expression for a securityContext field: the container's value, or else the pod's."""
     return f"c.?securityContext.?{field}.or(object.spec.?securityContext.?{field}).orValue(0)"

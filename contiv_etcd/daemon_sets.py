@@ -10,12 +10,15 @@ from etcd_agent.runtime.names import HEALTH_COMMAND, READY_COMMAND
 
 Manifest = dict[str, Any]
 
-# In memory, so that the proxies' key is never on a node's disk.
+# The volume is in memory, so that the proxy's private key is never written to a node's disk.
 PROXY_VOLUME = {"name": "proxy", "emptyDir": {"medium": "Memory", "sizeLimit": "1Mi"}}
 
 
 def members(settings: ContivSettings, *, image: str, config: AgentConfig, proxy: Manifest) -> Manifest:
-    """etcd under its agent, and beside it the proxy, which also serves a node that only stands by."""
+    """Returns the members' DaemonSet, whose pods run etcd under its agent, and a proxy.
+
+    The proxy also serves a standby node, whose agent runs no etcd member yet.
+    """
     name = Names(settings.kubernetes_name).members
     folders = {"data": settings.data_dir, "conf": settings.conf_dir}
     agent = _container("etcd", image, config.environment())
@@ -26,7 +29,8 @@ def members(settings: ContivSettings, *, image: str, config: AgentConfig, proxy:
     healthy = {"exec": {"command": list(HEALTH_COMMAND)}, "timeoutSeconds": 10}
     agent |= {
         "volumeMounts": [{"name": volume, "mountPath": path} for volume, path in folders.items()],
-        # No limits: the node is the member's own, and a throttled or killed etcd costs an election.
+        # The container has no limits, because the node is dedicated to the member, and throttling or killing
+        # etcd can cause a leader election.
         "resources": {"requests": {"cpu": "250m", "memory": "512Mi"}},
         "startupProbe": healthy | {"periodSeconds": 5, "failureThreshold": 360},
         "livenessProbe": healthy | {"periodSeconds": 20, "failureThreshold": 6},
@@ -36,8 +40,8 @@ def members(settings: ContivSettings, *, image: str, config: AgentConfig, proxy:
             "periodSeconds": 5,
         },
     }
-    # With type Directory a pod waits until the user data has made the folders. Otherwise the kubelet
-    # would create them, owned by root.
+    # With the type Directory, a pod waits until the node's user data has created the folders. Otherwise the
+    # kubelet would create them, owned by root.
     volumes = [
         {"name": volume, "hostPath": {"path": path, "type": "Directory"}} for volume, path in folders.items()
     ]
@@ -52,7 +56,10 @@ def members(settings: ContivSettings, *, image: str, config: AgentConfig, proxy:
 
 
 def proxies(settings: ContivSettings, *, proxy: Manifest, architecture: str) -> Manifest:
-    """One DaemonSet for each architecture, because an image asset has only one."""
+    """Returns the DaemonSet that runs the proxy on the non-member nodes of one CPU architecture.
+
+    Each architecture needs its own DaemonSet, because a CDK image asset is built for only one.
+    """
     names = Names(settings.kubernetes_name)
     return _daemon_set(
         names.proxies if architecture == "amd64" else f"{names.proxies}-{architecture}",
@@ -69,7 +76,8 @@ def proxy_container(image: str, config: ProxyConfig) -> Manifest:
     return _container("proxy", image, config.environment()) | {
         "volumeMounts": [{"name": PROXY_VOLUME["name"], "mountPath": config.state_dir}],
         "resources": {"requests": {"cpu": "25m", "memory": "96Mi"}, "limits": {"memory": "384Mi"}},
-        # It listens once it has a certificate, and answers once a member does.
+        # The proxy opens its port once it has a certificate, which the TCP probes check. It answers /version
+        # only while it can reach a member, which the readiness probe checks.
         "startupProbe": {"tcpSocket": loopback, "periodSeconds": 2, "failureThreshold": 900},
         "livenessProbe": {"tcpSocket": loopback, "periodSeconds": 20, "timeoutSeconds": 5},
         "readinessProbe": {
@@ -81,7 +89,8 @@ def proxy_container(image: str, config: ProxyConfig) -> Manifest:
 
 
 def _container(name: str, image: str, environment: dict[str, str]) -> Manifest:
-    # On the host network, boto3 could otherwise fall back to the node's role.
+    # Disable the instance metadata service for boto3. The pod is on the host network, so boto3 could
+    # otherwise fall back to the node's IAM role.
     environment = environment | {"AWS_EC2_METADATA_DISABLED": "true"}
     return {
         "name": name,
@@ -132,7 +141,8 @@ def _daemon_set(
         "spec": {
             "selector": {"matchLabels": labels},
             "updateStrategy": {"type": "RollingUpdate", "rollingUpdate": {"maxUnavailable": max_unavailable}},
-            # Long enough for every proxy to see a restarted member before the next one stops.
+            # This pause in a rollout lets every proxy see a restarted member as healthy before the next
+            # member stops.
             "minReadySeconds": 5,
             "template": {"metadata": {"labels": labels}, "spec": shared | pod},
         },

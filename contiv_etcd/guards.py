@@ -1,9 +1,10 @@
-"""The settings that a running store cannot change."""
+"""Guards that refuse a deployment which changes a fixed setting of Contiv's etcd."""
 
 from contiv_etcd.settings import ContivSettings
 from etcd_agent.common.guards import Guard, fixed
 
-# The admission policy, the nodes and the pods must agree on these, and so must all members.
+# The admission policy, the nodes and all members' pods must agree on these settings, and a deployment cannot
+# change them everywhere at once.
 FIXED = ("kubernetes_name", "uid", "gid", "client_port", "peer_port", "data_dir", "conf_dir")
 HARM = "A running store cannot change it: midway, no member could start or reach the others."
 

@@ -11,7 +11,7 @@ PROXY = Path(__file__).parent / "proxy"
 
 
 class ProxyImage(PythonImage):
-    """HAProxy and its supervisor."""
+    """The image with HAProxy and the Python process that supervises it and relays watches."""
 
     def __init__(
         self, scope: Construct, id: str, *, architecture: str, source: ImageSource = DEFAULT_SOURCE

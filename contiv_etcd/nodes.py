@@ -13,9 +13,10 @@ from etcd_agent.common.eks_roles import node_role
 
 
 class MemberNodes(Construct):
-    """A managed node group of three tainted nodes over the VPC's zones, prepared for the members.
+    """Deploys a managed node group of three tainted nodes for the members, spread over the VPC's zones.
 
-    EKS gives the nodes the cluster's security group and an access entry. Their role reaches no backup or key.
+    EKS gives the nodes the cluster's security group and an access entry. The nodes' IAM role has no access to
+    the backups or the keys.
     """
 
     def __init__(
@@ -33,7 +34,8 @@ class MemberNodes(Construct):
         template = ec2.LaunchTemplate(
             self,
             "LaunchTemplate",
-            # Here, a new type is a rolling update. On the node group, it would replace all nodes at once.
+            # The instance type is set in the launch template, where a change causes a rolling update.
+            # Changing it on the node group would replace all nodes at once.
             instance_type=ec2.InstanceType(settings.instance_type),
             user_data=ec2.UserData.custom(user_data(settings)),
             require_imdsv2=True,
@@ -50,7 +52,8 @@ class MemberNodes(Construct):
         _tag(template, settings.node_tags)
         label = Names(settings.kubernetes_name).members
         subnets = vpc.select_subnets(subnet_type=ec2.SubnetType.PRIVATE_WITH_EGRESS, one_per_az=True)
-        # The L2 has no Kubernetes version, without which the nodes stay behind when the cluster is upgraded.
+        # Use CfnNodegroup because CDK's Nodegroup construct cannot set the Kubernetes version. Without a
+        # version, the nodes are not upgraded with the cluster.
         group = CfnNodegroup(
             self,
             "Group",
@@ -67,7 +70,8 @@ class MemberNodes(Construct):
                 min_size=MEMBERS, desired_size=MEMBERS, max_size=MEMBERS
             ),
             update_config=CfnNodegroup.UpdateConfigProperty(max_unavailable=1),
-            # The agents keep a NotReady node's member in etcd until the node is deleted.
+            # Let EKS replace a failed node, because the agents keep a NotReady node's member in etcd until
+            # the node is deleted.
             node_repair_config=CfnNodegroup.NodeRepairConfigProperty(
                 enabled=True, max_parallel_nodes_repaired_count=1
             ),
@@ -78,9 +82,13 @@ class MemberNodes(Construct):
 
 
 def _tag(template: ec2.LaunchTemplate, tags: dict[str, str]) -> None:
-    """Keeps the stack's tags off it: EKS refuses to update a node group's tags and its template at once."""
+    """Tags the launch template, its instances and its volumes with `tags` instead of the stack's tags.
+
+    A change to the stack's tags would otherwise change both the node group's tags and its launch template,
+    and EKS refuses to update the two at once.
+    """
     tags = {"Name": template.node.path} | tags
-    # Sorted, because another order would be a new version of the template, and replace the nodes.
+    # Sort the tags, because a change of order would create a new template version and replace the nodes.
     listed = [{"Key": key, "Value": tags[key]} for key in sorted(tags, key=str.casefold)]
     resource = cast(ec2.CfnLaunchTemplate, template.node.default_child)
     for path, kinds in {
@@ -91,7 +99,11 @@ def _tag(template: ec2.LaunchTemplate, tags: dict[str, str]) -> None:
 
 
 def user_data(settings: ContivSettings) -> str:
-    """MIME, because EKS adds its own part. The settings' types admit nothing that a shell would interpret."""
+    """Returns the user data that creates etcd's user, group and folders on a member node.
+
+    It is a MIME multipart document because EKS adds its own part. The values need no shell quoting, because
+    the settings' types allow no character that a shell would interpret.
+    """
     folders = f"{settings.data_dir} {settings.conf_dir}"
     return f"""\
 MIME-Version: 1.0

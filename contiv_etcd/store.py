@@ -34,20 +34,21 @@ from etcd_agent.resources.monitoring import Monitoring
 from etcd_agent.runtime.config import DAY, AgentConfig
 
 PROXY_CLIENT = "proxy"
-# Bounds only the v3 database, which Contiv leaves empty.
+# The quota limits only etcd's v3 database. Contiv stores v2 keys, and leaves that database empty.
 QUOTA_BYTES = 512 * 2**20
 
 
 class ContivEtcd(Construct):
-    """Three etcd members on nodes of their own, and the v2 API on every EC2 node's loopback.
+    """Deploys three etcd members on dedicated nodes, and a proxy for the v2 API on every EC2 node.
 
-    Any process on a node's host network can read and write every key. Only the members' service account
-    reaches the vault, the CA key and the log group, which outlive the stack.
+    The proxy listens on loopback, so any process on a node's host network can read and write every key. Only
+    the members' service account has access to the vault, the CA key and the log group, which all outlive the
+    stack.
 
-    `name`, with `-contiv` added if it lacks that, names the metrics and alarms, so it must be unique in the
-    region. Pass the cluster's `kubernetes_version` to have the member nodes follow its upgrades, and
-    `arm64_workers` if it has such nodes. `encryption_key` and `alarm_topic` take the place of the store's
-    own, and a deployed store cannot change its key.
+    The metrics and alarms are named after `name`, with the suffix `-contiv` added if it is missing, so `name`
+    must be unique in the region. Pass the cluster's `kubernetes_version` to upgrade the member nodes with the
+    cluster. Set `arm64_workers` if the cluster has arm64 nodes. `encryption_key` and `alarm_topic` replace
+    the key and the topic that the construct would create. The key cannot change after the first deployment.
     """
 
     def __init__(
@@ -71,7 +72,7 @@ class ContivEtcd(Construct):
         guards = contiv_guards(settings)
         Guards(self, with_key_guard(self, encryption_key, guards, beside="contiv.kubernetes_name"))
         names = Names(settings.kubernetes_name)
-        # An EtcdService can have the same name, and must share no metric or alarm with this.
+        # The suffix keeps these metrics and alarms apart from those of an EtcdService with the same name.
         self._name = unique_name = f"{name.removesuffix('-contiv')}-contiv"
         self.endpoint = f"http://127.0.0.1:{settings.client_port}"
         self.backing = Backing(self, "Backing", clients=[PROXY_CLIENT], encryption_key=encryption_key)
@@ -129,6 +130,7 @@ class ContivEtcd(Construct):
             secret_seconds=300,
             state_dir="/run/proxy",
         )
+        architectures = ("amd64", "arm64") if arm64_workers else ("amd64",)
         proxies = {
             architecture: daemon_sets.proxy_container(
                 ProxyImage(
@@ -136,7 +138,7 @@ class ContivEtcd(Construct):
                 ).image_uri,
                 proxy_config,
             )
-            for architecture in (("amd64", "arm64") if arm64_workers else ("amd64",))
+            for architecture in architectures
         }
         image = AgentImage(
             self, "AgentImage", etcd_version=settings.etcd_version, architecture="amd64", source=image_source
@@ -163,7 +165,8 @@ class ContivEtcd(Construct):
             runbook_url=settings.runbook_url,
             topic=alarm_topic,
         )
-        # Otherwise the silence alarm would sound for as long as the nodes take to come and to go.
+        # Create the alarms after the members and delete them first. Otherwise the alarm on missing metrics
+        # would fire while the nodes are being created or deleted.
         monitoring.node.add_dependency(member_pods)
         self.alarm_topic, self.alarms = monitoring.topic, monitoring.alarms
 
@@ -172,5 +175,8 @@ class ContivEtcd(Construct):
         return self.backing.grant_operate(grantee)
 
     def metric(self, metric_name: str, **options: Any) -> cloudwatch.Metric:
-        """One of the agents' metrics, averaged by the minute. `options` are `cloudwatch.MetricOptions`."""
+        """Returns a metric that the agents publish, averaged over each minute.
+
+        `options` are the fields of `cloudwatch.MetricOptions`.
+        """
         return named_metric(self._name, metric_name).with_(**options)

@@ -1,1 +1,1 @@
-"""What runs in the proxy's container. It imports neither CDK nor the agent."""
+"""The code that runs in the proxy's container. It imports neither CDK nor the agent."""

@@ -11,17 +11,17 @@ VARIABLE = "PROXY_CONFIG"
 @dataclass(frozen=True, kw_only=True)
 class ProxyConfig:
     port: int
-    """Where the proxy listens on loopback, and the members on their nodes' addresses."""
+    """The client port. The proxy listens on it on loopback, and each member on its node's address."""
     node_selector: str
     """The label selector of the member nodes."""
     server_name: str
-    """A name that the members' certificates carry and no client's does."""
+    """The name that the proxy verifies in a member's certificate. No client certificate has this name."""
     secret: str
     """The ARN of the secret that holds the proxies' certificate."""
     secret_seconds: int
-    """How often to read it."""
+    """The interval, in seconds, at which the proxy reads the secret again."""
     state_dir: str
-    """The one folder that the proxy writes to."""
+    """The only folder that the proxy writes to."""
 
     def environment(self) -> dict[str, str]:
         return {VARIABLE: json.dumps(asdict(self))}

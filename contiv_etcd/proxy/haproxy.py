@@ -7,7 +7,7 @@ import time
 from collections import deque
 from pathlib import Path
 
-# A node group update has at most nine member nodes at once.
+# The number of server slots in HAProxy. Even during a node group update there are at most nine member nodes.
 SLOTS = 32
 
 
@@ -15,10 +15,11 @@ class HAProxy:
     def __init__(self, credentials: dict[str, str]) -> None:
         Path("ca.pem").write_text(credentials["ca"])
         Path("client.pem").write_text(_bundle(credentials))
-        self._slots: dict[str, str] = {}
-        # A freed slot goes last. A check of its old member may still be under way, and if that check passed,
-        # HAProxy would send clients to the slot's new member, which may be a learner.
-        self._free = deque(f"members/slot{number}" for number in range(1, SLOTS + 1))
+        self._slot_by_address: dict[str, str] = {}
+        # A freed slot goes to the back of this queue, so that it is reused last. A health check of its old
+        # member may still be running. If that check passed, HAProxy would send clients to the slot's new
+        # member, which may be a learner.
+        self._free_slots = deque(f"members/slot{number}" for number in range(1, SLOTS + 1))
         self.process = subprocess.Popen(
             ["haproxy", "-db", "-f", str(Path(__file__).with_name("haproxy.cfg"))],
             env=os.environ | {"PROXY_SLOTS": str(SLOTS)},
@@ -29,14 +30,15 @@ class HAProxy:
             time.sleep(0.05)
 
     def set_members(self, addresses: list[str]) -> None:
-        for address in self._slots.keys() - addresses:
-            slot = self._slots.pop(address)
+        for address in self._slot_by_address.keys() - addresses:
+            slot = self._slot_by_address.pop(address)
             _send(f"set server {slot} state maint; shutdown sessions server {slot}")
-            self._free.append(slot)
-        for address in [each for each in addresses if each not in self._slots][: len(self._free)]:
-            slot = self._slots[address] = self._free.popleft()
-            # A server leaves maintenance "up". With no weight it gets nothing until it is marked down,
-            # and from there only a passed check brings it up.
+            self._free_slots.append(slot)
+        new_addresses = [address for address in addresses if address not in self._slot_by_address]
+        for address in new_addresses[: len(self._free_slots)]:
+            slot = self._slot_by_address[address] = self._free_slots.popleft()
+            # HAProxy treats a server that leaves maintenance as up, before any health check. Weight 0 keeps
+            # traffic away until the server is marked down. After that, only a passed check brings it up.
             steps = ("weight 0", f"addr {address}", "state ready", "health down", "weight 1")
             _send("; ".join(f"set server {slot} {step}" for step in steps))
 
@@ -55,11 +57,15 @@ class HAProxy:
 
 
 def _bundle(credentials: dict[str, str]) -> str:
-    """Without blank lines, which would end a command's payload."""
+    """Returns the certificate and key as one PEM text.
+
+    The text has no blank line, because HAProxy takes a blank line as the end of a command's payload.
+    """
     return f"{credentials['cert'].strip()}\n{credentials['key'].strip()}\n"
 
 
 def _send(command: str) -> str:
+    """Sends a command to HAProxy's runtime API, and returns the reply."""
     with socket.socket(socket.AF_UNIX) as connection:
         connection.settimeout(10)
         connection.connect("haproxy.sock")

@@ -1,7 +1,10 @@
-"""Relays a v2 watch, so that it does not fail when its member stops. Contiv gives a watch up on any error.
+"""Relays a v2 watch so that it survives the loss of its member, because Contiv abandons a failed watch.
 
-etcd's Go client repeats a watch that ends as an empty 200, with the index that it had. That loses events if
-it had none, and fails if the index is too old. Such a watch is resumed here instead, unseen by its client.
+When a watch ends as an empty 200 response, etcd's Go client repeats it with the same index. That repeat loses
+events if the watch had no index, and fails if the index is too old. In those two cases the relay resumes the
+watch itself, and the client notices nothing.
+
+A watch waits while no member is up, whereas HAProxy answers other requests with 503.
 """
 
 import asyncio
@@ -11,79 +14,93 @@ import random
 import re
 from urllib.parse import parse_qs, unquote, urlencode
 
-from .history import ETCD_KEEPS, History, Watch
-from .upstream import CUT, Head, Members
+from .history import ETCD_HISTORY_SIZE, History, Watch
+from .upstream import CONNECTION_ERRORS, Head, Members
 
-# A member's watches are cut together. If they came back together, their TLS handshakes could make the
-# other members fail their checks.
-FIRST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS = 0.5, 4
-TRUE = {"1", "t", "true"}
+# The bounds of the random pause before a retry. All watches on a member break at the same moment. If they all
+# reconnected at once, the TLS handshakes could make the other members fail their health checks.
+FIRST_PAUSE_SECONDS = 0.5
+LONGEST_PAUSE_SECONDS = 4
+TRUE_VALUES = {"1", "t", "true"}
 
 
 class Relay:
-    """One client's watch."""
+    """Relays one client's watch request to a member, and to another member if the connection breaks."""
 
     def __init__(
         self, request: Head, client: asyncio.StreamWriter, members: Members, history: History
     ) -> None:
         self._request, self._client, self._members, self._history = request, client, members, history
-        self._path, _, query = request.line.split(" ")[1].partition("?")
+        target = request.line.split(" ")[1]
+        self._path, _, query = target.partition("?")
         self._query = parse_qs(query, keep_blank_values=True)
-        given = self._query.get("waitIndex", [""])[0]
-        # etcd refuses any other value itself.
-        self._given = int(given) if re.fullmatch("[0-9]{1,20}", given) else 0
+        wait_index = self._query.get("waitIndex", [""])[0]
+        # 0 means that the client gave no index. A malformed index also counts as 0, and etcd refuses it.
+        self._client_index = int(wait_index) if re.fullmatch("[0-9]{1,20}", wait_index) else 0
         self._watch = Watch(
             key=posixpath.normpath(unquote(self._path)).removeprefix("/v2/keys"),
-            recursive=self._query.get("recursive", [""])[0].lower() in TRUE,
-            index=self._given,
+            recursive=self._query.get("recursive", [""])[0].lower() in TRUE_VALUES,
+            index=self._client_index,
         )
-        self._begun = False
+        self._head_sent = False
 
     async def run(self) -> None:
-        arrival, pause = self._history.next_index, FIRST_PAUSE_SECONDS
+        index_at_arrival = self._history.next_index
+        pause = FIRST_PAUSE_SECONDS
         with self._history.advancing(self._watch):
             while True:
-                with contextlib.suppress(*CUT):
-                    return await self._ask()
-                self._start_at(arrival)
+                with contextlib.suppress(*CONNECTION_ERRORS):
+                    return await self._forward_to_member()
+                self._start_at_if_unset(index_at_arrival)
                 await asyncio.sleep(random.uniform(0, pause))
                 pause = min(2 * pause, LONGEST_PAUSE_SECONDS)
-                if self._begun and self._can_be_repeated():
-                    return self._end(b"")
+                if self._head_sent and self._client_can_repeat():
+                    return self._send_body(b"")  # An empty 200 response makes the client repeat the watch.
 
-    async def _ask(self) -> None:
+    async def _forward_to_member(self) -> None:
+        """Sends the watch to a member, and passes the member's answer on to the client.
+
+        Raises one of CONNECTION_ERRORS if the watch must be tried again.
+        """
         query = self._query | ({"waitIndex": [str(self._watch.index)]} if self._watch.index else {})
         target = f"{self._path}?{urlencode(query, doseq=True)}"
         async with self._members.get(target, self._request.headers) as answer:
             if answer.status == 200:
-                self._start_at(answer.index + 1)
-                self._begin(answer.head)
+                self._start_at_if_unset(answer.index + 1)
+                self._send_head(answer.head)
                 if not (event := await answer.body()):
                     raise EOFError
-                self._end(event)
-            elif not self._begun:
+                self._send_body(event)
+            elif not self._head_sent:
                 refusal = await answer.body()
-                self._begin(answer.head)
-                self._end(refusal)
-            elif self._given:
-                # It is too late for a status, so the client gets this refusal when it repeats the watch.
-                # Without an index its repeat would hide the gap, so that watch is left to break.
-                self._end(b"")
+                self._send_head(answer.head)
+                self._send_body(refusal)
+            elif self._client_index:
+                # etcd refused the resumed watch, but the client already has the status 200. An empty body
+                # makes the client repeat the watch and get the refusal itself. A client that gave no index
+                # would miss events in that repeat, so its response is left unfinished, which it sees as an
+                # error.
+                self._send_body(b"")
 
-    def _start_at(self, index: int) -> None:
-        """Gives a watch "from now" the index at which it began."""
+    def _start_at_if_unset(self, index: int) -> None:
+        """Sets the starting index of a watch that has none, so that a retry misses no event."""
         if not self._watch.index:
             self._watch.index = index
             self._history.catch_up(self._watch)
 
-    def _can_be_repeated(self) -> bool:
-        """With room for the changes that are made while the client repeats it."""
-        return self._given > max(0, self._history.next_index - ETCD_KEEPS // 2)
+    def _client_can_repeat(self) -> bool:
+        """Returns whether the client gave an index that etcd will still have when the client repeats it.
 
-    def _begin(self, head: Head) -> None:
-        if not self._begun:
-            self._begun = True
+        Only the newer half of etcd's history counts, to allow for changes that are made in the meantime.
+        """
+        return self._client_index > max(0, self._history.next_index - ETCD_HISTORY_SIZE // 2)
+
+    def _send_head(self, head: Head) -> None:
+        if not self._head_sent:
+            self._head_sent = True
             self._client.write(head.encode("Transfer-Encoding: chunked", "Connection: close"))
 
-    def _end(self, body: bytes) -> None:
-        self._client.write((b"%x\r\n%b\r\n" % (len(body), body) if body else b"") + b"0\r\n\r\n")
+    def _send_body(self, body: bytes) -> None:
+        """Sends `body` in HTTP's chunked encoding, and ends the response."""
+        chunk = b"%x\r\n%b\r\n" % (len(body), body) if body else b""
+        self._client.write(chunk + b"0\r\n\r\n")

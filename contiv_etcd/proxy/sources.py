@@ -1,4 +1,7 @@
-"""What the proxy follows. Each source yields its value, again and again, and raises when it cannot."""
+"""The sources of the proxy's credentials and of the members' addresses.
+
+Each source is an endless generator of the current value, and raises an exception if it cannot read the value.
+"""
 
 import json
 import os
@@ -18,13 +21,16 @@ WATCH_SECONDS = 30
 def credentials(secret: str, seconds: int) -> Iterator[dict[str, str]]:
     client = boto3.client("secretsmanager")
     while True:
-        # The secret has no value, and this raises, until the members have formed a cluster.
+        # This call raises until the members have formed a cluster, because the secret is empty until then.
         yield json.loads(client.get_secret_value(SecretId=secret)["SecretString"])
         time.sleep(seconds)
 
 
 def members(selector: str) -> Iterator[list[str]]:
-    """The member nodes' addresses. Which of them can serve is for HAProxy's checks to say."""
+    """Yields the member nodes' IPv4 addresses, and again after each change or watch timeout.
+
+    The list includes unhealthy nodes, because HAProxy's health checks decide which members get traffic.
+    """
     while True:
         with _nodes(labelSelector=selector) as response:
             nodes = json.load(response)
@@ -38,7 +44,7 @@ def members(selector: str) -> Iterator[list[str]]:
         with _nodes(
             labelSelector=selector, resourceVersion=version, watch=1, timeoutSeconds=WATCH_SECONDS
         ) as watch:
-            watch.readline()  # The first change, or the time-out.
+            watch.readline()  # Block until a node changes or the watch times out.
 
 
 def _nodes(**query: object) -> HTTPResponse:
@@ -48,7 +54,7 @@ def _nodes(**query: object) -> HTTPResponse:
         timeout=WATCH_SECONDS + 5,
         context=ssl.create_default_context(cafile=ACCOUNT / "ca.crt"),
     )
-    # The kubelet rotates the token.
+    # Read the token for every request, because the kubelet rotates it.
     headers = {"Authorization": f"Bearer {(ACCOUNT / 'token').read_text()}", "Connection": "close"}
     connection.request("GET", f"/api/v1/nodes?{urlencode(query)}", headers=headers)
     response = connection.getresponse()

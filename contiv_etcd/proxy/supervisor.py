@@ -16,8 +16,9 @@ from .haproxy import HAProxy
 from .watches import WatchServer
 
 RETRY_SECONDS = 2
-# Lets a restarted container serve while the Kubernetes API or AWS is unreachable.
-STATE = Path("state.json")
+# This file holds the last known credentials and members, so that a restarted container can serve while the
+# Kubernetes API or AWS is unreachable.
+STATE_FILE = Path("state.json")
 
 Source = Callable[[], Iterator[Any]]
 Updates = queue.SimpleQueue[tuple[str, Any]]
@@ -28,29 +29,34 @@ def supervise(state_dir: str, *, credentials: Source, members: Source) -> None:
     os.umask(0o077)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     updates: Updates = queue.SimpleQueue()
-    state: dict[str, Any] = json.loads(STATE.read_text()) if STATE.exists() else {"members": []}
+    state: dict[str, Any] = json.loads(STATE_FILE.read_text()) if STATE_FILE.exists() else {"members": []}
     for name, source in ("credentials", credentials), ("members", members):
         threading.Thread(target=_follow, args=(name, source, updates), daemon=True).start()
 
     while "credentials" not in state:
-        _take(updates, state)
+        _apply_next_update(updates, state)
     while True:
-        # A new CA means a new cluster, to which the old one's indexes do not apply.
+        # `_serve` returns when the CA changes. A new CA means a new etcd cluster with unrelated indexes, so
+        # the watch server and its history of changes are replaced too.
         with WatchServer() as watches:
             _serve(updates, state, watches)
 
 
 def _serve(updates: Updates, state: dict[str, Any], watches: WatchServer) -> None:
-    """Returns if the CA changes, which takes a new vault: HAProxy 2.6 cannot safely swap it while running."""
-    first = state["credentials"]
-    haproxy = HAProxy(first)
+    """Runs HAProxy and applies updates to it, until the CA changes.
+
+    HAProxy 2.6 cannot safely swap its CA while running, so the caller must start it again. The CA changes
+    only when the cluster gets a new vault.
+    """
+    initial_credentials = state["credentials"]
+    haproxy = HAProxy(initial_credentials)
     try:
         while haproxy.process.poll() is None:
             if not watches.thread.is_alive():
                 raise SystemExit("The relay of watches failed: its reason is above")
             haproxy.set_members(state["members"])
-            if _take(updates, state) == "credentials":
-                if state["credentials"]["ca"] != first["ca"]:
+            if _apply_next_update(updates, state) == "credentials":
+                if state["credentials"]["ca"] != initial_credentials["ca"]:
                     return
                 haproxy.set_certificate(state["credentials"])
         raise SystemExit(f"HAProxy exited with status {haproxy.process.returncode}")
@@ -59,21 +65,25 @@ def _serve(updates: Updates, state: dict[str, Any], watches: WatchServer) -> Non
         haproxy.process.wait()
 
 
-def _take(updates: Updates, state: dict[str, Any]) -> str | None:
-    """Waits a second for an update, and names what it changed in `state`."""
+def _apply_next_update(updates: Updates, state: dict[str, Any]) -> str | None:
+    """Waits up to a second for an update, and stores it in `state` and in the state file.
+
+    Returns the key of `state` that changed, or None if nothing did.
+    """
     with contextlib.suppress(queue.Empty):
         name, value = updates.get(timeout=1)
         if state.get(name) != value:
             state[name] = value
-            draft = STATE.with_suffix(".new")
+            draft = STATE_FILE.with_suffix(".new")
             draft.write_text(json.dumps(state))
-            draft.replace(STATE)
+            draft.replace(STATE_FILE)
             _log(f"{name} changed", members=state["members"])
             return name
     return None
 
 
 def _follow(name: str, source: Source, updates: Updates) -> None:
+    """Puts every value from `source` into `updates`, and restarts the source whenever it fails."""
     while True:
         try:
             for value in source():

@@ -1,4 +1,4 @@
-"""Asks the members for a watch, through HAProxy, which chooses one and adds TLS."""
+"""A small HTTP client that sends watches to the members. HAProxy picks the member and adds TLS."""
 
 import asyncio
 import contextlib
@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from http.client import HTTPMessage, parse_headers
 
 SOCKET = "members.sock"
-# How a request fails when its member stops, or when there is none.
-CUT = (OSError, EOFError)
-# These describe one connection, and are not passed on to the next.
+# A request raises one of these errors when its member stops, or when no member is up.
+CONNECTION_ERRORS = (OSError, EOFError)
+# These headers apply to a single connection, so the relay does not forward them.
 HOP_HEADERS = {"connection", "content-length", "host", "transfer-encoding"}
 
 
@@ -34,30 +34,33 @@ class Head:
 
 
 class Answer:
-    """etcd sends a watch's head at once, and its body when there is an event."""
+    """A member's HTTP response. For a watch, etcd sends the head at once and the body at the first event."""
 
     def __init__(self, head: Head, reader: asyncio.StreamReader) -> None:
         self.head, self._reader = head, reader
         self.status = int(head.line.split()[1])
         self.index = int(head.headers.get("X-Etcd-Index", 0))
         self.complete = False
+        """Whether the whole body has been read and the connection can be reused."""
 
     async def body(self) -> bytes:
         if length := self.head.headers["Content-Length"]:
             body = await self._reader.readexactly(int(length))
         elif "Transfer-Encoding" not in self.head.headers:
-            return await self._reader.read()  # How etcd refuses a malformed request.
+            # The body ends when the connection closes. etcd answers a malformed request in this way.
+            return await self._reader.read()
         else:
             body = b""
             while size := int(await self._reader.readuntil(b"\r\n"), 16):
-                body += (await self._reader.readexactly(size + 2))[:size]
+                chunk_with_crlf = await self._reader.readexactly(size + 2)
+                body += chunk_with_crlf[:size]
             await self._reader.readuntil(b"\r\n")
         self.complete = True
         return body
 
 
 class Members:
-    """Keeps connections for reuse, because each new one costs a TLS handshake."""
+    """Sends requests to the members, and reuses connections because each new one costs a TLS handshake."""
 
     def __init__(self) -> None:
         self._idle: list[tuple[asyncio.StreamReader, asyncio.StreamWriter]] = []
