@@ -2,7 +2,7 @@
 
 import pytest
 
-from etcd_agent.runtime.control.bootstrap import committed
+from etcd_agent.runtime.control.bootstrap import record_with_generation
 from etcd_agent.runtime.errors import AgentError
 from etcd_agent.runtime.vault.record import Generation, Record, Restore
 
@@ -18,10 +18,10 @@ ASKED_AGAIN = CANCELLED.replace(restore=SECOND)
 )
 def test_a_cancelled_restore_stays_cancelled_whatever_is_asked_next(now):
     with pytest.raises(AgentError, match="withdrawn"):
-        committed(now, CLAIMED, BUILT)
+        record_with_generation(now, CLAIMED, BUILT)
 
 
 def test_a_commit_whose_reply_was_lost_keeps_a_later_request():
-    done = committed(CLAIMED, CLAIMED, BUILT)
+    done = record_with_generation(CLAIMED, CLAIMED, BUILT)
     assert (done.history, done.restore, done.outcome.id) == ((BUILT,), None, "first")
-    assert committed(done.replace(restore=SECOND), CLAIMED, BUILT).restore == SECOND
+    assert record_with_generation(done.replace(restore=SECOND), CLAIMED, BUILT).restore == SECOND

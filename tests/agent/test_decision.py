@@ -1,4 +1,4 @@
-"""Each test reads as: seeing this, the agent does that."""
+"""Tests of the action and the reason that the agent chooses for each observation."""
 
 from dataclasses import replace
 
@@ -75,7 +75,7 @@ LEFT = replace(NEW, stopping_for=5, in_dns=True)
 REPLACED = replace(FOLLOWER, members=members("ab"), stopping_for=LEAVE_SECONDS, in_dns=True)
 RESTORE = Restore(id="r")
 
-# What is seen, then the action as it is logged, and its reason.
+# Each case has a base observation, the changes to make to it, and the expected "action: reason".
 CASES = {
     "a member enters a record that was made anew": (
         FOLLOWER,
@@ -308,13 +308,13 @@ CASES = {
     "a stopping leader lets stopping followers show themselves": (
         LEADER,
         {"stopping_for": 0},
-        "wait: told to stop, but must lead a little longer",
+        "wait: told to stop, but cannot transfer leadership yet",
     ),
     "then hands over": (LEADER, {"stopping_for": SETTLE_SECONDS}, "hand_over: told to stop"),
     "never to one that drains": (
         LEADER,
         {"stopping_for": SETTLE_SECONDS, "serving": "a"},
-        "wait: told to stop, but must lead a little longer",
+        "wait: told to stop, but cannot transfer leadership yet",
     ),
     "the last voter saves instead": (
         LEADER,
@@ -435,7 +435,7 @@ def test_a_disk_is_given_up_only_if_the_next_observation_agrees():
 
 
 def revoked(outdated="abc", addresses="abc"):
-    """What a member sees after a revocation, while these have yet to restart."""
+    """Returns the changes to an observation after a revocation, for which `outdated` have yet to restart."""
     entries = record(addresses).members
     entries = {each: entry.replace(crl_number=int(each not in outdated)) for each, entry in entries.items()}
     return {"record": record(members=entries), "crl_number": 1, "outdated_for": 1}

@@ -1,1 +1,1 @@
-"""The loop, the decision, the actions, and starting a generation."""
+"""The agent's control loop: choosing an action, carrying it out, and beginning a generation."""

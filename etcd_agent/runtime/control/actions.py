@@ -1,4 +1,4 @@
-"""Carries out decisions. Any of these can be cut short: the next observation shows what is left to do."""
+"""Carries out decisions. Any action can be interrupted, and the next observation shows what is left to do."""
 
 import errno
 import signal
@@ -22,6 +22,7 @@ from etcd_agent.runtime.vault.bucket import Vault, VersionedRecord
 from etcd_agent.runtime.vault.catalog import Snapshot, snapshot_metadata
 from etcd_agent.runtime.vault.record import Point, Record, Saved
 
+# A retired member gives up saving its database after this many I/O errors.
 READ_ERROR_LIMIT = 10
 
 
@@ -31,32 +32,37 @@ class Actions:
         self._bootstrapper = Bootstrapper(local, vault, secrets)
         self._read_errors = 0
 
-    def perform(self, decision: Decision, seen: Observation, versioned: VersionedRecord | None) -> None:
-        """Whatever relies on the record first writes over that very version, which fails if it is stale."""
+    def perform(self, decision: Decision, observed: Observation, versioned: VersionedRecord | None) -> None:
+        """Carries out the decision. `versioned` is the version of the record that was last read.
+
+        An action that depends on the record begins with a conditional write against that version, so the
+        action fails if the record has changed since it was observed.
+        """
         local = self._local
-        if record := seen.record:
-            attempt("revoking certificates", lambda: local.revoke(record))
+        if record := observed.record:
+            attempt("revoking certificates", lambda: local.apply_revocations(record))
         match decision.action:
             case Action.BOOTSTRAP if versioned:
                 self._bootstrapper.begin_generation(versioned)
             case Action.JOIN if versioned:
-                self._join(seen, versioned)
+                self._join(observed, versioned)
             case Action.EVICT if versioned:
                 self._vault.write(versioned, versioned.record.without_member(decision.target))
-                membership.remove(local, seen, decision.target)
+                membership.remove(local, observed, decision.target)
             case Action.REMOVE:
-                membership.remove(local, seen, decision.target)
+                membership.remove(local, observed, decision.target)
             case Action.RELEASE if versioned:
-                self._vault.write(versioned, versioned.record.with_stopped(seen.me))
+                self._vault.write(versioned, versioned.record.with_stopped(observed.me))
             case Action.PROMOTE:
-                membership.promote(local, seen)
+                membership.promote(local, observed)
             case Action.OPEN_PORT:
                 local.client_port_closed = False
                 local.start()
             case Action.RESTART:
                 process = local.process
                 killed = process is not None and not process.running and process.status == -signal.SIGKILL
-                local.failures += not killed
+                if not killed:  # A kill, such as for lack of memory, is not the disk's fault.
+                    local.failures += 1
                 self._restart()
             case Action.CUT_CONNECTIONS if local.process:
                 local.process.terminate()
@@ -64,66 +70,74 @@ class Actions:
                 self._restart()
             case Action.UPDATE_ENTRY if versioned and not local.outdated_at:
                 entry = local.entry()
-                if before := versioned.record.members.get(seen.me):
+                if before := versioned.record.members.get(observed.me):
                     entry = entry.replace(entered_at=before.entered_at)
-                self._vault.write(versioned, versioned.record.with_member(seen.me, entry))
+                self._vault.write(versioned, versioned.record.with_member(observed.me, entry))
             case Action.HAND_OVER:
-                membership.hand_over(local, seen, decision.target)
+                membership.hand_over(local, observed, decision.target)
             case Action.LEAVE:
-                membership.leave(local, seen)
+                membership.leave(local, observed)
             case Action.DISCARD:
                 local.discard()
             case Action.RETIRE:
-                self._retire(seen)
+                self._retire(observed)
             case Action.SAVE:
                 self._save()
             case Action.EXIT:
-                self._backups.release()
-                local.stop()
-                # Optional: it saves the peers from waiting for the roster.
-                if (
-                    local.disk is None
-                    and seen.record
-                    and seen.me in seen.record.members.keys() - seen.answering
-                ):
-                    self._vault.update(lambda record: record.with_stopped(seen.me))
+                self._exit(observed)
+
+    def _exit(self, observed: Observation) -> None:
+        self._backups.release()  # Close the change log's watch, which would delay etcd's stop.
+        self._local.stop()
+        # Recording the stop is optional, but saves the peers from waiting until the roster reports it.
+        in_record = observed.record is not None and observed.me in observed.record.members
+        if self._local.disk is None and in_record and observed.me not in observed.answering:
+            self._vault.update(lambda record: record.with_stopped(observed.me))
 
     def _restart(self) -> None:
         self._local.crashes += 1
         self._local.free_reserve()
         self._local.start()
 
-    def _join(self, seen: Observation, versioned: VersionedRecord) -> None:
+    def _join(self, observed: Observation, versioned: VersionedRecord) -> None:
         local = self._local
-        local.revoke(versioned.record)
-        record = self._vault.write(versioned, versioned.record.with_member(seen.me, local.entry()))
+        local.apply_revocations(versioned.record)
+        record = self._vault.write(versioned, versioned.record.with_member(observed.me, local.entry()))
         local.discard()
-        cluster = membership.add_learner(local, seen)
+        cluster = membership.add_learner(local, observed)
         local.save_disk_state(DiskState(generation=record.generation, initial_cluster=cluster))
-        # A learner would take a client's connection and fail its calls. Refused, the client tries another.
-        local.client_port_closed = seen.in_dns
+        # If DNS lists this address, keep the client port closed until the promotion. A learner would accept
+        # connections and fail their calls, whereas a refused client tries another member. DNS normally lists
+        # only healthy tasks, but it also lists the survivors of a recovery, a reused address, and every task
+        # while none is healthy. Opening the port takes a restart, which pauses writes if this member is the
+        # second voter.
+        local.client_port_closed = observed.in_dns
         local.start()
 
-    def _retire(self, seen: Observation) -> None:
+    def _retire(self, observed: Observation) -> None:
+        """Stops etcd for good, and notes on the disk whether its database has every acknowledged write."""
         local, disk = self._local, self._local.disk
         assert disk
         local.free_reserve()
-        if seen.leader == seen.me:  # In case a large disk cannot be uploaded in time.
+        if observed.leader == observed.me:
+            # Upload the rest of the change log first, in case the task ends before its database is saved.
             self._backups.finish()
-        if local.config.v2 and seen.me in seen.voters:
+        if local.config.v2 and observed.me in observed.voters:
             with local.connect() as etcd:
                 hidden = HiddenKeys(local.data)
                 attempt("reading the v2 keys", lambda: replace(local.v2_keys, v2.read(etcd, hidden).encode()))
         closed = local.stop()
-        if seen.leader == seen.me and not closed and not seen.hung:
+        if observed.leader == observed.me and not closed and not observed.hung:
             raise AgentError("etcd ended without closing its database, so it must first apply its log")
-        # An etcd answers clients only once it has applied its log, and that resets `crashes`.
-        applied = seen.leader == seen.me or not local.crashes
-        # v2 keys may have been written since they were read above.
-        complete = closed and applied and seen.me in seen.voters and not local.config.v2
-        local.save_disk_state(disk.replace(retired=True, voters=tuple(seen.voters) if complete else ()))
+        # etcd serves only after it has applied its write-ahead log, and serving resets `crashes` to zero.
+        applied = observed.leader == observed.me or not local.crashes
+        # With the v2 API on, the data never counts as complete: clients may have written v2 keys since the
+        # keys were read above.
+        complete = closed and applied and observed.me in observed.voters and not local.config.v2
+        local.save_disk_state(disk.replace(retired=True, voters=tuple(observed.voters) if complete else ()))
 
     def _save(self) -> None:
+        """Uploads a retired member's data, records that the member has stopped, and deletes the data."""
         local, disk = self._local, self._local.disk
         assert disk
         local.stop()
@@ -135,7 +149,7 @@ class Actions:
         try:
             revision = self._upload_database(disk, record)
         except (Corrupt, OSError) as error:
-            if not self._hopeless(error):
+            if not self._is_permanent(error):
                 raise
             log("disk not saved", error=str(error))
             revision = None
@@ -147,13 +161,15 @@ class Actions:
         local.discard()
 
     def _upload_database(self, disk: DiskState, record: Record) -> int | None:
+        """Uploads the database as a snapshot and returns its revision, or None if it holds nothing new."""
         local, generation = self._local, record.find(disk.generation)
         with Database(local.database) as database:
             if local.crashes:
                 database.check()
             saved = Snapshot(disk.generation, database.revision, database.auth_version, generation.now_ms())
             suspect = database.corruption_reported
-        # A learner that never caught up has nothing new, and nor has an etcd that never served.
+        # The vault already has the state that the generation began with. A learner that never caught up,
+        # or an etcd that never served, has nothing to add to that state.
         if saved.revision < generation.start or (saved.revision == generation.start and not disk.voted):
             return None
         if suspect and self._backed_up(record, Point(generation=disk.generation, revision=saved.revision)):
@@ -164,13 +180,14 @@ class Actions:
         return saved.revision
 
     def _backed_up(self, record: Record, point: Point) -> bool:
+        """Returns whether the backups in the vault reach `point`."""
         try:
             return plan.choose(self._vault, record, point).reaches == point
         except plan.NoBackup:
             return False
 
-    def _hopeless(self, error: Corrupt | OSError) -> bool:
-        """Only a database that is damaged, absent or unreadable is given up. All else is tried again."""
+    def _is_permanent(self, error: Corrupt | OSError) -> bool:
+        """Returns whether to give up saving, because the database is damaged, absent or stays unreadable."""
         if isinstance(error, OSError) and error.errno == errno.EIO:
             self._read_errors += 1
             return self._read_errors >= READ_ERROR_LIMIT

@@ -19,7 +19,8 @@ from etcd_agent.runtime.vault.bucket import Vault, VersionedRecord
 from etcd_agent.runtime.vault.catalog import Snapshot
 from etcd_agent.runtime.vault.record import Generation, Outcome, Record
 
-# Damaged objects are then read again, in case `repair` has brought them back.
+# Backups that were found damaged are read again this long after the last attempt to build a generation,
+# because `repair` may have brought them back.
 FORGET_DAMAGE_SECONDS = 60
 
 
@@ -28,34 +29,43 @@ class Bootstrapper:
         self._local, self._vault, self._secrets = local, vault, secrets
         self._damage: Damage = {}
         self._refused: set[str] = set()
+        """The keys of the snapshots on which etcd has already failed to start once."""
         self._tried_at = 0.0
 
     def begin_generation(self, versioned: VersionedRecord) -> None:
+        """Claims a generation by a conditional write, builds its data, commits it and starts etcd alone."""
         local = self._local
         if time.monotonic() - self._tried_at > FORGET_DAMAGE_SECONDS:
             self._damage.clear()
         if self._vault.search() != versioned:
-            return  # The next pass repairs the record, or reads what has changed.
+            # The record has changed, or a newer record lies among its old versions in S3. The loop's next
+            # pass reads that record, and repairs the current version if necessary.
+            return
         try:
-            self._check(versioned.record)
+            self._require_safe_start(versioned.record)
             number = self._next_generation(versioned.record)
         except NoBackup:
             if self._vault.read() != versioned:
-                return  # Another task has claimed the generation meanwhile, and these are its traces.
+                return  # The checks may have seen objects from another task that has just made a claim.
             raise
         record = self._vault.write(
             versioned, versioned.record.with_claim(number, local.me.address, local.entry())
         )
         try:
             generation = self._build(record)
-            local.revoke(self._vault.update(lambda now: committed(now, record, generation)))
+            committed = self._vault.update(
+                lambda current: record_with_generation(current, record, generation)
+            )
+            local.apply_revocations(committed)
             local.save_disk_state(
                 DiskState(generation=record.generation, initial_cluster=f"{local.me.name}={local.peer_url}")
             )
-        except Exception:  # The trouble may be this task's own, so the others get their turn.
+        except Exception:
+            # Give up the claim so that another task can try, because the cause may be local to this task.
             local.discard()
             attempt(
-                "stepping aside", lambda: self._vault.update(lambda now: now.with_stopped(local.me.address))
+                "giving up the claim to a generation",
+                lambda: self._vault.update(lambda current: current.with_stopped(local.me.address)),
             )
             raise
         finally:
@@ -70,9 +80,10 @@ class Bootstrapper:
             if request := record.restore:
                 try:
                     generation = build.restore(request)
-                except Exception as error:  # The next pass recovers what the members saved.
+                except Exception as error:
+                    # Mark the restore as failed. The next pass then recovers the data that the members saved.
                     cause = describe(error)
-                    self._vault.update(lambda now: now.without_restore(request, cause))
+                    self._vault.update(lambda current: current.without_restore(request, cause))
                     raise
             else:
                 generation = build.recover(self._damage, self._refused) if record.history else build.empty()
@@ -80,35 +91,47 @@ class Bootstrapper:
         return generation
 
     def _next_generation(self, record: Record) -> int:
+        """Returns an unused generation number. Raises NoBackup if a recovery would miss later backups."""
         unlisted = traces.Unlisted(self._vault, record)
         if not record.restore and (missed := unlisted.missed()):
             number = missed[-1].generation
             raise NoBackup(f"{RECORD_KEY} is older than the backups of generation {number}: {RUN_REPAIR}")
         return unlisted.next_generation
 
-    def _check(self, record: Record) -> None:
-        """Fails before the claim if there is no backup, or every pass would use up a generation."""
+    def _require_safe_start(self, record: Record) -> None:
+        """Raises NoBackup if a first start would hide an earlier cluster, or a recovery has no backup.
+
+        This check comes before the claim, because every failing pass would otherwise use up a generation.
+        """
         vault = self._vault
         if not record.history:
+            # An emptied vault must not be taken for a new cluster. Even a delete marker in the vault, or a
+            # client's filled secret, shows that a cluster has run.
             if traces.has_run(vault, record) or self._secrets.any_filled():
                 raise NoBackup(f"a cluster has run here, but its record is gone: {RUN_REPAIR}")
         elif not record.restore:
-            generation, damaged = record.history[-1], self._damage.keys()
-            if all(each.key in damaged for each in Snapshot.of(vault, generation)):
+            generation = record.history[-1]
+            damaged = self._damage.keys()
+            # `plan.choose` and `v2.newest` raise NoBackup if they find nothing usable.
+            if all(snapshot.key in damaged for snapshot in Snapshot.of(vault, generation)):
                 reaches = plan.choose(vault, record, plan.newest(record), damaged).reaches
                 generation = record.find(reaches.generation)
             if self._local.config.v2:
                 v2.newest(vault, generation, self._damage)
 
 
-def committed(now: Record, claimed: Record, generation: Generation) -> Record:
-    if now.generation != claimed.generation:
+def record_with_generation(current: Record, claimed: Record, generation: Generation) -> Record:
+    """Returns the `current` record with the built generation added to its history.
+
+    `claimed` is the record as the claim wrote it. Raises AgentError if the generation is no longer wanted.
+    """
+    if current.generation != claimed.generation:
         raise AgentError(
-            f"generation {now.generation} was claimed while {claimed.generation} was being built"
+            f"generation {current.generation} was claimed while {claimed.generation} was being built"
         )
-    if now.history and now.history[-1].number == generation.number:
-        return now  # The reply to this very write was lost.
-    if claimed.restore and now.restore != claimed.restore:
+    if current.history and current.history[-1].number == generation.number:
+        return current  # An earlier attempt at this write succeeded, but S3's reply was lost.
+    if claimed.restore and current.restore != claimed.restore:
         raise AgentError("the restore was withdrawn while it was being built")
-    now = now.replace(history=(*claimed.history, generation))
-    return now.replace(restore=None, outcome=Outcome(id=claimed.restore.id)) if claimed.restore else now
+    record = current.replace(history=(*claimed.history, generation))
+    return record.replace(restore=None, outcome=Outcome(id=claimed.restore.id)) if claimed.restore else record

@@ -1,4 +1,4 @@
-"""Puts a generation's data on the disk, and in the vault whatever recovering it would take."""
+"""Builds a new generation's data on the local disk, and uploads the backups needed to recover that data."""
 
 import itertools
 import tempfile
@@ -23,11 +23,14 @@ from etcd_agent.runtime.vault.bucket import Vault
 from etcd_agent.runtime.vault.catalog import Backup, Segment, Snapshot, V2Dump, snapshot_metadata
 from etcd_agent.runtime.vault.record import Generation, Point, Record, Restore
 
-# More than the lost writes can have used: a day at 10,000 a second, with the vault out of reach.
+# A new generation starts this many revisions above the highest known one, so that it reuses no revision of
+# a lost write. The gap exceeds a day of 10,000 writes a second, none of which reached the vault.
 REVISION_GAP = 1_000_000_000
 
 
 class Build:
+    """One attempt to build the generation that `record` claims. The caller deletes the scratch `folder`."""
+
     def __init__(
         self, local: LocalMember, vault: Vault, secrets: ClientSecrets, record: Record, folder: Path
     ) -> None:
@@ -37,8 +40,9 @@ class Build:
         self._staging = Staging(local.files, local.me.name, local.data, local.peer_url, token)
 
     def empty(self) -> Generation:
+        """Builds a new cluster's data, which has the declared users and no keys."""
         with self._staging.running() as etcd:
-            self._keep_users(etcd, passwords={})
+            self._set_users(etcd, passwords={})
             path = snapshot.take(etcd, self._folder)
         generation = self._generation(1, "first start")
         self._upload(path, generation)
@@ -47,15 +51,22 @@ class Build:
         return generation
 
     def recover(self, damage: Damage, refused: set[str]) -> Generation:
+        """Builds the latest state that the backups reach.
+
+        `damage` and `refused` carry what earlier attempts learnt about the backups, and are added to.
+        """
         record, last = self._record, self._record.history[-1]
-        # A damaged disk is saved with a valid checksum. It shows when an attempt fails, or never serves.
-        tried = record.generation > last.number + 1 or not any(Snapshot.of(self._vault, last))
+        # A member can upload a damaged database with a valid checksum. Only checking its pages and starting
+        # etcd on it find such damage, and both are slow. They therefore run only if an earlier claim failed,
+        # or if the last generation never got as far as taking a snapshot.
+        earlier_claim_failed = record.generation > last.number + 1
+        suspect = earlier_claim_failed or not any(Snapshot.of(self._vault, last))
         rebuild = Rebuild(self._vault, record, self._folder, damage)
-        chosen = self._furthest(rebuild, damage, check_pages=tried)
-        if tried:
+        chosen = self._rebuild_latest(rebuild, damage, check_pages=suspect)
+        if suspect:
             self._try_out(rebuild.path, chosen.snapshot.key, damage, refused)
         keys = self._v2_keys(record.find(chosen.reaches.generation), damage) if self._v2 else v2.Keys()
-        self._declare(rebuild.path)
+        self._apply_declared_access(rebuild.path)
         generation = self._generation(self._bump(rebuild.path), "recovery", chosen.reaches)
         self._unpack(rebuild.path, keys, generation)
         lossy = chosen.reaches != record.sealed
@@ -70,15 +81,16 @@ class Build:
         return generation.replace(lossy=lossy, as_of=chosen.time_ms / 1000)
 
     def restore(self, request: Restore) -> Generation:
+        """Builds the state that an operator asked for: a point in the backups, or an uploaded snapshot."""
         keys = v2.decode(self._vault.get(request.v2)) if request.v2 else v2.Keys()
         point = request.point or request.guarded_point
-        path = self._planned(point, request) if point else self._uploaded(str(request.upload))
+        path = self._rebuild_point(point, request) if point else self._download_upload(str(request.upload))
         if point and not request.leased_keys:
             keys = self._keep_leased_keys(path, keys, request)
         self._staging.try_out(path)
         if not self._config.access:
             authentication.keep_on(self._vault, self._record, path, self._config.clients)
-        self._declare(path)
+        self._apply_declared_access(path)
         start = self._bump(path)
         snapshot.append_checksum(path)
         generation = self._generation(start, "restore")
@@ -86,7 +98,8 @@ class Build:
         self._unpack(path, keys, generation)
         return generation
 
-    def _furthest(self, rebuild: Rebuild, damage: Damage, *, check_pages: bool) -> Plan:
+    def _rebuild_latest(self, rebuild: Rebuild, damage: Damage, *, check_pages: bool) -> Plan:
+        """Rebuilds the latest state, and does so again if later backups can be brought back."""
         target = plan.newest(self._record)
         chosen = rebuild.build(target, check_pages=check_pages)
         end = chosen.reaches
@@ -107,7 +120,10 @@ class Build:
         return keys
 
     def _bring_back(self, after: dict[type[Backup], str], damage: Damage) -> list[str]:
-        """A recovery loses no write that an old version of a backup still holds."""
+        """Brings deleted or overwritten backups back from their old versions in S3, and returns their keys.
+
+        `after` gives, for each kind of backup, the key after which to look.
+        """
         vault, record = self._vault, self._record
         keys = [key for kind in after for key in traces.bring_back(vault, record, kind, after[kind])]
         for key in keys:
@@ -117,7 +133,11 @@ class Build:
         return keys
 
     def _try_out(self, path: Path, key: str, damage: Damage, refused: set[str]) -> None:
-        """The snapshot is blamed if etcd twice ends by itself on it, with disk to spare."""
+        """Starts a private etcd on the rebuilt database, and raises if that fails.
+
+        The snapshot `key` is marked as damaged at its second failure. A failure does not count if etcd was
+        killed or the disk is nearly full, because local trouble says nothing about the snapshot.
+        """
         try:
             self._staging.try_out(path)
         except snapshot.ToolFailed as error:
@@ -128,41 +148,51 @@ class Build:
                 refused.add(key)
             raise
 
-    def _planned(self, point: Point, request: Restore) -> Path:
+    def _rebuild_point(self, point: Point, request: Restore) -> Path:
         rebuild = Rebuild(self._vault, self._record, self._folder, dict.fromkeys(request.unusable, ""))
         if (reaches := rebuild.build(point, check_pages=True).reaches) != point:
             raise NoBackup(f"the backups reach only revision {reaches.revision}")
         return rebuild.path
 
     def _keep_leased_keys(self, path: Path, keys: v2.Keys, request: Restore) -> v2.Keys:
-        """Every member has saved its disk by now, so the backups end where the cluster stopped."""
+        """Replaces the leased keys in the restored data with those that the cluster had when it stopped.
+
+        Changes the database at `path`, and returns the v2 keys with the same change. Every member has saved
+        its disk by now, so the end of the backups is the state in which the cluster stopped.
+        """
         with tempfile.TemporaryDirectory(dir=self._folder) as folder:
-            now = present.rebuild(self._vault, self._record, Path(folder))
-            if now is None:
+            latest = present.rebuild(self._vault, self._record, Path(folder))
+            if latest is None:
                 cause = "the last backups are damaged or missing, so the holders of leases are unknown"
                 if request.needs_present:
                     raise NoBackup(cause)
                 log("leased keys deleted", cause=cause)
-            leased.keep_present(path, now.path if now else None)
-        return keys.replace(nodes=tuple(leased.keep_present_v2(keys.nodes, now.v2_keys.nodes if now else ())))
+            leased.keep_present(path, latest.path if latest else None)
+        latest_nodes = latest.v2_keys.nodes if latest else ()
+        return keys.replace(nodes=tuple(leased.keep_present_v2(keys.nodes, latest_nodes)))
 
-    def _uploaded(self, key: str) -> Path:
-        self._vault.download(key, path := self._folder / "upload.db")
+    def _download_upload(self, key: str) -> Path:
+        """Downloads and verifies the snapshot that an operator uploaded, and returns its path."""
+        path = self._folder / "upload.db"
+        self._vault.download(key, path)
         snapshot.verify(path)
         check_snapshot(path, versions.installed())
         return path
 
-    def _declare(self, path: Path) -> None:
-        """Who may do what belongs to the deployment, so it is put right before etcd serves this data."""
+    def _apply_declared_access(self, path: Path) -> None:
+        """Gives the database the users and rights that this deployment declares, before etcd serves it.
+
+        Access belongs to the deployment and not to the data, so no recovery or restore may turn it back.
+        """
         with Database(path) as database:
             was_declared = database.has_role(users.ENABLED_ROLE)
         if not (self._config.access or was_declared or self._record.deleted_users):
             return
         passwords = self._secrets.read_passwords(self._record)
         with self._staging.editing_users(path) as etcd:
-            self._keep_users(etcd, passwords)
+            self._set_users(etcd, passwords)
 
-    def _keep_users(self, etcd: Etcd, passwords: dict[str, str]) -> None:
+    def _set_users(self, etcd: Etcd, passwords: dict[str, str]) -> None:
         for name in users.names(etcd) & {*self._record.deleted_users}:
             users.delete(etcd, name)
         users.declare(etcd, self._config, passwords)
@@ -170,6 +200,7 @@ class Build:
         users.keep_passwords(etcd, passwords)
 
     def _bump(self, path: Path) -> int:
+        """Bumps the database's revision above any that a client has seen, and returns the new revision."""
         with Database(path, writable=True) as database:
             start = self._highest_revision(database.revision) + REVISION_GAP
             database.bump(start)
@@ -177,14 +208,13 @@ class Build:
         return start
 
     def _highest_revision(self, built: int) -> int:
-        """The highest that any object in the vault names, damaged ones included."""
+        """Returns the highest revision of the `built` database and of all backups, even damaged ones."""
         if not self._record.history:
             return built
         vault, last = self._vault, self._record.history[-1]
-        known = max(
-            [built, last.start, *(each.revision for each in Snapshot.listed_from(vault, last.number, 0))]
-        )
-        return max([known, *(each.last for each in Segment.listed_from(vault, last.number, known))])
+        snapshots = Snapshot.listed_from(vault, last.number, 0)
+        known = max([built, last.start, *(backup.revision for backup in snapshots)])
+        return max([known, *(segment.last for segment in Segment.listed_from(vault, last.number, known))])
 
     def _upload(self, path: Path, generation: Generation) -> None:
         with Database(path) as database:
@@ -192,10 +222,11 @@ class Build:
         self._vault.upload(path, first.key, snapshot_metadata(generation))
 
     def _unpack(self, path: Path, keys: v2.Keys, generation: Generation) -> None:
+        """Makes etcd's data directory from the database. With the v2 API on, adds and uploads the v2 keys."""
         self._staging.unpack(path)
         if self._v2:
             dumps = v2.latest_first(self._vault, self._record.history[-1])
-            highest = max([keys.index, *(each.index for each in itertools.islice(dumps, 1))])
+            highest = max([keys.index, *(dump.index for dump in itertools.islice(dumps, 1))])
             index = v2_store.write(self._staging.data, keys.nodes, after=highest + REVISION_GAP)
             v2.store(self._vault, generation, keys.replace(index=index))
 

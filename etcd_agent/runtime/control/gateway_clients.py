@@ -7,15 +7,24 @@ from etcd_agent.runtime.vault.catalog import Snapshot
 
 
 def refusal(config: AgentConfig, vault: Vault, secrets: ClientSecrets) -> str | None:
-    """Once authentication is on, the gateway needs a password, which such a client must be given first."""
+    """Returns why this task must not start, or None if it may.
+
+    Once authentication is on, a gateway client needs a password. Turning it on is therefore refused while
+    the secret of such a client has no password.
+    """
     if not (config.access and config.http_clients):
         return None
     record = vault.read().record
-    # If a member runs this declaration already, there may be no earlier one for ECS to roll back to.
-    if not record.history or config.declaration in {each.declaration for each in record.members.values()}:
+    # Do not refuse settings that a member already runs, because ECS may have no earlier ones to roll back to.
+    declarations = {entry.declaration for entry in record.members.values()}
+    if not record.history or config.declaration in declarations:
         return None
     newest = max(Snapshot.of(vault, record.history[-1]), default=None)
-    if newest is None or newest.auth % 2 or not (names := secrets.without_password()):
+    # A snapshot's `auth` is odd if authentication was already on when the snapshot was taken.
+    if newest is None or newest.auth % 2:
+        return None
+    names = secrets.without_password()
+    if not names:
         return None
     return (
         f"turning authentication on would shut out {', '.join(names)}, whose secret has no password yet: "

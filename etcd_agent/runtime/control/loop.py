@@ -1,4 +1,4 @@
-"""The loop: observe, decide, act."""
+"""The agent's main loop. Each pass observes the cluster, chooses one action and carries it out."""
 
 import functools
 import signal
@@ -16,8 +16,12 @@ from etcd_agent.runtime.member.local import LocalMember
 from etcd_agent.runtime.member.observation import Observation
 from etcd_agent.runtime.member.observer import Observer
 
-# Seconds between passes. The pause is shortest after a change, and grows to one of the others.
-SHORTEST_PAUSE, WAITING_PAUSE, SERVING_PAUSE, FAILING_PAUSE = 0.05, 0.3, 1.0, 2.0
+# These are the pauses between passes, in seconds. The pause is shortest after the decision has changed, and
+# grows while the decision repeats, up to the limit for waiting, serving or failing.
+SHORTEST_PAUSE = 0.05
+WAITING_PAUSE = 0.3
+SERVING_PAUSE = 1.0
+FAILING_PAUSE = 2.0
 
 
 class Agent:
@@ -30,24 +34,26 @@ class Agent:
         self._start_limit = StartLimit(local, observer, duties.backups)
         self._told_to_stop_at: float | None = None
         self._pause = SHORTEST_PAUSE
-        self._status: int | None = None
+        self._exit_status: int | None = None
 
     def run(self) -> int:
+        """Runs passes until one decides to exit, and returns the agent's exit status."""
         signal.signal(signal.SIGTERM, self._on_sigterm)
-        while self._status is None:
+        while self._exit_status is None:
             told_to_stop_at = self._told_to_stop_at
             if outcome("the loop", self._step):
                 self._pause = FAILING_PAUSE
             until = time.monotonic() + self._pause
+            # Sleep in short steps, so that SIGTERM ends the pause early.
             while time.monotonic() < until and self._told_to_stop_at == told_to_stop_at:
                 time.sleep(SHORTEST_PAUSE)
-        return self._status
+        return self._exit_status
 
     def _on_sigterm(self, *_: object) -> None:
         self._told_to_stop_at = self._told_to_stop_at or time.monotonic()
 
     def _urgent(self) -> bool:
-        """Leaving, and restarting etcd, must not wait for AWS."""
+        """Returns whether the agent must stop or must restart etcd, neither of which may wait for AWS."""
         local = self._local
         down = local.disk is not None and not local.disk.retired and not local.running
         return self._told_to_stop_at is not None or down or self._health.hung
@@ -62,29 +68,35 @@ class Agent:
         )
 
     def _step(self) -> None:
-        seen = self._observe()
-        decision = decide(seen)
+        observed = self._observe()
+        decision = decide(observed)
         if decision.action in IRREVERSIBLE:
-            seen = self._observe()
-            decision = confirmed(decision, decide(seen))
+            observed = self._observe()
+            decision = confirmed(decision, decide(observed))
         changed = log_change("decision", "decision", action=decision.action, reason=decision.reason)
-        self._note(decision)
+        self._update_member_state(decision)
         steady = decision.action in (Action.SERVE, Action.STAND_BY)
-        self._notes.stopping = seen.stopping_for is not None
+        self._notes.stopping = observed.stopping_for is not None
         self._notes.decided(decision.action, decision.reason, steady=steady)
-        perform = functools.partial(self._actions.perform, decision, seen, self._observer.versioned)
+        perform = functools.partial(self._actions.perform, decision, observed, self._observer.versioned)
         error = outcome(decision.action, perform)
-        self._start_limit.note(seen, decision, error)
-        self._status = {Action.EXIT: 0, Action.REFUSE: 1}.get(decision.action)
+        self._start_limit.note(observed, decision, error)
+        self._exit_status = {Action.EXIT: 0, Action.REFUSE: 1}.get(decision.action)
         if decision.action is Action.REFUSE:
             log("giving up", cause=decision.reason)
 
-        slowest = SERVING_PAUSE if steady else FAILING_PAUSE if error else WAITING_PAUSE
-        self._pause = SHORTEST_PAUSE if changed else min(slowest, self._pause * 1.5)
+        if steady:
+            longest_pause = SERVING_PAUSE
+        elif error:
+            longest_pause = FAILING_PAUSE
+        else:
+            longest_pause = WAITING_PAUSE
+        self._pause = SHORTEST_PAUSE if changed else min(longest_pause, self._pause * 1.5)
         if decision.action in (Action.RESTART, Action.CUT_CONNECTIONS):
             self._pause = SERVING_PAUSE
 
-    def _note(self, decision: Decision) -> None:
+    def _update_member_state(self, decision: Decision) -> None:
+        """Notes whether this member stands by, and whether its etcd has now served as a voter."""
         self._health.standing_by = decision.action is Action.STAND_BY
         disk = self._local.disk
         answer = self._observer.answers.get(self._local.me.address)

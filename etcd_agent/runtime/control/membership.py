@@ -15,24 +15,30 @@ from etcd_agent.runtime.member.observation import Observation
 from etcd_agent.runtime.member.survey import leads
 
 T = TypeVar("T")
-# etcd refuses a change for five seconds after a member has connected.
+# Adding a learner is retried for this long, because etcd refuses the change for five seconds after any
+# member has connected.
 ADD_SECONDS = 8
+# A promotion is retried for this long in each pass, while the learner catches up.
 PROMOTE_SECONDS = 2
-# After SIGTERM, etcd sends its clients away, and goes on voting for seven seconds if a watch stays open.
-# The calls in flight get the first of these, and the removal the rest.
-DRAIN_SECONDS, REMOVE_SECONDS = 2, 4.5
+# After SIGTERM, etcd tells its clients to reconnect elsewhere, but goes on voting for seven seconds if a
+# watch stays open. Calls in flight get DRAIN_SECONDS of that time, and the member's removal gets the rest.
+DRAIN_SECONDS = 2
+REMOVE_SECONDS = 4.5
+# This is the time-out of the watch that `leave` holds open to keep etcd voting.
 WATCH_SECONDS = 15
-# Raft drops a change that meets another, and etcd would wait seven seconds for it.
+# Raft drops a membership change while another is pending, and etcd would wait seven seconds for the dropped
+# change. A short time-out lets the agent try again sooner.
 REMOVE_TIMEOUT_SECONDS = 1
 RETRY_SECONDS = 0.05
+# These are parts of the error messages with which etcd refuses a change that it will accept a little later.
 TOO_EARLY = ("unhealthy cluster", "in sync with leader")
-ANY_ERROR = ("",)
+ANY_ERROR = ("",)  # Every error message contains the empty string.
 
 
-def add_learner(local: LocalMember, seen: Observation) -> str:
-    """Returns the `--initial-cluster` that this member must start with."""
+def add_learner(local: LocalMember, observed: Observation) -> str:
+    """Adds this member as a learner, and returns the `--initial-cluster` that its etcd must start with."""
     request = pb.MemberAddRequest(peerURLs=[local.peer_url], isLearner=True)
-    with local.connect(seen.leader) as etcd:
+    with local.connect(observed.leader) as etcd:
         reply = _retrying(
             lambda: etcd.cluster.MemberAdd(request, timeout=REQUEST_TIMEOUT_SECONDS), ADD_SECONDS
         )
@@ -41,26 +47,30 @@ def add_learner(local: LocalMember, seen: Observation) -> str:
     return ",".join(f"{name}={url}" for url, name in names.items())
 
 
-def promote(local: LocalMember, seen: Observation) -> None:
-    request = pb.MemberPromoteRequest(ID=seen.listed[seen.me].id)
-    with local.connect(seen.leader) as etcd:
+def promote(local: LocalMember, observed: Observation) -> None:
+    request = pb.MemberPromoteRequest(ID=observed.listed[observed.me].id)
+    with local.connect(observed.leader) as etcd:
         _retrying(
             lambda: etcd.cluster.MemberPromote(request, timeout=REQUEST_TIMEOUT_SECONDS), PROMOTE_SECONDS
         )
 
 
-def hand_over(local: LocalMember, seen: Observation, address: str) -> None:
-    request = pb.MoveLeaderRequest(targetID=seen.listed[address].id)
+def hand_over(local: LocalMember, observed: Observation, address: str) -> None:
+    request = pb.MoveLeaderRequest(targetID=observed.listed[address].id)
     with local.connect() as etcd:
         etcd.maintenance.MoveLeader(request, timeout=REQUEST_TIMEOUT_SECONDS)
 
 
-def remove(local: LocalMember, seen: Observation, address: str) -> None:
-    """Asks the leader, and then each other voter in turn, in case the leader is leaving too."""
-    if address not in seen.listed:
+def remove(local: LocalMember, observed: Observation, address: str) -> None:
+    """Removes the member at `address` from etcd.
+
+    The request goes to the leader, and then to each other voter in turn, in case the leader is leaving too.
+    """
+    if address not in observed.listed:
         return
-    request = pb.MemberRemoveRequest(ID=seen.listed[address].id)
-    voters = itertools.cycle([seen.leader, *sorted(seen.voters & seen.serving - {seen.leader, address})])
+    request = pb.MemberRemoveRequest(ID=observed.listed[address].id)
+    other_voters = (observed.voters & observed.serving) - {observed.leader, address}
+    voters = itertools.cycle([observed.leader, *sorted(other_voters)])
 
     def ask() -> None:
         with local.connect(next(voters)) as etcd:
@@ -73,21 +83,28 @@ def remove(local: LocalMember, seen: Observation, address: str) -> None:
     _retrying(ask, REMOVE_SECONDS, errors=ANY_ERROR)
 
 
-def leave(local: LocalMember, seen: Observation) -> None:
-    """Drains the clients, then has this member removed while it still votes, as one of two must be."""
+def leave(local: LocalMember, observed: Observation) -> None:
+    """Drains the clients, removes this member from etcd and deletes its data.
+
+    etcd keeps voting until the removal, because a cluster of two voters needs both to commit the change.
+    """
     with local.connect() as etcd, contextlib.ExitStack() as draining:
-        if local.process and seen.me in seen.serving:
+        if local.process and observed.me in observed.serving:
             if leads(etcd.status()):
-                return  # It has just been elected. The next pass hands over.
-            draining.callback(local.stop)  # If the removal fails. The next pass starts etcd again.
-            next(draining.enter_context(etcd.watching(pb.WatchCreateRequest(key=b"\0"), WATCH_SECONDS)))
+                return  # This member has just been elected, so the next pass transfers leadership first.
+            # If the removal fails, finish stopping etcd, so that the next pass can start it again.
+            draining.callback(local.stop)
+            # An open watch keeps etcd voting after SIGTERM. The first response confirms that it is open.
+            watch = draining.enter_context(etcd.watching(pb.WatchCreateRequest(key=b"\0"), WATCH_SECONDS))
+            next(watch)
             local.process.terminate()
             time.sleep(DRAIN_SECONDS)
-        remove(local, seen, seen.me)
+        remove(local, observed, observed.me)
         local.discard()
 
 
 def _retrying(call: Callable[[], T], seconds: float, errors: tuple[str, ...] = TOO_EARLY) -> T:
+    """Returns the call's result. Retries for `seconds` while the error's message contains one of `errors`."""
     deadline = time.monotonic() + seconds
     while True:
         try:

@@ -12,34 +12,42 @@ from etcd_agent.runtime.vault.status import REPORT_SECONDS
 
 
 class StartLimit:
-    """Catching up, a recovery, a pause, and waiting for a member that answers may take any time."""
+    """Adds up the time for which a new task fails, and sets `cause` when it reaches `start_seconds`.
+
+    Catching up, recovering, a paused recovery and waiting for a member that answers do not count as failing,
+    because they may rightly take any length of time.
+    """
 
     def __init__(self, local: LocalMember, observer: Observer, backups: Backups) -> None:
         self._local, self._observer, self._backups = local, observer, backups
         self._noted_at = time.monotonic()
         self._failing_seconds = 0.0
         self.cause: str | None = None
-        """Set once the limit is reached."""
+        """Why the task should give up. It is None until the limit is reached."""
 
-    def note(self, seen: Observation, decision: Decision, error: Exception | None) -> None:
-        seconds, self._noted_at = time.monotonic() - self._noted_at, time.monotonic()
+    def note(self, observed: Observation, decision: Decision, error: Exception | None) -> None:
+        seconds = time.monotonic() - self._noted_at
+        self._noted_at = time.monotonic()
         if self._local.disk and self._local.disk.voted:
             self._failing_seconds, self.cause = 0, None
-        elif cause := self._failure(seen, decision, error):
+        elif cause := self._failure(observed, decision, error):
             self._failing_seconds += seconds
             if self._failing_seconds >= self._local.config.start_seconds:
                 self.cause = cause
 
-    def _failure(self, seen: Observation, decision: Decision, error: Exception | None) -> str | None:
-        record, action = seen.record, decision.action
+    def _failure(self, observed: Observation, decision: Decision, error: Exception | None) -> str | None:
+        """Returns why this pass counts as a failure to start, or None if it does not."""
+        record, action = observed.record, decision.action
         if record is None:
             return self._observer.record_failure
-        if error and (action is Action.JOIN or (action is Action.BOOTSTRAP and not record.history)):
+        first_start = action is Action.BOOTSTRAP and not record.history
+        if error and (action is Action.JOIN or first_start):
             return f"{action}: {describe(error)}"
         if action is Action.RESTART:
             return "etcd keeps exiting"
-        # Backups that stay fresh show a leader, which this task cannot reach.
-        led = time.time() - self._backups.complete_at < 3 * REPORT_SECONDS
-        if action is Action.WAIT and led and not seen.answering:
+        # Fresh backups prove that the cluster has a leader. If no member answers even so, the fault lies in
+        # this task's connection to the members.
+        leader_exists = time.time() - self._backups.complete_at < 3 * REPORT_SECONDS
+        if action is Action.WAIT and leader_exists and not observed.answering:
             return decision.reason
         return None

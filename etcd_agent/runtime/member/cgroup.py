@@ -1,4 +1,4 @@
-"""Reads what the kernel counts for this container, under cgroup v1 or v2. None stands for unknown."""
+"""Reads this container's counters from cgroup v1 or v2. Each function returns None if it finds no counter."""
 
 import contextlib
 import re
@@ -9,7 +9,7 @@ MOUNT = Path("/sys/fs/cgroup")
 
 
 def memory_bytes() -> int | None:
-    """Leaves out the page cache, because the kernel frees that before it kills a process."""
+    """Returns the memory in use without the page cache, which the kernel frees before it kills a process."""
     return number("memory", "memory.stat", "total_rss ") or number("", "memory.stat", "anon ")
 
 
@@ -21,14 +21,19 @@ def cpu_seconds() -> float | None:
 
 
 def number(controller: str, file: str, label: str = "") -> int | None:
-    """cgroup v1 has a hierarchy for each controller. cgroup v2 has one, which names no controller."""
+    """Returns the number that follows `label` at the start of a line in one of this cgroup's files.
+
+    Name the `controller` for a file of cgroup v1, which has a hierarchy for each controller. Pass "" for a
+    file of cgroup v2, which has a single hierarchy.
+    """
     for line in MEMBERSHIPS.read_text().splitlines():
         _, controllers, own = line.split(":", 2)
         if controller not in controllers.split(","):
             continue
-        # A container runtime mounts the container's own cgroup as the root, whatever path the kernel lists.
+        # Also look at the root of the mount. A container runtime mounts the container's own cgroup there,
+        # whatever path the kernel lists for it.
         for folder in (MOUNT / controller / own.lstrip("/"), MOUNT / controller):
             with contextlib.suppress(OSError):
-                if found := re.search(rf"^{label}(\d+)$", (folder / file).read_text(), re.MULTILINE):
-                    return int(found[1])
+                if match := re.search(rf"^{label}(\d+)$", (folder / file).read_text(), re.MULTILINE):
+                    return int(match[1])
     return None

@@ -1,4 +1,4 @@
-"""Where DNS sends clients."""
+"""Tracks which members DNS lists under the clients' endpoint."""
 
 import math
 import socket
@@ -11,7 +11,10 @@ CHECK_SECONDS = 1
 
 
 class DnsListing:
-    """The thread that calls `check` owns its state. While the resolver fails, nothing changes."""
+    """The addresses that clients may be getting from DNS. While the resolver fails, the last result stands.
+
+    Only the thread that calls `check` changes the fields.
+    """
 
     def __init__(self, config: AgentConfig, address: str) -> None:
         self._host, self._ttl = str(urlsplit(config.endpoint).hostname), config.dns_ttl_seconds
@@ -21,7 +24,7 @@ class DnsListing:
         self.listed = self._ttl > 0
         """Whether a client may be given this member's address."""
         self.settled = frozenset[str]()
-        """The addresses that have been listed for a TTL."""
+        """The addresses that DNS has listed for at least one TTL, so that no cached answer lacks them."""
 
     def check(self) -> None:
         if not self._ttl:
@@ -29,7 +32,8 @@ class DnsListing:
         addresses, now = self._resolve(), time.monotonic()
         if self._address in addresses:
             self._listed_at = now
-        # Another zone's resolver may have cached its answer just before this one's changed.
+        # This address counts as listed for one more TTL after it disappears, because another zone's resolver
+        # may have cached the old answer just before the change.
         self.listed = now - self._listed_at < self._ttl + CHECK_SECONDS
         self._since = {address: self._since.get(address, now) for address in addresses}
         self.settled = frozenset(

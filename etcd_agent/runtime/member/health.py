@@ -1,4 +1,7 @@
-"""Keeps the heartbeats that the probes read. It asks only the local etcd, never AWS or a quorum."""
+"""Decides whether this member is healthy and ready, and updates the heartbeats that the probes read.
+
+The check asks only the local etcd, so health depends neither on AWS nor on quorum.
+"""
 
 from etcd_agent.runtime.etcd.process import Process
 from etcd_agent.runtime.member.heartbeat import Heartbeat
@@ -6,12 +9,15 @@ from etcd_agent.runtime.member.local import LocalMember
 from etcd_agent.runtime.member.survey import Answer, Survey, leads
 from etcd_agent.runtime.member.watchdog import Watchdog
 
-# How far behind its leader's commits a member may be and still be ready.
+# A member is ready only while it has fewer committed Raft entries than this left to apply.
 READY_LAG_ENTRIES = 1000
 
 
 class Health:
-    """The health thread writes its state, except where a field says otherwise. Any thread may read."""
+    """The local etcd's condition, as of the last `check`.
+
+    The thread that calls `check` writes the fields, except where a field says otherwise. Any thread may read.
+    """
 
     def __init__(self, local: LocalMember) -> None:
         self._local = local
@@ -23,15 +29,15 @@ class Health:
         self._knows_leader = False
         self.leading = False
         self.standing_by = False
-        """Written by the loop."""
+        """Whether this node is idle because it has no seat. The control loop writes this field."""
         self.fails_reads = False
-        """Whether etcd failed the last linearizable read. Written by the thread that looks for stalls."""
+        """Whether etcd failed the last linearizable read. The stall check writes this field."""
         self.stalled: Process | None = None
-        """An etcd that was removed because it could not serve. Written by that thread too."""
+        """The etcd process that the stall check removed from the cluster. That check writes this field."""
 
     @property
     def has_leader(self) -> bool:
-        """A stalled etcd goes on naming the last leader that it knew."""
+        """Whether etcd names a leader and serves reads. A stalled etcd keeps naming its last known leader."""
         return self._knows_leader and not self.fails_reads
 
     @property
@@ -42,11 +48,13 @@ class Health:
     def check(self) -> None:
         answer = None if self._local.process is self.stalled else self._ask()
         status = answer.status if answer else None
-        self._knows_leader, self.leading = bool(status and status.leader), leads(status)
+        self._knows_leader = bool(status and status.leader)
+        self.leading = leads(status)
         voting = status is not None and not status.isLearner
         self._voted |= voting
 
-        # A member that the agent stopped on purpose stays healthy: ECS must not destroy it in a recovery.
+        # A member whose etcd the agent stopped on purpose stays healthy. ECS would otherwise destroy the
+        # task and its disk in the middle of a recovery.
         disk = self._local.disk
         stopped_on_purpose = disk is None or disk.retired
         alive = self._local.running and not self.hung and self._local.process is not self.stalled
@@ -65,8 +73,10 @@ class Health:
         if self._watchdog is None or self._watchdog.process is not process:
             self._watchdog = Watchdog(process)
         answer = self._survey.ask([local.me.address]).get(local.me.address)
-        # A defragmentation can wait idly for a slow reader. With an expired certificate, nobody can ask.
-        excused = not (answer and answer.status) and (
+        # A missing status is no sign of a hang in two cases. A defragmenting etcd can sit idle while it waits
+        # for a slow reader, and an agent whose certificate has expired cannot ask etcd at all.
+        has_status = answer is not None and answer.status is not None
+        excused = not has_status and (
             (answer is not None and local.defragmenting) or local.files.life_left() <= 0
         )
         self._watchdog.note(answer, excused=excused)

@@ -1,4 +1,7 @@
-"""Gives a load balancer the answer of the container's health check. ECS replaces a task that fails either."""
+"""Serves the result of the container's health check over HTTP, for a load balancer.
+
+The two checks must agree, because ECS replaces a task that fails either of them.
+"""
 
 import contextlib
 import threading
@@ -19,21 +22,21 @@ class Handler(BaseHTTPRequestHandler):
         self.end_headers()
 
     def handle(self) -> None:
-        with contextlib.suppress(ConnectionError):  # A check may end with a reset.
+        with contextlib.suppress(ConnectionError):  # A load balancer may reset the connection.
             super().handle()
 
     def log_message(self, format: str, *args: object) -> None:
-        """Every line of the agent's log is JSON."""
+        """Logs nothing. The base class would print plain text, and the agent's log must be JSON."""
 
 
-# Not HTTPServer, which waits for a reverse lookup of its address.
+# The base class is not HTTPServer, because HTTPServer waits for a reverse DNS lookup of its own address.
 class Server(ThreadingTCPServer):
     allow_reuse_address = daemon_threads = True
-    request_queue_size = 64  # Every node of the load balancer checks, several times over.
+    request_queue_size = 64  # Each node of the load balancer sends several checks, which can arrive together.
 
 
 def serve_health(address: str, port: int) -> None:
-    """Does nothing if the port is zero."""
+    """Starts the server in a background thread, unless the port is zero."""
     if port:
         server = Server((address, port), Handler)
         threading.Thread(target=server.serve_forever, args=[None], name="health port", daemon=True).start()

@@ -5,10 +5,10 @@ from pathlib import Path
 
 
 class Heartbeat:
-    """A link to a file in the agent's memory, whose age the probe reads.
+    """A file whose modification time tells a probe when the agent's check last passed.
 
-    Touching a file on the disk would block while the disk stalls, and ECS would destroy every member that
-    shared the stall.
+    `path` is a symbolic link to a file in the agent's memory. Touching a file on the disk would block while
+    the disk stalls, and ECS would then destroy every member that shared the stall.
     """
 
     def __init__(self, path: Path) -> None:

@@ -1,4 +1,4 @@
-"""A question to AWS that the loop can stop waiting for."""
+"""Runs a call to the vault or the roster in another thread, so that the loop can stop waiting for it."""
 
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
@@ -8,21 +8,28 @@ from etcd_agent.runtime.attempts import outcome
 from etcd_agent.runtime.errors import describe
 
 T = TypeVar("T")
+# While it waits for a call, the loop checks this often whether it has something urgent to do instead.
 URGENT_WAIT_SECONDS = 1
 
 
 class Inquiry(Generic[T]):
-    """For the loop's thread only. A failure, whatever its cause, is not evidence of anything."""
+    """A call that the loop repeats in each pass. Only the loop's thread may use an instance.
+
+    Every failure counts as "unknown", because no error proves anything about the cluster.
+    """
 
     def __init__(self, task: str) -> None:
         self._task = task
         self._pool = ThreadPoolExecutor(1)
         self._reply: Future[T | Exception] | None = None
         self.failure = ""
-        """The last one."""
+        """The description of the most recent failure."""
 
     def ask(self, question: Callable[[], T], urgent: Callable[[], bool]) -> T | None:
-        """None if it fails, or is slow while something is urgent. A late answer is never used."""
+        """Returns the result of `question`, or None if it fails or is slow while `urgent()` is true.
+
+        A result that arrives after this method has returned is dropped, because it would be stale.
+        """
         if self._reply and not self._reply.done() and urgent():
             return None
         self._reply = self._pool.submit(outcome, self._task, question)

@@ -22,30 +22,39 @@ from etcd_agent.runtime.tls import revocation
 from etcd_agent.runtime.tls.certificates import LOOPBACK, TlsFiles
 from etcd_agent.runtime.vault.record import Entry, Record, StoredModel
 
-# A file of etcd's write-ahead log, and as much again for its database.
+# The most disk space that a member sets aside: 64 MiB for one file of etcd's write-ahead log, and 64 MiB
+# for the database to grow.
 RESERVE_BYTES = 128 << 20
 
 
 class DiskState(StoredModel):
-    """Marks the disk as a member's. With it, etcd can restart while AWS cannot be reached."""
+    """The file that marks the disk as holding a member's data. It lets etcd restart without reaching AWS."""
 
     format: Literal[1] = 1
     generation: int
     initial_cluster: str
     voted: bool = False
+    """Whether etcd has served as a voter on this data."""
     retired: bool = False
+    """Whether etcd has stopped for good, and the data is waiting to be uploaded."""
     voters: tuple[str, ...] = ()
-    """Those that it knew when it retired. Empty if its database may lack a write that it acknowledged."""
+    """The voters' addresses when the member retired. Empty if its database may lack an acknowledged write."""
 
 
 class LocalMember:
-    """Only the loop's thread changes it. Other threads read `disk` and `process` once for each use."""
+    """This member's data directory and etcd process.
+
+    Only the loop's thread changes the fields. Another thread must read `disk` or `process` into a variable
+    before using it, because the loop can replace either at any moment.
+    """
 
     def __init__(self, config: AgentConfig, me: Identity, files: TlsFiles) -> None:
         self.config, self.me, self.files = config, me, files
-        self.version, self.started_at = versions.installed(), time.time()
+        self.version = versions.installed()
+        self.started_at = time.time()
         self.peer_url = flags.url(me.address, config.peer_port)
-        # A node that registers again has a new name, so it neither uses nor deletes its earlier data.
+        # The folder is named after the member. A Kubernetes node that registers again gets a new member
+        # name, so it neither uses nor deletes its earlier data.
         self._home = config.data_dir / "members" / me.name
         self._home.mkdir(mode=0o700, parents=True, exist_ok=True)
         self.data = self._home / "data"
@@ -53,13 +62,16 @@ class LocalMember:
         self.disk = (
             DiskState.model_validate_json(self._marker.read_bytes()) if self._marker.exists() else None
         )
-        self._kept = threading.local()
+        self._per_thread = threading.local()
         self.crashes = self.failures = 0
         self.client_port_closed = False
         self.process: Process | None = None
         self.crl_number = revocation.number(files.crl)
         self.outdated_at: float | None = None
-        """When the revocation list changed under a running etcd, which keeps its open connections."""
+        """The monotonic time at which the revocation list changed under the running etcd, if it has.
+
+        Revoked clients keep their open connections until etcd restarts.
+        """
         self._reserve = self._home / "reserve"
         self.scratch = self._home / "scratch"
         shutil.rmtree(self.scratch, ignore_errors=True)
@@ -79,10 +91,11 @@ class LocalMember:
 
     @property
     def v2_keys(self) -> Path:
-        """The file that holds them from a member's retirement until they are uploaded."""
+        """The file that holds the v2 keys from the member's retirement until they are uploaded."""
         return self.data / "v2.json.gz"
 
     def entry(self) -> Entry:
+        """Returns a new entry for this member, to be written to the record."""
         me = self.me
         return Entry(
             name=me.name,
@@ -96,42 +109,52 @@ class LocalMember:
             retention_seconds=self.config.retention_seconds,
         )
 
-    def revoke(self, record: Record) -> None:
-        """Has etcd refuse the record's revoked certificates from the next handshake on."""
+    def apply_revocations(self, record: Record) -> None:
+        """Updates etcd's revocation list from the record. etcd applies the list to new connections only."""
         if record.crl_number > self.crl_number:
             revocation.write(self.files.crl, record.crl_number, record.revoked)
             self.crl_number = record.crl_number
             if self.running:
                 self.outdated_at = self.outdated_at or time.monotonic()
 
-    def joined(self) -> tuple[Member, ...]:
-        """The cluster that it joined as a learner. If etcd restarts before it has any data, it lists none."""
+    def initial_members(self) -> tuple[Member, ...]:
+        """Returns the members that this learner joined, or nothing once it has become a voter.
+
+        They stand in for etcd's own member list, which is empty if etcd restarts before it has any data.
+        """
         disk = self.disk
         if disk is None or disk.voted:
             return ()
-        urls = [each.rpartition("=")[2] for each in disk.initial_cluster.split(",")]
+        urls = [member.rpartition("=")[2] for member in disk.initial_cluster.split(",")]
         return tuple(Member(0, str(urlsplit(url).hostname), learner=url == self.peer_url) for url in urls)
 
     def connect(self, address: str | None = None) -> Etcd:
+        """Returns a new connection to the member at `address`, or by default to the local etcd."""
         return Etcd(self.files, address or self.me.address, self.config.client_port, self.config.peer_port)
 
     @contextlib.contextmanager
     def connection(self) -> Iterator[Etcd]:
-        """To its own etcd, kept for this thread until a use fails. Handshakes would take etcd's CPU."""
-        etcd = vars(self._kept).pop("etcd", None) or self.connect()
+        """Yields a connection to the local etcd, which the calling thread reuses until a use raises.
+
+        A TLS handshake for every use would take CPU time from etcd.
+        """
+        etcd = vars(self._per_thread).pop("etcd", None) or self.connect()
         try:
             yield etcd
         except BaseException:
             etcd.close()
             raise
-        self._kept.etcd = etcd
+        self._per_thread.etcd = etcd
 
     def save_disk_state(self, disk: DiskState) -> None:
         replace(self._marker, disk.model_dump_json().encode())
         self.disk = disk
 
     def keep_reserve(self) -> None:
-        """Sets space aside, so that on a full disk etcd can still apply its log, and the disk be saved."""
+        """Sets disk space aside in a file, taking at most a quarter of the free space.
+
+        If the disk fills up, deleting the file lets etcd apply its log and lets the agent save the database.
+        """
         with contextlib.suppress(OSError), self._reserve.open("ab") as file:
             size = min(RESERVE_BYTES, (shutil.disk_usage(self._home).free + file.tell()) // 4)
             if file.tell() < size:
@@ -141,36 +164,43 @@ class LocalMember:
         self._reserve.unlink(missing_ok=True)
 
     def require_generation(self, generation: int) -> None:
-        """For a duty to call before it stores, under that generation, what it has read from etcd."""
+        """Raises AgentError unless this member's data belongs to `generation`.
+
+        A duty calls this after reading from etcd and before uploading, so that it never stores one
+        generation's data under another's number.
+        """
         disk = self.disk
         if disk is None or disk.generation != generation:
             raise AgentError(f"this member has left generation {generation}")
 
     def start(self) -> None:
-        """Kills an etcd that is still running."""
+        """Starts etcd on this member's data, after killing any etcd that is still running."""
         assert self.disk
         config, me = self.config, self.me
         if self.process:
             self.process.kill()
-        given = flags.base_flags(self.files, me.name, self.data, self.peer_url, v2=config.v2)
-        given |= flags.serving_flags(config, me.address, self.version)
-        given |= flags.client_flags(self.files, self.disk.generation, self.crl_number)
-        # Never "new": etcd ignores both flags when it has data, and must not start empty when it has none.
-        given |= {"initial-cluster": self.disk.initial_cluster, "initial-cluster-state": "existing"}
+        etcd_flags = flags.base_flags(self.files, me.name, self.data, self.peer_url, v2=config.v2)
+        etcd_flags |= flags.serving_flags(config, me.address, self.version)
+        etcd_flags |= flags.client_flags(self.files, self.disk.generation, self.crl_number)
+        # The state is never "new", because an etcd without data would then start an empty cluster. An etcd
+        # that has data ignores both flags.
+        etcd_flags |= {"initial-cluster": self.disk.initial_cluster, "initial-cluster-state": "existing"}
         if self.client_port_closed:
-            given["listen-client-urls"] = flags.url(LOOPBACK, 0)
-        self.process = Process(given, go_settings(config.cpu_units, config.memory_bytes))
+            etcd_flags["listen-client-urls"] = flags.url(LOOPBACK, 0)
+        self.process = Process(etcd_flags, go_settings(config.cpu_units, config.memory_bytes))
         self.outdated_at = None
 
     def stop(self) -> bool:
-        """Whether etcd was running and closed its database."""
+        """Stops etcd. Returns whether it was running and closed its database cleanly."""
         return self.process is not None and self.process.running and self.process.stop()
 
     def discard(self) -> None:
+        """Kills etcd and deletes its data."""
         if self.process:
             self.process.kill()
         self._marker.unlink(missing_ok=True)
-        self.disk, self.client_port_closed = None, False
+        self.disk = None
+        self.client_port_closed = False
         self.crashes = self.failures = 0
         if self.data.exists():
             shutil.rmtree(self.data)

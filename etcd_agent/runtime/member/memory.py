@@ -11,7 +11,7 @@ NODE_COUNTERS = Path("/proc/vmstat")
 
 
 def memory_kills() -> int:
-    """The kills for memory in this container so far, or zero if its cgroup does not say.
+    """Returns the number of out-of-memory kills in this container, or zero if its cgroup has no count.
 
     The kernel counts a kill before it sends SIGKILL, and counts it in the victim's own cgroup, whichever
     limit was reached. So a process that died of SIGKILL while this number rose was killed for memory.
@@ -21,11 +21,12 @@ def memory_kills() -> int:
 
 
 class MemoryKills:
-    """The kills that this agent has noticed. The thread that calls `check` writes, and any thread may read.
+    """The out-of-memory kills that this agent has noticed. Only `check` writes, and any thread may read.
 
     Under cgroup v2, Kubernetes has the kernel kill a whole container, and the next container's cgroup starts
-    at zero. So a pod keeps its node's count in the file `node_count`. If that count rose between the last
-    check of one container and the first check of the next, the earlier container is taken to be the victim.
+    at zero. A pod therefore stores the node's count of kills in the file `node_count`. If that count rose
+    between one container's last check and the next container's first, the earlier one is taken to be the
+    victim. On Fargate, a kill that also hits the agent ends the task and is never reported.
     """
 
     def __init__(self, node_count: Path | None = None) -> None:
@@ -36,14 +37,16 @@ class MemoryKills:
         self._on_node: int | None = None
 
     def check(self) -> None:
-        before, self._in_container = self._in_container, memory_kills()
+        before = self._in_container
+        self._in_container = memory_kills()
         self._add(self._in_container - before)
         if self._node_count:
             self._follow_node(self._node_count)
 
     def _follow_node(self, file: Path) -> None:
         counters = dict(line.split() for line in NODE_COUNTERS.read_text().splitlines())
-        before, self._on_node = self._on_node, int(counters["oom_kill"])
+        before = self._on_node
+        self._on_node = int(counters["oom_kill"])
         if before is None and file.exists() and self._on_node > int(file.read_text()):
             self._add(1)
         if self._on_node != before:
@@ -51,5 +54,6 @@ class MemoryKills:
 
     def _add(self, kills: int) -> None:
         if kills > 0:
-            self.total, self.last_at = self.total + kills, time.time()
+            self.total += kills
+            self.last_at = time.time()
             log("killed for memory", processes=kills)

@@ -1,4 +1,4 @@
-"""Everything a decision may depend on."""
+"""The input to the agent's decision."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -11,58 +11,70 @@ from etcd_agent.runtime.vault.record import Record
 
 @dataclass(frozen=True, kw_only=True)
 class Observation:
-    """Members are known by address. None means unknown."""
+    """What the agent saw of its member, the cluster, the record and the roster in one pass of the loop.
+
+    Members are identified by their IP addresses.
+    """
 
     me: str
     version: str
+    """The version of the etcd in this container."""
     wanted: int
+    """The number of voters that the cluster should have."""
     keeps_disk: bool = False
+    """Whether a member that stops comes back on the same disk, as it does on Kubernetes."""
     stopping_for: float | None = None
-    """Seconds since SIGTERM."""
+    """The seconds since SIGTERM, or None if there has been none."""
     in_dns: bool = False
-    """Clients may be sent to this address."""
+    """Whether DNS may be sending clients to this member."""
     settled_in_dns: frozenset[str] = frozenset()
-    """Listed for a TTL or more, so that every client can know them."""
+    """The members that DNS has listed for at least one TTL, so that no cached answer lacks them."""
     cannot_start: str | None = None
-    """Why this task has failed for too long to become a voter."""
+    """Why this task should give up, if it has failed for too long to become a voter."""
     outgrown: str | None = None
-    """Why this task's quota, which is smaller than the cluster's, would stop the writes."""
+    """Why this task must not join, if the database is too large for the task's lowered quota."""
 
     disk_generation: int | None = None
-    """The generation whose data is on this disk."""
+    """The generation whose data is on this disk, or None if the disk has no data."""
     retired: bool = False
-    """That data will never be served again, and is yet to be saved."""
+    """Whether etcd has stopped for good, and the data on this disk is waiting to be uploaded."""
     running: bool = False
     hung: bool = False
     client_port_closed: bool = False
     crashes: int = 0
-    """How often in a row etcd has exited without having served."""
+    """How often the agent has restarted etcd since etcd last served as a voter."""
     failures: int = 0
-    """How many of those may be the disk's fault. A kill, as for memory, is not."""
+    """How many of the `crashes` may be the disk's fault. A kill, such as for memory, does not count."""
     needs_defragmenting: bool = False
-    """This member leads, and is the last whose database is due for it."""
+    """Whether this member is the leader, and the only member that is still due for defragmentation."""
     outdated_for: float | None = None
-    """Seconds since certificates were revoked that may still have connections to this etcd."""
+    """The seconds since a revocation for which this etcd has yet to restart, or None if there is none."""
     declaration: str | None = None
+    """The digest of the clients and rights that this member's settings declare."""
     crl_number: int | None = None
+    """The number of the certificate revocation list on this disk."""
 
     answering: frozenset[str] = frozenset()
-    """On the peer port."""
+    """The members that answer on the peer port."""
     serving: frozenset[str] = frozenset()
-    """On the client port too: not starting, draining or defragmenting."""
+    """The members that also answer on the client port, so are not starting, draining or defragmenting."""
     long_silent: frozenset[str] = frozenset()
-    """Members of etcd that have not answered for longer than a start takes."""
+    """The members that etcd lists, but that have not answered for longer than a start takes."""
     leader: str | None = None
+    """The member that says that it leads, or None if no serving member does."""
     leading_for: float = 0
+    """The seconds for which this member has been the leader."""
     members: tuple[Member, ...] = ()
-    """As the leader lists them, or else as this member does."""
+    """The leader's member list or, if there is no leader, the local etcd's."""
     members_for: float = 0
-    """Seconds for which that list has been the same."""
+    """The seconds for which `members` has stayed the same."""
 
     record: Record | None = None
+    """The record, or None if it could not be read in this pass."""
     entered_at: Mapping[str, float] = field(default_factory=dict)
-    """From the last record that could be read."""
+    """The time at which each member entered the record, taken from the last record that could be read."""
     verdicts: Verdicts | None = None
+    """What the roster says of the members, or None if it did not answer in this pass."""
 
     @cached_property
     def listed(self) -> dict[str, Member]:
@@ -77,10 +89,10 @@ class Observation:
         return self.verdicts.surplus if self.verdicts else frozenset()
 
     def dead(self, address: str) -> bool:
-        """Certainly not running etcd, and not about to. Silence alone is never enough."""
+        """Returns whether the member certainly runs no etcd and will not start one. Silence is no proof."""
         if self.record is None or address == self.me or address in self.answering:
             return False
         if self.disk_generation is not None and self.record.generation != self.disk_generation:
-            return False  # This record is not about our cluster.
+            return False  # The record lists another generation's members, so it proves nothing.
         entry = self.record.members.get(address)
         return entry is None or entry.stopped or (self.verdicts is not None and address in self.verdicts.gone)

@@ -20,11 +20,15 @@ from etcd_agent.runtime.vault.objects import Conflict
 from etcd_agent.runtime.vault.record import Record
 from etcd_agent.runtime.vault.status import Status, read_status
 
+# A member that has not answered for this long is no longer assumed to be starting.
 LONG_SILENCE_SECONDS = 30
 
 
 class Observer:
-    """The loop's thread owns its state. Any thread may read the public fields, which are replaced whole."""
+    """Makes the loop's observations, and keeps the latest record and answers for the duties.
+
+    Only the loop's thread writes. Any thread may read the public fields, which are replaced, never mutated.
+    """
 
     def __init__(self, local: LocalMember, vault: Vault, roster: Roster, dns: DnsListing) -> None:
         self._local, self._vault, self._roster, self._dns = local, vault, roster, dns
@@ -38,6 +42,7 @@ class Observer:
         self.versioned: VersionedRecord | None = None
         """The last record that could be read."""
         self.answers: dict[str, Answer] = {}
+        """The answers that the members gave in the last pass, by address."""
 
     @property
     def last_record(self) -> Record | None:
@@ -49,22 +54,29 @@ class Observer:
         return self._record.failure
 
     def observe(self, urgent: Callable[[], bool]) -> Observation:
-        """While something is `urgent`, what AWS is slow to answer counts as unknown."""
+        """Returns a new observation. While `urgent()` is true, a slow vault or roster counts as unknown."""
         local, me = self._local, self._local.me.address
         versioned, report = self._record.ask(self._read, urgent) or (None, None)
         self.versioned = versioned or self.versioned
         entries = self.versioned.record.members if self.versioned else {}
 
-        answers = self._survey.ask(asked := {me, *entries})
+        # Members are found through the record and etcd's member lists, never through DNS. DNS lags, and
+        # different answers at a first start would make different clusters.
+        asked = {me, *entries}
+        answers = self._survey.ask(asked)
         listed = {member.address for answer in answers.values() for member in answer.members}
-        self.answers = answers = answers | self._survey.ask(listed - asked)
+        answers = answers | self._survey.ask(listed - asked)
+        self.answers = answers
         statuses = {address: answer.status for address, answer in answers.items() if answer.status}
+        # A deposed leader may still claim to lead, so the highest Raft term wins.
         leaders = [(status.raftTerm, address) for address, status in statuses.items() if leads(status)]
         leader = max(leaders)[1] if leaders else None
         self._led_since = (self._led_since or time.monotonic()) if leader == me else None
-        members = (view.members or local.joined()) if (view := answers.get(leader or me)) else ()
-        now, absent = time.monotonic(), [each for each in members if each.address not in answers]
-        self._silent_since = since = {each.id: self._silent_since.get(each.id, now) for each in absent}
+        view = answers.get(leader or me)
+        members = (view.members or local.initial_members()) if view else ()
+        now = time.monotonic()
+        absent = [member for member in members if member.address not in answers]
+        self._silent_since = {member.id: self._silent_since.get(member.id, now) for member in absent}
         if members != self._members:
             self._members, self._members_since = members, now
 
@@ -90,7 +102,9 @@ class Observer:
             answering=frozenset(answers),
             serving=frozenset(statuses),
             long_silent=frozenset(
-                each.address for each in absent if now - since[each.id] > LONG_SILENCE_SECONDS
+                member.address
+                for member in absent
+                if now - self._silent_since[member.id] > LONG_SILENCE_SECONDS
             ),
             leader=leader,
             leading_for=time.monotonic() - self._led_since if self._led_since else 0,
@@ -102,7 +116,10 @@ class Observer:
         )
 
     def _read(self) -> tuple[VersionedRecord, Status | None]:
-        """Repairs the record. Only a task with no data needs the leader's report, for the cluster's quota."""
+        """Returns the record and the leader's report, after repairing a deleted or overwritten record.
+
+        The report is read only while this member has no data, to compare its quota with the cluster's.
+        """
         versioned, disk = self._vault.read(), self._local.disk
         if slip := versioned.slip:
             with contextlib.suppress(Conflict):

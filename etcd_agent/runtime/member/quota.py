@@ -1,4 +1,4 @@
-"""Keeps a new task, and the taking of a snapshot, from filling the quota."""
+"""Guards etcd's quota: abandons a snapshot that would fill it, and refuses a task whose quota is too low."""
 
 import time
 from collections.abc import Iterable
@@ -21,15 +21,19 @@ class SnapshotAbandoned(AgentError):
 
 
 class SnapshotGuard:
-    """etcd reuses almost no page while it sends a snapshot, so heavy writes can fill the quota meanwhile."""
+    """Raises SnapshotAbandoned from `check` if the database nears its quota during a snapshot.
+
+    etcd reuses almost no page while it sends a snapshot, so heavy writes can fill the quota meanwhile.
+    """
 
     def __init__(self, etcd: Etcd, quota_bytes: int) -> None:
         self._etcd, self._checked_at = etcd, time.monotonic()
-        # A database that is nearly full needs snapshots too, so one may take a third of its free room.
+        # A nearly full database needs snapshots too, so it may always grow by a third of its remaining room.
         status = etcd.status()
         used = status.dbSizeInUse
         self._limit = max(SNAPSHOT_BELOW * quota_bytes, used + (quota_bytes - used) / 3)
-        # etcd's alarm goes by the file, which can grow while it has free pages that are too scattered to use.
+        # Limit the file's size too, because etcd's NOSPACE alarm goes by that size. The file can grow even
+        # while it has free pages, if they are too scattered to use.
         self._file_limit = max(WRITABLE_BELOW * quota_bytes, (status.dbSize + quota_bytes) / 2)
 
     def check(self) -> None:
@@ -41,10 +45,13 @@ class SnapshotGuard:
 
 
 def outgrown(quota_bytes: int, report: Status | None, answers: Iterable[Answer]) -> str | None:
-    """A task whose quota is no smaller than the cluster's is always let in: a full cluster must heal too."""
+    """Returns why the database is too large for a new task's quota, or None if the task may join.
+
+    A quota at least as large as the cluster's is always accepted, so that a full cluster can replace members.
+    """
     if report is None or quota_bytes >= report.quota_bytes:
         return None
-    size = max((each.status.dbSize for each in answers if each.status), default=report.database_bytes)
+    size = max((answer.status.dbSize for answer in answers if answer.status), default=report.database_bytes)
     if size < WRITABLE_BELOW * quota_bytes:
         return None
     return (

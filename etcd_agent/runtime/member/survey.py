@@ -1,4 +1,4 @@
-"""Asks members what they know."""
+"""Asks etcd members for their member lists and their statuses."""
 
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
@@ -16,15 +16,16 @@ from etcd_agent.runtime.member.local import LocalMember
 class Answer:
     members: tuple[Member, ...]
     status: pb.StatusResponse | None
-    """None until it has caught up, and while it defragments."""
+    """None if only the peer port answered, as happens while etcd starts, drains or defragments."""
 
 
 def leads(status: pb.StatusResponse | None) -> bool:
+    """Returns whether the member that gave this status considers itself the leader."""
     return status is not None and status.leader == status.header.member_id
 
 
 class Survey:
-    """Asks in parallel, over connections that are kept for as long as they work. For one thread's use."""
+    """Asks members in parallel, and reuses each connection until it fails. It is not thread-safe."""
 
     def __init__(self, local: LocalMember) -> None:
         self._local = local
@@ -32,6 +33,7 @@ class Survey:
         self._pool = ThreadPoolExecutor(10)
 
     def ask(self, addresses: Iterable[str]) -> dict[str, Answer]:
+        """Returns the answers by address, leaving out the members that did not answer."""
         connections = {address: self._take(address) for address in addresses}
         answers = dict(zip(connections, self._pool.map(_ask, connections.values()), strict=True))
         for address, answer in answers.items():

@@ -1,21 +1,25 @@
-"""Tells an etcd that hangs from one that is slow, loading or defragmenting: those keep working."""
+"""Detects a hung etcd, which neither responds nor does any work.
+
+An etcd that is slow, loading or defragmenting may not respond either, but it uses the CPU or the disk.
+"""
 
 import time
 
 from etcd_agent.runtime.etcd.process import Activity, Process
 from etcd_agent.runtime.member.survey import Answer
 
+# etcd counts as hung after it has been unresponsive and idle for this long.
 HANG_SECONDS = 8
-# Before etcd answers at all, it waits idly for each peer that is gone.
+# This limit applies until etcd first answers, because a starting etcd waits idly for each peer that is gone.
 STARTING_HANG_SECONDS = 120
-# Raft's heartbeats and the agent's questions take less of a processor than this.
+# etcd is idle below this share of a processor, which covers Raft's heartbeats and the agent's own requests.
 IDLE_CPU_SHARE = 0.05
-# A longer time between two checks means that the agent stood still too.
+# One check adds at most this much idle time. A longer gap between checks means that the agent was frozen too.
 LONGEST_CHECK_SECONDS = 2.5
 
 
 class Watchdog:
-    """For one etcd process. The health thread owns its state."""
+    """Watches one etcd process and sets `hung`. Only the health check's thread changes the fields."""
 
     def __init__(self, process: Process) -> None:
         self.process = process
@@ -27,9 +31,12 @@ class Watchdog:
         self._idle_seconds = 0.0
 
     def note(self, answer: Answer | None, *, excused: bool) -> None:
-        seconds, self._checked_at = time.monotonic() - self._checked_at, time.monotonic()
+        """Updates `hung` from etcd's latest answer. `excused` means that etcd has a reason not to respond."""
+        seconds = time.monotonic() - self._checked_at
+        self._checked_at = time.monotonic()
         self._answered |= answer is not None
-        before, now = self._before, None if self._responds(answer) or excused else self.process.activity()
+        before = self._before
+        now = None if self._responds(answer) or excused else self.process.activity()
         self._before = now
         if (
             before
@@ -44,10 +51,12 @@ class Watchdog:
             self._idle_seconds, self.hung = 0, False
 
     def _responds(self, answer: Answer | None) -> bool:
+        """Returns whether etcd answers and, if it has a leader and a backlog, is applying entries."""
         if answer is None:
             return False
         if answer.status is None:
-            return self._applied is None  # It serves clients only once it has found a quorum.
+            # An etcd that has never given a status is waiting for a quorum, and need only answer its peers.
+            return self._applied is None
         status, before = answer.status, self._applied
         self._applied = status.raftAppliedIndex
         return not status.leader or self._applied != before or self._applied >= status.raftIndex
