@@ -13,7 +13,8 @@ from etcd_agent.runtime.errors import AgentError
 from etcd_agent.runtime.roster.interface import Identity, Verdicts
 from etcd_agent.runtime.vault.record import Entry
 
-# ECS describes a stopped task for at least an hour. A younger one that is missing is just not visible yet.
+# A task that ECS reports as missing counts as gone only this long after it entered the record. ECS remembers
+# a stopped task for at least an hour, so a younger missing task is one that ECS's API does not show yet.
 FORGOTTEN_SECONDS = 3600
 
 
@@ -44,7 +45,10 @@ class EcsRoster:
         task = TaskMetadata.model_validate_json(reply.data)
         self._cluster, self._task = task.Cluster, task.TaskARN
         addresses = [
-            address for each in task.Containers for net in each.Networks for address in net.IPv4Addresses
+            address
+            for container in task.Containers
+            for network in container.Networks
+            for address in network.IPv4Addresses
         ]
         if not addresses:
             raise AgentError("the task's metadata has no address yet")
@@ -53,16 +57,22 @@ class EcsRoster:
         )
 
     def judge(self, members: Mapping[str, Entry], silent: Set[str]) -> Verdicts:
-        # By task id, because ECS does not promise to name a task as it was asked.
+        # Match replies by task id, because ECS does not promise to return an ARN in the form that was sent.
         suspects = {_id(entry.ref): address for address, entry in members.items() if address in silent}
         if not suspects:
             return Verdicts()
-        reply = self._ecs.describe_tasks(cluster=self._cluster, tasks=[members[each].ref for each in silent])
+        reply = self._ecs.describe_tasks(
+            cluster=self._cluster, tasks=[members[address].ref for address in silent]
+        )
         tasks = {suspects[_id(task["taskArn"])]: task for task in reply["tasks"]}
-        # In every earlier state, its etcd may still be running.
+        # In any earlier state, such as STOPPING, the task's etcd may still be running.
         stopped = {address for address, task in tasks.items() if task["lastStatus"] in ("STOPPED", "DELETED")}
-        missing = {suspects[_id(each["arn"])] for each in reply["failures"] if each["reason"] == "MISSING"}
-        forgotten = {each for each in missing if time.time() - members[each].entered_at > FORGOTTEN_SECONDS}
+        missing = {
+            suspects[_id(failure["arn"])] for failure in reply["failures"] if failure["reason"] == "MISSING"
+        }
+        forgotten = {
+            address for address in missing if time.time() - members[address].entered_at > FORGOTTEN_SECONDS
+        }
         unwanted = {
             address
             for address, task in tasks.items()
@@ -71,7 +81,8 @@ class EcsRoster:
         return Verdicts(gone=frozenset(stopped | forgotten), unwanted=frozenset(unwanted))
 
     def replace_me(self, reason: str) -> None:
-        # An agent that waits for its disk cannot exit, and a failing health check can take an hour.
+        # Ask ECS to stop the task. An agent that is blocked on its disk cannot exit, and ECS can take an hour
+        # to replace a task that only fails its health check.
         self._ecs.stop_task(cluster=self._cluster, task=self._task, reason=reason)
 
 

@@ -1,4 +1,4 @@
-"""What the scheduler knows of the members."""
+"""The interface through which the agent asks its scheduler, ECS or Kubernetes, about the members."""
 
 from collections.abc import Mapping, Set
 from dataclasses import dataclass
@@ -11,20 +11,21 @@ from etcd_agent.runtime.vault.record import Entry
 class Identity:
     name: str
     ref: str
+    """The scheduler's identifier of the member: a task's ARN, or a node's UID."""
     address: str
     zone: str
 
 
 @dataclass(frozen=True)
 class Verdicts:
-    """All are sets of addresses."""
+    """What the roster says of the members, as sets of addresses."""
 
     gone: frozenset[str] = frozenset()
-    """Certainly never to run etcd again."""
+    """The members that will certainly never run etcd again."""
     unwanted: frozenset[str] = frozenset()
-    """Silent, and either failing the scheduler's own health check or told by it to stop."""
+    """The silent members that fail the scheduler's health check, or that the scheduler has told to stop."""
     surplus: frozenset[str] = frozenset()
-    """Without a seat: not to hold a vote."""
+    """The nodes that have no seat, and therefore should not be voters."""
 
 
 class Roster(Protocol):
@@ -34,7 +35,10 @@ class Roster(Protocol):
     def me(self) -> Identity: ...
 
     def judge(self, members: Mapping[str, Entry], silent: Set[str]) -> Verdicts:
-        """Raises if it cannot tell. Only a silent member can be gone."""
+        """Returns the verdicts on the members, or raises if the scheduler cannot be asked.
+
+        Only a member in `silent`, which holds the addresses that did not answer, can be reported as gone.
+        """
 
     def replace_me(self, reason: str) -> None:
-        """Asks for another task in place of this one, which has left the cluster."""
+        """Asks the scheduler to replace this task, whose member has been removed from the cluster."""

@@ -41,18 +41,24 @@ class Node:
 
 
 def seats(nodes: Sequence[Node], holders: Set[str], count: int) -> list[Node]:
-    """The nodes that should vote: not cordoned if possible, then in different zones, then those that do."""
+    """Returns up to `count` nodes that should vote. `holders` has the UIDs of the present members' nodes.
+
+    Uncordoned nodes are preferred, then nodes in less used zones, then present members, then older nodes.
+    Among cordoned nodes, being a present member counts for more than the zone.
+    """
     candidates = [node for node in nodes if node.ready or node.uid in holders]
     chosen: list[Node] = []
 
     def rank(node: Node) -> tuple[bool, int, bool, str, str]:
-        crowd = sum(other.zone == node.zone for other in chosen)
+        in_same_zone = sum(other.zone == node.zone for other in chosen)
+        is_newcomer = node.uid not in holders
         if node.cordoned:
-            return True, node.uid not in holders, bool(crowd), node.created, node.name
-        return False, crowd, node.uid not in holders, node.created, node.name
+            return True, is_newcomer, in_same_zone > 0, node.created, node.name
+        return False, in_same_zone, is_newcomer, node.created, node.name
 
     while candidates and len(chosen) < count:
-        chosen.append(best := min(candidates, key=rank))
+        best = min(candidates, key=rank)
+        chosen.append(best)
         candidates.remove(best)
     return chosen
 
@@ -71,18 +77,16 @@ class KubernetesRoster:
         )
 
     def me(self) -> Identity:
-        node = {
-            each.name: each for each in self._nodes(fieldSelector=f"metadata.name={self._config.node_name}")
-        }
-        me = node[self._config.node_name]
-        # A later node can have the same name and address.
+        nodes = self._nodes(fieldSelector=f"metadata.name={self._config.node_name}")
+        me = {node.name: node for node in nodes}[self._config.node_name]
+        # The member's name includes the UID, because a later node can have the same name and address.
         return Identity(f"{me.name}-{me.uid[:8]}", me.uid, self._config.node_address, me.zone)
 
     def judge(self, members: Mapping[str, Entry], silent: Set[str]) -> Verdicts:
         nodes = self._nodes(labelSelector=self._config.node_selector)
         existing = {node.uid for node in nodes}
         lost = {address for address in silent if members[address].ref not in existing}
-        if lost:  # A node that has only lost its label is not gone.
+        if lost:  # Look among all nodes, because a node that has only lost its label is not gone.
             existing = {node.uid for node in self._nodes()}
         seated = seats(nodes, {entry.ref for entry in members.values()}, self._config.members)
         return Verdicts(
@@ -91,10 +95,11 @@ class KubernetesRoster:
         )
 
     def replace_me(self, reason: str) -> None:
-        """The node keeps its seat, and joins afresh as soon as its disk works."""
+        """Does nothing. The node keeps its seat, and joins afresh as soon as its disk works again."""
 
     def _nodes(self, **selectors: str) -> list[Node]:
-        token = (ACCOUNT / "token").read_text()  # The kubelet replaces it before it expires.
+        # Read the token for every request, because the kubelet rotates it.
+        token = (ACCOUNT / "token").read_text()
         headers = {"Authorization": f"Bearer {token}"}
         reply = self._api.request("GET", "/api/v1/nodes", fields=selectors, headers=headers)
         if reply.status != 200:
