@@ -1,1 +1,1 @@
-"""What runs in the container. Nothing here imports aws_cdk."""
+"""The agent, which runs in each member's container. Nothing here imports aws_cdk."""

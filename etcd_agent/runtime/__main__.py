@@ -1,4 +1,4 @@
-"""Puts the agent together."""
+"""The agent's entry point, which builds the agent's parts and runs its loop."""
 
 import ctypes
 import functools
@@ -34,7 +34,7 @@ from etcd_agent.runtime.tls.certificates import TlsFiles
 from etcd_agent.runtime.tls.client_secrets import ClientSecrets
 from etcd_agent.runtime.vault.bucket import Vault
 
-M_MMAP_THRESHOLD = -3
+M_MMAP_THRESHOLD = -3  # This is the number of a `mallopt` parameter, from glibc's malloc.h.
 
 
 class Environment(AgentConfig, BaseSettings, env_prefix=PREFIX):
@@ -45,8 +45,9 @@ def run(config: AgentConfig) -> int:
     session = boto3.Session()
     vault = Vault(session, config.bucket)
     roster = KubernetesRoster(config) if config.node_selector else EcsRoster(session)
+    # An ECS task that cannot start gives up, so that its deployment rolls back. A pod keeps trying.
     limit = math.inf if roster.keeps_disk else config.start_seconds
-    me = eventually("asking who this is", roster.me, limit)
+    me = eventually("looking up this member's name and address", roster.me, limit)
     listing = dns.DnsListing(config, me.address)
     every(dns.CHECK_SECONDS, "asking DNS", listing.check)
     files = TlsFiles(config.conf_dir / "tls")
@@ -57,7 +58,9 @@ def run(config: AgentConfig) -> int:
     issuer = functools.cache(lambda: Authority.load(key, vault, config.cluster))
 
     def renew() -> None:
-        authority = issuer()  # If KMS fails, the vault stays empty and a first deployment can roll back.
+        # Call KMS before writing to the vault. If KMS fails in a first deployment, the bucket is then still
+        # empty, and CloudFormation can roll back.
+        authority = issuer()
         files.fetch_token_key(vault)
         files.renew(authority, me.address, config.dns_names, config.member_certificate_seconds)
         log("member certificate issued")
@@ -73,23 +76,26 @@ def run(config: AgentConfig) -> int:
     if cause := eventually("checking the http clients", refusal, limit):
         raise GaveUp(cause)
     duties = Duties(local, vault, roster, observer, health, secrets)
-    gc.freeze()  # Or every full collection would walk AWS's API models.
+    # Exempt boto3's large API models from garbage collection, which would scan them in every full pass.
+    gc.freeze()
     serve_health(me.address, config.health_port)
     duties.start()
     return Agent(local, observer, Actions(local, vault, duties.backups, secrets), health, duties).run()
 
 
 def main() -> int:
-    # Process 1 ignores signals that it has no handler for. Before the loop runs, it can simply exit.
+    # The agent is PID 1, which ignores signals that have no handler. Until the loop installs its own
+    # handler, there is no etcd to stop, so the agent can simply exit.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
-    # With its adaptive threshold, glibc would keep the large buffers that each thread has freed.
+    # Fix glibc's mmap threshold, so that large buffers go back to the kernel when they are freed. With the
+    # default adaptive threshold, glibc would keep such buffers for each thread.
     ctypes.CDLL(None).mallopt(M_MMAP_THRESHOLD, 128 << 10)
     try:
         config = Environment()
     except ValidationError as error:
         log(
             "bad environment",
-            problems={variable(str(each["loc"][0])): each["msg"] for each in error.errors()},
+            problems={variable(str(problem["loc"][0])): problem["msg"] for problem in error.errors()},
         )
         return 2
     sender = LogSender(config.log_group, config.node_name) if config.log_group else None
@@ -97,7 +103,7 @@ def main() -> int:
         return run(config)
     except GaveUp as error:
         log("giving up", cause=str(error))
-    except Exception as error:  # Such as a volume that cannot be written to.
+    except Exception as error:  # For example, the volume may not be writable.
         fields = details(error)
         log("giving up", cause=fields.pop("error"), **fields)
     finally:
@@ -107,4 +113,4 @@ def main() -> int:
 
 
 if __name__ == "__main__":
-    os._exit(main())  # Without waiting for uploads that other threads have under way.
+    os._exit(main())  # Unlike `sys.exit`, this does not wait for other threads to finish their uploads.

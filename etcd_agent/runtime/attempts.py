@@ -1,4 +1,7 @@
-"""Runs work whose failure is logged and survived: the container, and on Fargate the disk, would go too."""
+"""Runs the agent's tasks, and logs and remembers their failures instead of raising them.
+
+An uncaught exception could end the container, and on Fargate the member's disk would be lost with it.
+"""
 
 import threading
 import time
@@ -10,11 +13,14 @@ from etcd_agent.runtime.log import forget, log_change
 
 T = TypeVar("T")
 SHORTEST_PAUSE_SECONDS = 0.05
-# An election, a restart of etcd or a lost race fails an attempt or two. Only the log tells of those.
+# A task must fail for this long before `status` reports it. An election, a restart of etcd or a lost race
+# fails an attempt or two, and such brief failures are only logged.
 PATIENCE_SECONDS = 10
-# A task that has not been tried again for this long is no longer needed.
+# A failure is no longer reported if its task has not been retried for this long, because the agent evidently
+# no longer needs the task.
 FAILURE_STANDS_SECONDS = 30
-# A race that was lost is over as soon as the agent has turned to something else, such as waiting its turn.
+# This shorter limit applies after losing a race to another agent. The loser normally turns to something else,
+# such as waiting for its turn, and then nothing is wrong.
 RACE_STANDS_SECONDS = 3
 
 
@@ -25,21 +31,25 @@ class Failure(NamedTuple):
     first_at: float
     last_at: float
     stands_seconds: float
+    """How long after `last_at` the failure stays current if the task is not retried."""
     retrying: bool = False
+    """Whether another attempt is running now."""
 
     def is_current(self) -> bool:
         return self.retrying or time.monotonic() - self.last_at < self.stands_seconds
 
 
 _lock = threading.Lock()
-# By task. Guarded by `_lock`.
+# This holds each failing task's failure, by the task's name. `_lock` guards it.
 _failures: dict[str, Failure] = {}
 
 
 def outcome(task: str, work: Callable[[], T]) -> T | Exception:
+    """Runs `work` once, and returns its result or the exception that it raised, logged under `task`."""
     began = time.monotonic()
     with _lock:
-        if (before := _failures.pop(task, None)) and before.is_current():
+        before = _failures.pop(task, None)
+        if before and before.is_current():
             began = before.first_at
             _failures[task] = before._replace(retrying=True)
     try:
@@ -56,7 +66,7 @@ def outcome(task: str, work: Callable[[], T]) -> T | Exception:
 
 
 def standing_failures() -> dict[str, str]:
-    """The error of each task that has been failing for a while, and is still being tried."""
+    """Returns the error of each task that has failed for PATIENCE_SECONDS and is still being retried."""
     with _lock:
         return {
             task: failure.error
@@ -72,14 +82,16 @@ def forget_failures(tasks: Iterable[str]) -> None:
 
 
 def attempt(task: str, work: Callable[[], object]) -> bool:
+    """Runs `work` once, logs any failure, and returns whether it succeeded."""
     return not isinstance(outcome(task, work), Exception)
 
 
 class GaveUp(Exception):
-    """Its message is the cause."""
+    """The agent has stopped trying to do something. The message says why."""
 
 
 def eventually(task: str, work: Callable[[], T], seconds: float) -> T:
+    """Retries `work` every second and returns its result. Raises GaveUp if it still fails after `seconds`."""
     deadline = time.monotonic() + seconds
     while isinstance(result := outcome(task, work), Exception):
         if time.monotonic() > deadline:

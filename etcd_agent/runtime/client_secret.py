@@ -16,7 +16,8 @@ class ClientSecret:
     ca: str
     cert: str
     key: str
-    # Only a client of etcd's JSON gateway logs in, because the gateway refuses a certificate that has a name.
+    # Only a client of etcd's JSON gateway has a username and a password. The gateway refuses a certificate
+    # that has a common name, so the certificate cannot identify such a client.
     username: str | None = None
     password: str | None = None
 
@@ -25,12 +26,12 @@ class ClientSecret:
 
 
 def read_secret(secrets_manager: Any, arn: str) -> ClientSecret | None:
-    """Returns None if the secret is still empty or is gone, or if someone has overwritten it."""
+    """Returns the secret, or None if it is still empty, is gone or has been overwritten with other data."""
     try:
         stored = dict(json.loads(secrets_manager.get_secret_value(SecretId=arn).get("SecretString", "")))
         names = [field.name for field in fields(ClientSecret)]
         secret = ClientSecret(**{name: stored[name] for name in names if isinstance(stored.get(name), str)})
-        # Loading the certificate is the standard library's only way to parse one.
+        # Check that the certificate is well formed. The standard library can parse one only by loading it.
         ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_verify_locations(cadata=secret.cert)
     except (secrets_manager.exceptions.ResourceNotFoundException, ValueError, TypeError, ssl.SSLError):
         return None

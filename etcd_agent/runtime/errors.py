@@ -1,4 +1,4 @@
-"""Separates expected errors from bugs, and puts both into words."""
+"""Separates expected errors from bugs, and describes both for the log."""
 
 import traceback
 from pathlib import Path
@@ -13,7 +13,7 @@ ROOT = Path(__file__).parent
 
 
 class AgentError(Exception):
-    """A failure that the agent itself detects. Its message holds no key or value."""
+    """A failure that the agent itself detects. Its message must not quote an etcd key or value."""
 
 
 class LostRace(AgentError):
@@ -25,8 +25,14 @@ class Corrupt(AgentError):
 
 
 EXPECTED = (
-    *(AgentError, OSError, ValidationError),
-    *(grpc.RpcError, HTTPError, Boto3Error, BotoCoreError, ClientError),
+    AgentError,
+    OSError,
+    ValidationError,
+    grpc.RpcError,
+    HTTPError,
+    Boto3Error,
+    BotoCoreError,
+    ClientError,
 )
 GRPC_FAILURES = {
     grpc.StatusCode.UNAVAILABLE: "etcd is unavailable",
@@ -37,14 +43,15 @@ GRPC_FAILURES = {
 
 def describe(error: Exception) -> str:
     if not isinstance(error, EXPECTED):
-        return type(error).__name__  # Its message could quote a key or a value.
+        # Leave out an unexpected error's message, because it could quote a user's key or value.
+        return type(error).__name__
     if isinstance(error, grpc.RpcError):
         return f"{GRPC_FAILURES.get(error.code(), 'etcd refused the call')}: {error.details()}"
     return f"{type(error).__name__}: {error}"
 
 
 def details(error: Exception) -> dict[str, str]:
-    """For the log. An unexpected error also gets `bug_at`, the last line of the agent that it passed."""
+    """Returns an error's log fields. A bug also gets `bug_at`, the agent's last line in the traceback."""
     if isinstance(error, EXPECTED):
         return {"error": describe(error)}
     frames = traceback.extract_tb(error.__traceback__)

@@ -1,4 +1,4 @@
-"""Writes small files whole, and large ones only where there is room."""
+"""Helpers for writing files atomically and durably, and for checking free disk space."""
 
 import errno
 import os
@@ -6,12 +6,13 @@ import shutil
 import tempfile
 from pathlib import Path
 
-# For etcd's database to grow into. It keeps the next file of its write-ahead log ready by itself.
+# The agent leaves this much disk space free for etcd's database to grow into. The write-ahead log needs no
+# allowance, because etcd allocates the log's next file in advance.
 HEADROOM_BYTES = 32 << 20
 
 
 def has_space(folder: Path, size: int) -> bool:
-    """A file that filled the disk would crash the etcd beside it."""
+    """Returns whether `size` more bytes fit with room left for etcd, which crashes on a full disk."""
     return shutil.disk_usage(folder).free >= size + HEADROOM_BYTES
 
 
@@ -21,7 +22,7 @@ def require_space(folder: Path, size: int) -> None:
 
 
 def replace(path: Path, content: bytes) -> None:
-    """Neither a reader nor a crash meets half of it. The file gets mode 0600."""
+    """Writes the file atomically and durably, with mode 0600. A reader never sees part of the content."""
     with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as file:
         file.write(content)
         file.flush()

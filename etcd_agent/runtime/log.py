@@ -1,4 +1,7 @@
-"""One JSON object a line. Callers pass names, revisions and reasons, never keys, values or secrets."""
+"""The agent's log, which has one JSON object on each line.
+
+Callers may log names, revisions and reasons, but never etcd's keys or values, nor secrets.
+"""
 
 import json
 import sys
@@ -7,13 +10,13 @@ import time
 from collections import deque
 from datetime import UTC, datetime
 
-# So that whenever an alarm fires, its cause is among the newest lines.
+# `log_change` repeats an unchanged line this often, so that an alarm's cause is among the newest lines.
 REPEAT_SECONDS = 60
 
 _lock = threading.RLock()
-# Each topic's last line and when it was logged. Guarded by `_lock`.
+# This holds the fields of each topic's last line, and the time at which it was logged. `_lock` guards it.
 _last: dict[str, tuple[dict[str, object], float]] = {}
-# Each also gets every line, with its time.
+# `log` also appends every line, with its time, to each of these buffers. A LogSender adds its buffer here.
 copies: list[deque[tuple[float, str]]] = []
 
 
@@ -32,7 +35,10 @@ def log(event: str, **fields: object) -> None:
 
 
 def log_change(topic: str, event: str, **fields: object) -> bool:
-    """Logs when the topic's line changes, and each minute while it does not. Returns whether it changed."""
+    """Logs the event if its fields differ from the topic's last line, or if that line is a minute old.
+
+    Returns whether the fields differ.
+    """
     with _lock:
         before, logged_at = _last.get(topic, (None, 0))
         if before != fields or time.monotonic() - logged_at >= REPEAT_SECONDS:
@@ -42,5 +48,6 @@ def log_change(topic: str, event: str, **fields: object) -> bool:
 
 
 def forget(topic: str) -> None:
+    """Forgets the topic's last line, so that `log_change` logs the next one even if it is the same."""
     with _lock:
         _last.pop(topic, None)

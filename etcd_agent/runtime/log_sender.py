@@ -1,4 +1,7 @@
-"""Sends the log to CloudWatch Logs, which makes metrics of its lines, where no log driver does."""
+"""Sends the agent's log to CloudWatch Logs on Kubernetes, where no log driver does so.
+
+The cluster's metrics depend on this, because CloudWatch extracts them from the log's lines.
+"""
 
 import contextlib
 import functools
@@ -14,14 +17,20 @@ from etcd_agent.runtime.aws import FAIL_FAST
 
 SEND_SECONDS = 5
 EXIT_SECONDS = 5
-# Several hours' worth. Beyond it the oldest lines are only in the pod's log.
+# The buffer holds several hours of lines. If it overflows, the oldest lines remain only in the pod's log.
 BUFFER_LINES = 5000
-# PutLogEvents takes 1 MiB, counting 26 bytes more for each line, in order of time and within one day.
-BATCH_LINES, LINE_BYTES, BATCH_SECONDS = 100, 10_000, 23 * 3600
+# These limits keep a batch within the rules of PutLogEvents: at most 1 MiB, counting 26 extra bytes for each
+# line, and lines in order of time that span at most one day.
+BATCH_LINES = 100
+LINE_BYTES = 10_000
+BATCH_SECONDS = 23 * 3600
 
 
 class LogSender:
-    """Logging only appends to `_buffer`. The sender's thread owns everything else."""
+    """A background thread that sends the log in batches.
+
+    Threads that log only append to `_buffer`. The sender's thread owns all other state.
+    """
 
     def __init__(self, group: str, stream: str) -> None:
         self._names = {"logGroupName": group, "logStreamName": stream}
@@ -33,13 +42,13 @@ class LogSender:
         self._thread.start()
 
     def close(self) -> None:
-        """Sends the last lines, if that is quick."""
+        """Sends the remaining lines, but waits no longer than EXIT_SECONDS for that."""
         self._closing.set()
         self._thread.join(EXIT_SECONDS)
 
     @functools.cached_property
     def _logs(self) -> Any:
-        # With a session of its own, it holds no lock that the agent's calls to AWS need.
+        # The sender has its own session, so that it never holds a lock that the agent's other AWS calls need.
         return boto3.Session().client("logs", config=FAIL_FAST)
 
     def _run(self) -> None:
@@ -55,7 +64,7 @@ class LogSender:
             self._batch.sort(key=lambda entry: entry[0])
             newest, _ = self._batch[-1]
             self._put(
-                # The lines are ASCII, so characters are bytes.
+                # The lines are ASCII, so cutting them by characters also limits their bytes.
                 [
                     {"timestamp": int(seconds * 1000), "message": line[:LINE_BYTES]}
                     for seconds, line in self._batch

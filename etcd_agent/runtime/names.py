@@ -4,7 +4,8 @@ from enum import StrEnum
 
 CLIENT_PORT = 2379
 PEER_PORT = 2380
-# Plain HTTP, on Fargate only: etcd's Prometheus metrics, and the agent's health for a load balancer.
+# These two ports serve plain HTTP, and only on Fargate: etcd's Prometheus metrics, and the agent's health
+# check for a load balancer.
 METRICS_PORT = 2381
 HEALTH_PORT = 2382
 
@@ -12,32 +13,34 @@ HEALTH_PORT = 2382
 USER_ID = 823
 VOLUME = "/var/lib/etcd"
 
-# Passes while the member has become a voter and its etcd is alive, with or without quorum.
+# This command passes while the member has become a voter and its etcd is alive, with or without quorum.
 HEALTH_COMMAND = ("python", "-m", "etcd_agent.runtime.probe", "healthy")
-# Passes while the member is a voter that follows a leader, or stands by because no seat is free.
+# This command passes while the member is a voter that follows a leader, or stands by because no seat is free.
 READY_COMMAND = ("python", "-m", "etcd_agent.runtime.probe", "ready")
 
-# Of the agent's environment variables. Not ETCD_: etcd takes those for flags.
+# The agent's environment variables have this prefix. It is not ETCD_, because etcd reads those as flags.
 PREFIX = "AGENT_"
 
-# A vault that is further behind than this raises the alarm, and is a problem in `status`.
+# If the backups lag the writes by more than this, an alarm fires and `status` reports a problem.
 STALE_BACKUP_SECONDS = 120
-# For this long after a kill for memory, its alarm stays on and `status` names it.
+# An out-of-memory kill keeps its alarm on, and is reported by `status`, for this long.
 RECENT_KILL_MINUTES = 15
 
-# A database above this share of its quota raises the alarm, and is a problem in `status`.
+# If a database exceeds this share of its quota, an alarm fires and `status` reports a problem.
 NEAR_QUOTA = 0.8
 
 RECORD_KEY = "cluster.json"
-# The cure for whatever was deleted or overwritten in the vault.
+# Error messages give this advice when an object in the vault has been deleted or overwritten.
 RUN_REPAIR = "run `etcd-eks-platform repair`"
 
 # The folder of the agents' notes in the vault.
 NOTES = "agents/"
-# A note lists this among its failures while the member cannot serve and the others can.
+# This is the name of the task that detects stalls. An agent's note lists the task as failing while its member
+# cannot serve and the others can, which is how `status` recognises a stalled member.
 LOOKING_FOR_A_STALL = "looking for a stall"
 
-# A snapshot gets this tag before it is deleted. Deletions do not reach the replica, but tags do.
+# The agent tags a snapshot with this before deleting it. S3 replicates the tag but not the deletion, so the
+# tag is what lets the replica expire its copy.
 PRUNED_TAG = {"pruned": "true"}
 
 METRIC_NAMESPACE = "EtcdEksPlatform"
@@ -46,46 +49,47 @@ MEMBER_DIMENSION = "Member"
 
 
 class Metric(StrEnum):
-    """What the agents emit, every ten seconds."""
+    """The cluster's CloudWatch metrics, which the agents emit every ten seconds."""
 
-    # From every agent, also while its etcd is down.
-    HAS_LEADER = "HasLeader"  # 0 or 1
-    LOSSY_RECOVERY = "LossyRecovery"  # 1 for an hour after a recovery that may have lost writes
-    MEMORY_KILLS = "MemoryKills"  # processes that the kernel killed for memory since the last report
-    # From every running member.
+    # Every agent emits these, even while its etcd is down.
+    HAS_LEADER = "HasLeader"  # 1 if the member knows a leader and can serve reads, otherwise 0.
+    LOSSY_RECOVERY = "LossyRecovery"  # 1 for an hour after a recovery that may have lost writes.
+    MEMORY_KILLS = "MemoryKills"  # The processes that the kernel killed for memory since the last report.
+    # Every member whose etcd is running emits these. Means and counts cover the time since its last report.
     QUOTA_USED = "QuotaUsedPercent"
-    FSYNC = "WalFsyncMilliseconds"  # the mean since the last report
-    READ_LATENCY = "ReadMilliseconds"  # likewise, of Range; absent if there was none
-    WRITE_LATENCY = "WriteMilliseconds"  # likewise, of Put, DeleteRange and Txn
-    REQUESTS = "Requests"  # for keys and leases, since the last report
-    ERRORS = "Errors"  # those of the requests that failed
-    WATCHERS = "Watchers"  # on this member
-    BYTES_IN_USE = "DatabaseInUseBytes"  # by live keys and history
-    FREE_BYTES = "DatabaseFreeBytes"  # the pages that a defragmentation would give back
-    # From one member. It measures the two sizes every 15 minutes, or less often if the database is large.
+    FSYNC = "WalFsyncMilliseconds"  # The mean time of an fsync of the write-ahead log.
+    READ_LATENCY = "ReadMilliseconds"  # The mean time of a Range call. It is absent if there was none.
+    WRITE_LATENCY = "WriteMilliseconds"  # The mean time of a Put, DeleteRange or Txn call, if there was any.
+    REQUESTS = "Requests"  # The number of requests for keys and leases.
+    ERRORS = "Errors"  # The number of requests for keys and leases that failed.
+    WATCHERS = "Watchers"  # The number of watchers on this member.
+    BYTES_IN_USE = "DatabaseInUseBytes"  # The space that live keys and their history take.
+    FREE_BYTES = "DatabaseFreeBytes"  # The space that a defragmentation would give back.
+    # One member emits these. It measures the sizes every 15 minutes, or less often if the database is large.
     LEASES = "Leases"
     LIVE_BYTES = "DatabaseLiveBytes"
     HISTORY_BYTES = "DatabaseHistoryBytes"
-    # From the leader.
-    LEADER_CHANGES = "LeaderChanges"  # 1 when it takes over from another, so their sum counts the changes
-    CORRUPT = "Corrupt"  # 1 while etcd's CORRUPT alarm is raised
-    DATABASE_FULL = "DatabaseFull"  # 1 while etcd's NOSPACE alarm is raised
-    VOTERS = "Voters"  # those that answer
-    ZONE_HOLDS_QUORUM = "ZoneHoldsQuorum"  # 1 if several voters would lose quorum with one zone
-    BACKUP_AGE = "BackupAgeSeconds"  # since the vault last held every write
-    BACKUP_UNPROVEN = "BackupUnproven"  # 1 if the last verification failed, or the next is overdue
-    CLIENT_PROBLEMS = "ClientProblems"  # how many reasons keep declared clients from their rights
-    REPLICA_BEHIND = "ReplicaBehind"  # 1 while S3 has failed, or is late, to copy a backup to the replica
-    # From every agent for its own certificates, and from the leader for the clients' too.
-    CERTIFICATE_LIFE_LEFT = "CertificateLifeLeftPercent"  # renewal begins at 67
+    # The leader emits these.
+    LEADER_CHANGES = "LeaderChanges"  # 1 when a new leader takes over, so the sum counts the changes.
+    CORRUPT = "Corrupt"  # 1 while etcd's CORRUPT alarm is raised.
+    DATABASE_FULL = "DatabaseFull"  # 1 while etcd's NOSPACE alarm is raised.
+    VOTERS = "Voters"  # The number of voters that answer.
+    ZONE_HOLDS_QUORUM = "ZoneHoldsQuorum"  # 1 if there are several voters and losing one zone costs quorum.
+    BACKUP_AGE = "BackupAgeSeconds"  # The time since the vault last held every write.
+    BACKUP_UNPROVEN = "BackupUnproven"  # 1 if verification failed, or if it or a snapshot is overdue.
+    CLIENT_PROBLEMS = "ClientProblems"  # The number of problems that keep clients from using their rights.
+    REPLICA_BEHIND = "ReplicaBehind"  # 1 while S3 has failed, or is late, to copy a backup to the replica.
+    # Every agent emits this for its own certificates, and the leader includes the clients' certificates.
+    CERTIFICATE_LIFE_LEFT = "CertificateLifeLeftPercent"  # A certificate is renewed when 67 percent is left.
 
 
 class MemberMetric(StrEnum):
-    """What each member emits under its own name too. Each of these is billed once for every member."""
+    """The metrics that each member emits under its own name. CloudWatch bills each once for every member."""
 
-    CPU = "CpuUsedVcpus"  # the container's mean since the last report
-    MEMORY = "MemoryUsedBytes"  # the container's, without the page cache
+    CPU = "CpuUsedVcpus"  # The container's mean use of CPU since the last report.
+    MEMORY = "MemoryUsedBytes"  # The container's memory, without the page cache.
 
 
 def variable(field: str) -> str:
+    """Returns the name of the environment variable that sets a field of AgentConfig."""
     return PREFIX + field.upper()

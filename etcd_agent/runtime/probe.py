@@ -1,4 +1,7 @@
-"""The health and readiness commands. They read the age of a heartbeat, and start in milliseconds."""
+"""The container's health and readiness command, which passes if the agent's heartbeat is recent.
+
+The command runs every few seconds, so it imports little and starts in milliseconds.
+"""
 
 import os
 import sys
@@ -11,9 +14,10 @@ FRESH_SECONDS = 15
 
 
 def main(name: str) -> int:
+    """Returns 0 if the heartbeat called `name`, "healthy" or "ready", is fresh, and otherwise 1."""
     path = Path(os.environ.get(variable("conf_dir"), VOLUME), name)
     try:
-        return int(time.time() - path.stat().st_mtime > FRESH_SECONDS)
+        return 1 if time.time() - path.stat().st_mtime > FRESH_SECONDS else 0
     except OSError:  # The agent has not started, or has ended.
         return 1
 
