@@ -1,4 +1,4 @@
-"""What the leader does and reports when secrets or etcd's users cannot be kept."""
+"""Tests of what the leader does and reports when it cannot update the clients' secrets or etcd's users."""
 
 import contextlib
 import json
@@ -38,7 +38,7 @@ class Refusal(grpc.RpcError):
 
 
 class Leader:
-    """The real duty and secrets, on a vault, a Secrets Manager and a clock in memory."""
+    """Runs the real Access and ClientSecrets, and fakes the vault, Secrets Manager and the clock for them."""
 
     exceptions = SimpleNamespace(ResourceNotFoundException=KeyError)
 
@@ -57,7 +57,7 @@ class Leader:
         self.access = access.Access(local, self, self, self, self.secrets)
 
     def after(self, seconds):
-        """The problems, once the duty has run now and again that much later."""
+        """Runs the duty now and again `seconds` later, and returns the problems that it reports."""
         for step in (0, seconds):
             self.ahead += step
             self.access.keep_secrets()
@@ -133,7 +133,7 @@ def test_a_revoked_password_is_given_to_no_user_while_it_cannot_be_replaced(lead
     assert "holds a revoked certificate" in leader.after(10)[0]
     assert secrets.passwords(leader.last_record)["web"] != leaked
     assert secrets.read_passwords(leader.last_record)["web"] != leaked
-    secrets.forget()  # As under a new leader.
+    secrets.forget()  # A new leader also starts with no secrets cached.
     leader.after(0)
     assert secrets.passwords(leader.last_record)["web"] != leaked
 

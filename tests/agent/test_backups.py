@@ -1,4 +1,4 @@
-"""Which backups a recovery uses, and which pruning keeps. Both go by the objects' names alone."""
+"""Tests of which backups a recovery uses and which pruning keeps. Both depend only on the objects' keys."""
 
 import random
 from dataclasses import replace
@@ -19,7 +19,7 @@ RECORD = Record(generation=2, history=(FIRST, SECOND))
 
 
 class Names:
-    """A vault whose objects are empty."""
+    """A fake vault that stores only the objects' keys."""
 
     def __init__(self, *backups):
         self.stored = {getattr(each, "key", each) for each in backups}
@@ -123,7 +123,7 @@ def test_the_v2_keys_that_a_burst_of_changes_ended_with_are_kept():
 
 
 def busy_hour(*others):
-    """Five snapshots in an hour that is long past, and two of today."""
+    """Returns a vault with five snapshots from one hour two days ago, two from now, and `others`."""
     hour = (now_ms() // HOUR_MS - 48) * HOUR_MS
     old = [snapshot(revision, time_ms=hour + revision) for revision in (10, 20, 30, 40, 50)]
     return Names(*old, snapshot(60, time_ms=now_ms()), snapshot(70, time_ms=now_ms()), *others)

@@ -1,4 +1,4 @@
-"""Revisions are consecutive when the log is written, and when it is read."""
+"""The change log requires consecutive revisions, both when it is written and when it is read."""
 
 import gzip
 import os

@@ -1,4 +1,4 @@
-"""The drills' checker can fail."""
+"""The checker that the drills use to compare clients' writes with etcd's data detects real faults."""
 
 import pytest
 

@@ -1,4 +1,4 @@
-"""Which member the hashes condemn."""
+"""Tests of which member is judged corrupt when the voters' hashes differ."""
 
 import pytest
 
@@ -7,7 +7,11 @@ from etcd_agent.runtime.etcd.client import Member
 
 
 def judge(current, compaction="", joined_since=()):
-    """A letter for each member's hash, and a dash where it has none. Returns the odd one's position."""
+    """Returns the position of the member that is judged corrupt, or None.
+
+    Each member has one letter for its hash in `current`, and one for its last compaction's hash in
+    `compaction`, where a dash means that the member has none.
+    """
     kept = [None if letter == "-" else letter for letter in compaction.ljust(len(current), "-")]
     hashes = {Member(n, f"10.0.0.{n}"): Hashes(letter, kept[n]) for n, letter in enumerate(current)}
     odd = odd_one_out(hashes, set(range(len(current))) - set(joined_since))

@@ -14,7 +14,7 @@ def secret(version, *more):
 
 
 def contents(folder):
-    """A link that leads nowhere is no file to a reader."""
+    """Returns each visible file's text by name. It skips dangling links, which a reader cannot open."""
     return {path.name: path.read_text() for path in folder.glob("[!.]*") if path.exists()}
 
 

@@ -1,4 +1,7 @@
-"""Guarantees 1 and 2, and healing, under the random events of `World`, on ECS and on Kubernetes."""
+"""Under random faults there is never a second or an empty cluster, and the cluster heals afterwards.
+
+The tests run the simulation in world.py, for both ECS and Kubernetes.
+"""
 
 import random
 from collections import Counter

@@ -1,4 +1,4 @@
-"""What is taken from etcd's page of metrics."""
+"""Tests of the metrics that the agent derives from etcd's, and of which member counts leases and history."""
 
 from types import SimpleNamespace
 

@@ -1,4 +1,4 @@
-"""An agent's note shows the failures that stand, and none that it has got over."""
+"""An agent's note lists the failures that persist, and omits those from which the agent has recovered."""
 
 import json
 import time
@@ -14,7 +14,7 @@ from etcd_agent.runtime.vault.objects import Conflict
 
 
 class Agent:
-    """The real duty, on a vault and a clock in memory."""
+    """Runs the real Notes duty with a fake vault and a fake clock."""
 
     def __init__(self, monkeypatch):
         self.now, self.stored = 0, {}

@@ -25,7 +25,7 @@ class FakeEtcd:
 
 @pytest.fixture
 def transfer(monkeypatch):
-    """Returns the seconds that 100 MiB take, if etcd changes as the transfer begins."""
+    """Returns a function that applies `changes` to etcd, sends 100 MiB and returns the seconds slept."""
     sleeps = []
     monkeypatch.setattr(pace, "time", SimpleNamespace(sleep=sleeps.append, monotonic=lambda: sum(sleeps)))
 

@@ -12,7 +12,7 @@ from etcd_agent.runtime.tls.certificates import TlsFiles
 
 
 class IdleTimeout(BaseHTTPRequestHandler):
-    """etcd's peer port at its worst: it closes an idle connection just as the next request arrives."""
+    """Imitates etcd's peer port closing an idle connection just as the next request arrives."""
 
     protocol_version = "HTTP/1.1"
 

@@ -1,4 +1,4 @@
-"""When the quota refuses a new task, or calls for a compaction, a defragmentation or a snapshot's end."""
+"""Tests of when the quota causes a refused task, a compaction, a defragmentation or an abandoned snapshot."""
 
 from types import SimpleNamespace
 
@@ -44,7 +44,7 @@ def test_only_a_smaller_quota_that_the_data_would_fill_is_refused(quota, reporte
     ],
 )
 def test_history_is_compacted_before_it_fills_the_quota(live, revisions, seconds_each, shipped, point):
-    """The quota is 100 bytes, and each revision takes one. The last was written `seconds_each` ago."""
+    """The quota is 100 bytes. Each revision takes one byte, and one is written every `seconds_each`."""
     history = [Growth(each * seconds_each, each, 1, live + each) for each in range(1, revisions + 1)]
     now = (revisions + 1) * seconds_each
     assert compaction_point(history, used=live + revisions, quota=100, needed_after=shipped, now=now) == point

@@ -1,4 +1,4 @@
-"""What the leader makes of the replication statuses that the emulator cannot give."""
+"""Tests of how the leader handles S3's replication statuses, which the S3 emulator cannot produce."""
 
 import time
 from types import SimpleNamespace
@@ -14,7 +14,7 @@ SNAPSHOT, LOG = Snapshot(1, 5, 0, 0), [Segment(1, last, last, 0) for last in (6,
 
 
 class Statuses(Listed):
-    """A vault whose objects have been copied, except those in `waiting`: a status and an age, by key."""
+    """A fake vault whose objects are replicated, except the keys that `waiting` maps to a status and age."""
 
     def __init__(self, waiting):
         super().__init__(each.key for each in (SNAPSHOT, *LOG))

@@ -1,4 +1,4 @@
-"""The parts of a restore that need no etcd."""
+"""Tests of the parts of a restore that need no etcd."""
 
 from etcd_agent.runtime.backup import changes, leased, v2
 from etcd_agent.runtime.etcd.api import pb

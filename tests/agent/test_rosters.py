@@ -1,4 +1,4 @@
-"""Who is certainly gone on ECS, and who should vote on Kubernetes."""
+"""Tests of which tasks count as gone on ECS, and of which nodes get a seat on Kubernetes."""
 
 import time
 from types import SimpleNamespace

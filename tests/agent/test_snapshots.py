@@ -1,4 +1,4 @@
-"""What follows a snapshot that was abandoned to keep the quota from filling."""
+"""Tests of what happens after a snapshot is abandoned to keep the quota from filling."""
 
 from types import SimpleNamespace
 from unittest.mock import Mock

@@ -1,4 +1,4 @@
-"""The agent's folders import one way, and its stubs are those of its .proto."""
+"""The agent's folders import only from lower layers, and its gRPC stubs match its .proto file."""
 
 import re
 import subprocess

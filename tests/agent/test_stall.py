@@ -48,7 +48,7 @@ def test_a_start_also_gets_time_to_call_members_that_are_gone(database):
     [
         ([140], [1300, 1800, 2040], 190),
         ([140], [1300, 2040, 0], 190),  # The kernel is freeing the memory of an etcd that it has killed.
-        ([140, 1300], [1300, 1290], 0),  # A large heap that has stopped growing excuses nothing.
+        ([140, 1300], [1300, 1290], 0),  # A large heap that has stopped growing earns no extra time.
         ([], [300, 400], 10),
     ],
 )

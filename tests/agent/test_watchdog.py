@@ -14,7 +14,7 @@ from etcd_agent.runtime.member.watchdog import HANG_SECONDS, STARTING_HANG_SECON
 SERVING = Answer((), pb.StatusResponse(leader=1, raftIndex=5, raftAppliedIndex=5))
 BEHIND = Answer((), pb.StatusResponse(leader=1, raftIndex=9, raftAppliedIndex=5))
 PEERS_ONLY = Answer((), None)
-# The first check that goes unanswered only takes the reading that the second compares with.
+# Detection takes one extra check, because the first unanswered check only records etcd's CPU time.
 SOON = HANG_SECONDS + 1
 
 

@@ -1,8 +1,8 @@
-"""A model of tasks or nodes, Raft clusters and the record, in which the real decision function runs.
+"""A simulation of tasks or nodes, Raft clusters and the record, in which the real decision function runs.
 
-An agent is a generator that yields wherever the real one could be paused or killed. Each part of an
-observation is gathered at a different moment, and the record and the roster may be stale or unknown. An
-etcd that restarts lists the members of its past while it replays its log, and serves only with a quorum.
+Each agent is a generator that yields wherever the real agent could be paused or killed. The parts of an
+observation are gathered at different moments, and the record and the roster may be stale or unknown. A
+restarted etcd lists past members while it replays its log, and serves only once it has a quorum.
 """
 
 from dataclasses import dataclass, field
@@ -25,7 +25,7 @@ class Raft:
     """For each member's address, whether it is a learner."""
     leader: str | None = None
     past: list = field(default_factory=list)
-    """Every list of members that it has had."""
+    """Every member list that this cluster has had."""
 
     def members(self):
         return tuple(Member(0, address, learner) for address, learner in self.learners.items())
@@ -44,9 +44,9 @@ class Task:
     crashes: int = 0
     failures: int = 0
     replaying: int = 0
-    """For this many more observations."""
+    """The number of further observations for which etcd is still replaying its log."""
     ready: bool = False
-    """It has seen a leader since it started."""
+    """Whether etcd has seen a leader since it started."""
     seen_members: tuple = ()
     members_for: float = 0
     retired: bool = False
@@ -88,7 +88,7 @@ class Task:
 
 class World:
     def __init__(self, decide, random, size, nodes):
-        """With `nodes`, the roster is Kubernetes: a stopped pod comes back, and some nodes are surplus."""
+        """`nodes` selects Kubernetes, where a stopped pod returns and a node can lack a seat."""
         self.decide, self.random, self.size, self.nodes = decide, random, size, nodes
         self.records = [Record()]
         self.tasks = {}
@@ -155,7 +155,7 @@ class World:
             task.cut_off = False
 
     def whole(self):
-        """Whether exactly those that should vote do, in one cluster with a leader."""
+        """Returns whether the cluster has healed: it has a leader, and exactly the right tasks are voters."""
         tasks = [task for task in self.alive() if task.address not in self._surplus(self.records[-1])]
         raft = tasks and tasks[0].raft
         serving = (
@@ -192,8 +192,9 @@ class World:
                 raft.leader = raft.leader if raft.leader in able else self.random.choice(able)
             else:
                 raft.leader = None
-                # A member votes by the membership that it has applied. Those that are a quorum by theirs
-                # elect a leader, who lasts until they apply the removal that cost them the quorum.
+                # Each member counts votes by the member list that it has applied, which may be out of date.
+                # Members that are a quorum by an old list elect a leader, and so catch up. That leader lasts
+                # only until they apply the removal that cost them the quorum.
                 if not any(task.has_quorum(connected) for task in connected):
                     continue
             for task in connected:
@@ -248,7 +249,7 @@ class World:
         yield
         verdicts = Verdicts(
             gone=frozenset(each.address for each in peers if each.dead and not self._chance(0.3)),
-            # ECS may call any task unhealthy.
+            # ECS may report any task as unhealthy, even a working one.
             unwanted=frozenset(each.address for each in peers if not self.nodes and self._chance(0.05)),
             surplus=self._surplus(last),
         )
@@ -282,14 +283,14 @@ class World:
         return seen, leader
 
     def _quorum_survives(self, task):
-        """Whether the task votes, and the cluster could still elect a leader with it."""
+        """Returns whether the task votes, and the cluster could still elect a leader with it."""
         voters = [self.tasks[address] for address, learner in task.raft.learners.items() if not learner]
         alive = [each for each in voters if each.raft is task.raft and not (each.dead or each.retired)]
         current = task.view == task.raft.members()
         return current and task in voters and 2 * len(alive) > len(voters)
 
     def _write(self, read, record):
-        """Whether the writer knows that it succeeded."""
+        """Simulates a conditional write. Returns False if the write fails or its reply is lost."""
         if read is not self.records[-1]:
             return False
         self.records.append(record.replace(serial=read.serial + 1))
@@ -299,7 +300,7 @@ class World:
         reason = "restore" if claimed.restore else "recovery" if claimed.history else "first start"
         assert not (reason == "recovery" and claimed.paused), "it recovered while paused"
         yield
-        if self._chance(0.1):  # The build fails, and the task steps aside.
+        if self._chance(0.1):  # The build fails, and the task gives up its claim.
             self._write(self.records[-1], self.records[-1].with_stopped(task.address))
             return
         begun = Generation(number=claimed.generation, began_at=0, start=1, reason=reason)
@@ -375,7 +376,8 @@ class World:
             case Action.DISCARD:
                 task.discard()
             case Action.RETIRE:
-                # A record that is stale twice in a row, as S3's never is, can lack a member that is alive.
+                # Blame the decision only if it saw the latest record. Unlike S3, this simulation can return
+                # a stale record twice in a row, and such a record can lack a member that is alive.
                 informed = record is self.records[-1]
                 needless = informed and "quorum is lost" in decision.reason and self._quorum_survives(task)
                 assert not needless, f"{me} retired though its quorum was alive"
