@@ -16,6 +16,7 @@ import pytest
 from etcd_agent.runtime.names import CLIENT_PORT
 from tests.demo import checks
 from tests.etcd.bed.network import loopback_prefix
+from tests.support.manual import commands
 from tests.support.tools import ROOT, tool
 from tests.support.waiting import until
 
@@ -129,6 +130,11 @@ def members(status):
 def test_the_printed_lines_do_what_the_demo_says_and_reach_nothing_else(demo, shell):
     demo.wait_for("Ctrl-C")
     lines = textwrap.dedent("".join(re.findall(r"^    .*\n", demo.screen(), re.MULTILINE)))
+
+    in_readme = [command.line for command in commands(ROOT / "README.md") if "$demo" in command.line]
+    stack = re.search(r"demo-\w{4}\b", lines)[0]
+    assert in_readme
+    assert {re.sub(r"demo-\w{4}\b", stack, line) for line in in_readme} <= set(lines.splitlines())
 
     _, put, deleted, _, history, restored, killed, healed, all_killed, recovered, value = replies(
         lines, shell

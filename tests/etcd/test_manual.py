@@ -1,18 +1,18 @@
-"""Replays the commands of the operator's pages on one cluster, and compares their output with the pages'."""
+"""Replays the commands of the manual on one cluster, and compares their output with the pages'."""
 
 import math
 import re
 import shlex
-import textwrap
+import subprocess
 import time
-from typing import NamedTuple
 
 import pytest
 
 from etcd_agent.runtime.vault.catalog import Segment
 from etcd_agent.runtime.vault.status import read_status
 from tests.support import command
-from tests.support.tools import ROOT
+from tests.support.manual import Command, commands
+from tests.support.tools import ROOT, need_root, tool
 
 # The pages tell one story in this order. It begins after the writes that `make_the_mistake` makes.
 PAGES = ("past.md", "operating.md", "restoring.md")
@@ -43,21 +43,10 @@ VARYING = {
 }
 
 
-class Example(NamedTuple):
-    line: str
-    shown: str | None
-    """The output on the page, where a line of `...` stands for any lines. An `sh` block shows none."""
-
-
 def examples():
     for page in PAGES:
-        text = (ROOT / "docs" / page).read_text()
-        for kind, block in re.findall(r"^ *```(console|sh)\n(.*?)^ *```$", text, re.MULTILINE | re.DOTALL):
-            lines = textwrap.dedent(block).replace("\\\n", "")
-            pattern = r"^\$ (.*)\n((?:(?!\$ ).*\n)*)" if kind == "console" else r"(.+)()"
-            for line, shown in re.findall(pattern, lines, re.MULTILINE):
-                if words := shlex.split(line, comments=True):
-                    yield Example(shlex.join(words), shown if kind == "console" else None)
+        for line, shown in commands(ROOT / "docs" / page):
+            yield Command(shlex.join(shlex.split(line, comments=True)), shown)
 
 
 def masked(output):
@@ -123,8 +112,22 @@ def prepare(bed, line):
         bed.vault.delete([next(Segment.listed(bed.vault, 1)).key])
 
 
+def connect_from_a_shell(bed):
+    """Runs the steps in one shell, because the first sets variables for the rest."""
+    bed.until(bed.dns.addresses, "the member's DNS record")
+    steps = list(commands(ROOT / "docs/connecting.md"))
+    environment = command.isolated_environment(bed.aws)
+    environment["PATH"] += f":{command.PROGRAM.parent}"
+
+    shell = bed.network.command([tool("bash"), "-ec", "\n".join(step.line for step in steps)])
+    printed = subprocess.check_output(shell, env=environment, cwd=bed.folder, text=True)
+
+    assert printed == "".join(step.shown for step in steps) != ""
+
+
 @pytest.mark.drill
 def test_the_pages_commands_succeed_and_print_what_the_pages_show(new_bed, monkeypatch):
+    need_root()  # A client finds the members by DNS.
     # The first verification would otherwise come after a minute.
     bed = new_bed({"AGENT_VERIFY_SECONDS": "5"}, stack_name="platform-etcd", members=1).start(writing=False)
     monkeypatch.chdir(bed.folder)
@@ -140,6 +143,8 @@ def test_the_pages_commands_succeed_and_print_what_the_pages_show(new_bed, monke
         if shown is not None:
             assert matches(shown, printed), f"The page shows:\n$ {line}\n{shown}\nIt printed:\n{printed}"
             real_times.update(zip(re.findall(TIME, shown), re.findall(TIME, printed), strict=True))
+
+    connect_from_a_shell(bed)
 
 
 def test_every_line_that_the_drill_skips_is_still_in_the_pages():

@@ -20,6 +20,7 @@ from tests.kubernetes.karpenter.ec2 import MAX_USER_DATA_BYTES, OWN_IMAGE
 from tests.kubernetes.karpenter.kubelets import FARGATE
 from tests.kubernetes.karpenter.replacements import ALL, CHANGES, MISMATCHED
 from tests.kubernetes.karpenter.user_data import boot_settings, node_config
+from tests.support.manual import PAGES, settings_files
 from tests.support.synth import resources
 from tests.support.tools import ROOT, need_root
 from tests.support.waiting import until
@@ -103,8 +104,8 @@ def test_a_spot_warning_moves_the_pods_and_ends_the_node(bed):
 def documented():
     """The `eks` settings of each example, and of each piece of YAML in the manual, that has node pools."""
     texts = {path.stem: [path.read_text()] for path in sorted(ROOT.glob("examples/*.yaml"))}
-    for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]:
-        texts[f"{page.stem.lower()}-page"] = re.findall(r"```yaml\n(.*?)```", page.read_text(), re.DOTALL)
+    for page in PAGES:
+        texts[f"{page.stem.lower()}-page"] = settings_files(page)
     for source, found in texts.items():
         for number, text in enumerate(text for text in found if "node_pools" in text):
             yield f"{source}-{number}", yaml.safe_load(text)["eks"]

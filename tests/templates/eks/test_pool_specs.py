@@ -1,7 +1,5 @@
 """How `pool_spec` and `class_spec` merge, and what is refused. Nothing here synthesizes."""
 
-import re
-
 import pytest
 import yaml
 from pydantic import ValidationError
@@ -9,6 +7,7 @@ from pydantic import ValidationError
 from eks_karpenter.settings import EksSettings, NodePool
 from eks_karpenter.settings.pools import specs
 from etcd_agent.common.tokens import plain_text
+from tests.support.manual import settings_files
 from tests.support.tools import ROOT
 from tests.templates.eks.pools import BREAK_THE_CRDS, KEY, POOLS, disk, requiring, types
 
@@ -307,6 +306,6 @@ def test_user_data_that_karpenter_would_misread_is_refused(alias, text, words):
 
 
 def test_every_example_in_the_manual_is_accepted():
-    blocks = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/node-pools.md").read_text(), re.DOTALL)
+    blocks = settings_files(ROOT / "docs/node-pools.md")
     pools = [EksSettings.model_validate(yaml.safe_load(block)["eks"]).node_pools for block in blocks]
     assert pools[0]["gpu"].needs_device_plugin
