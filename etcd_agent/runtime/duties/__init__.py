@@ -1,1 +1,1 @@
-"""What runs beside the loop: shipping, snapshots, verification, upkeep and reporting."""
+"""The agent's background work, such as backups, clients' access, database upkeep and reporting."""

@@ -1,7 +1,8 @@
-"""The leader keeps the clients' secrets and etcd's users, and revokes what a removed client holds.
+"""The leader's duty to maintain the clients' secrets and etcd's users, and to revoke removed clients.
 
-A changed declaration takes effect only once every member has it. So old and new agents never undo each
-other's work, and a deployment that is rolled back has changed nothing.
+The declaration is the deployed list of clients and their rights. A changed declaration takes effect only
+once every member runs with it. Old and new agents therefore never undo each other's work, and a deployment
+that is rolled back has changed nothing.
 """
 
 import functools
@@ -22,19 +23,22 @@ from etcd_agent.runtime.tls.client_secrets import ClientSecrets
 from etcd_agent.runtime.vault.bucket import Vault
 from etcd_agent.runtime.vault.record import Record
 
-# An election or a throttled call fails a pass or two, which is no problem yet.
+# A failure is reported only after this long, because an election or a throttled call can fail a pass or two.
 PATIENCE_SECONDS = 10
-# Every member should have restarted etcd within a minute of being asked to.
+# Every member should restart etcd within a minute of a revocation. A member is reported after twice that.
 RESTART_SECONDS = 120
 SECRET_CURE = "check that the secret exists, and that the members may read it, write it and use both KMS keys"
 ROOT_LOCKED_OUT = (
-    "no client's rights can be kept, because etcd refuses the agents' own user, root: "
+    "the clients' rights cannot be maintained, because etcd refuses the agents' own user, root: "
     "restore data in which root has the root role"
 )
 
 
-class Lasting:
-    """The failures that have lasted. One thread notes them, and any thread may read `problems`."""
+class LastingFailures:
+    """Lists in `problems` the failures that have lasted for at least `seconds`.
+
+    One thread calls `note`, and any thread may read `problems`.
+    """
 
     def __init__(self, seconds: float = PATIENCE_SECONDS) -> None:
         self._seconds = seconds
@@ -42,7 +46,7 @@ class Lasting:
         self.problems: tuple[str, ...] = ()
 
     def note(self, failures: dict[str, str]) -> None:
-        """Takes everything that failed in one pass, by subject."""
+        """Records one pass's failures, as messages by subject. Any subject left out has recovered."""
         now = time.monotonic()
         self._since = {subject: self._since.get(subject, now) for subject in failures}
         self.problems = tuple(
@@ -51,36 +55,40 @@ class Lasting:
 
 
 class Access:
-    """`keep_secrets` and `keep_users` each have a thread, which owns the state that it writes."""
+    """Keeps the clients' secrets and etcd's users in line with the declaration while this member leads.
+
+    `keep_secrets` and `keep_users` each run in their own thread, and write separate fields.
+    """
 
     def __init__(
         self, local: LocalMember, vault: Vault, observer: Observer, health: Health, secrets: ClientSecrets
     ) -> None:
         self._local, self._vault, self._observer = local, vault, observer
         self._health, self._secrets, self._config = health, secrets, local.config
-        self._secret_failures, self._user_failures = Lasting(), Lasting()
-        self._late_restarts = Lasting(RESTART_SECONDS)
+        self._secret_failures, self._user_failures = LastingFailures(), LastingFailures()
+        self._late_restarts = LastingFailures(RESTART_SECONDS)
         self._lockouts: tuple[str, ...] = ()
-        self._kept: object = None
-        """What the last pass over the users began with, if it finished."""
+        self._reconciled_inputs: object = None
+        """The inputs for which etcd's users were last reconciled. None if that work did not finish."""
         self._users: dict[int, set[str]] = {}
-        """As last seen, by generation."""
+        """The user names that etcd last listed, keyed by the generation in which it listed them."""
 
     def problems(self) -> tuple[str, ...]:
-        """Why declared clients cannot do what they were given. Any thread may ask."""
+        """Returns the reasons why declared clients cannot use their rights. Any thread may call this."""
         lasting = (self._secret_failures, self._user_failures, self._late_restarts)
-        return (*(problem for each in lasting for problem in each.problems), *self._lockouts)
+        return (*(problem for failures in lasting for problem in failures.problems), *self._lockouts)
 
     def keep_secrets(self) -> None:
+        """Revokes the certificates of removed clients, then fills or renews each declared client's secret."""
         if not (record := self._record_if_leading()):
             self._secrets.forget()
             self._secret_failures.note({})
             self._late_restarts.note({})
             return
         self._late_restarts.note(self._yet_to_restart(record))
-        if removed := self._removed(record):
+        if removed := self._removed_clients(record):
             record = self._vault.update(
-                lambda now: now.with_revoked(still) if (still := self._removed(now)) else now
+                lambda now: now.with_revoked(clients) if (clients := self._removed_clients(now)) else now
             )
             log("certificates revoked", clients=sorted(removed))
         failures = {}
@@ -93,7 +101,7 @@ class Access:
 
     def keep_users(self) -> None:
         if not (record := self._record_if_leading()):
-            self._kept, self._users, self._lockouts = None, {}, ()
+            self._reconciled_inputs, self._users, self._lockouts = None, {}, ()
             self._user_failures.note({})
             return
         try:
@@ -106,45 +114,61 @@ class Access:
         self._user_failures.note({"users": problem} if problem else {})
 
     def _keep_users(self, etcd: Etcd, record: Record) -> str | None:
-        """Returns why the declaration has to wait, if the members agree on it."""
+        """Reconciles etcd's users, roles and passwords.
+
+        Returns a problem to report if a missing password holds back the declaration, and otherwise None.
+        """
         config, passwords = self._config, self._secrets.passwords(record)
-        agreed, version = record.agrees_on(config.declaration), etcd.auth_version()
-        # Turning authentication on waits for every password, or it would lock those clients out.
+        agreed = record.agrees_on(config.declaration)
+        auth_version = etcd.auth_version()
+        # Authentication stays off until every `http` client has a password, because a client without a
+        # password would be locked out.
         awaited = sorted({*config.http_clients} - passwords.keys())
         waits = agreed and bool(config.access and awaited) and not users.enabled(etcd)
-        if (state := (record.generation, version, agreed, passwords)) != self._kept:
-            self._kept = None
+        inputs = (record.generation, auth_version, agreed, passwords)
+        if inputs != self._reconciled_inputs:
+            self._reconciled_inputs = None
             gone = self._users.get(record.generation, set()) - users.names(etcd)
-            shrank = agreed and not waits and self._declare(etcd, record, passwords, version)
+            shrank = False
+            if agreed and not waits:
+                shrank = self._declare(etcd, record, passwords, auth_version)
             users.keep_passwords(etcd, passwords)
             self._cut_connections(etcd, record, shrank=shrank)
             self._note_deleted(etcd, gone, record)
-            by_hand = agreed and not config.access
-            self._lockouts = tuple(rights.lockouts(etcd, config, passwords)) if by_hand else ()
-            self._kept = state
+            managed_by_hand = agreed and not config.access
+            self._lockouts = tuple(rights.lockouts(etcd, config, passwords)) if managed_by_hand else ()
+            self._reconciled_inputs = inputs
         if waits:
-            return self._unapplied(f"{', '.join(awaited)} has no password yet", "cure that secret's problem")
+            return self._unapplied(f"{', '.join(awaited)} has no password yet", "fix that client's secret")
         return None
 
-    def _declare(self, etcd: Etcd, record: Record, passwords: dict[str, str], version: int) -> bool:
-        """Returns whether a client may hold a watch that the declaration does not allow."""
+    def _declare(self, etcd: Etcd, record: Record, passwords: dict[str, str], auth_version: int) -> bool:
+        """Applies the declared users and roles. Returns whether a client lost keys that it may be watching.
+
+        Any change of users or rights, here or by hand, makes etcd refuse the `http` clients' login tokens.
+        """
         if shrinks := rights.would_shrink(etcd, self._config):
             cut_mark.add(etcd, record)
         users.declare(etcd, self._config, passwords)
-        # Enable authentication only on a pass that changed no user. Once it is on, etcd fails a write
-        # that was sent before such a change.
-        if etcd.auth_version() == version:
+        # Enable authentication only on a pass that changed no user. With authentication on, etcd fails any
+        # write that was sent before the last change of users.
+        if etcd.auth_version() == auth_version:
             users.enable(etcd, self._config)
         return shrinks
 
     def _cut_connections(self, etcd: Etcd, record: Record, *, shrank: bool) -> None:
-        """Has every member restart etcd, if this pass or an interrupted one took rights away."""
+        """Asks every member to restart etcd, if this pass or an interrupted pass took rights away.
+
+        etcd checks a watch's rights only when the watch opens, so the clients must be disconnected. The
+        members restart when the record's `crl_number` rises.
+        """
         mark = cut_mark.pending(etcd, record)
         if not ((shrank or mark) and users.enabled(etcd)):
             return
 
         def cut(now: Record) -> Record:
-            # A revocation during this pass may have reached the mark, but too early to count.
+            # If this pass took rights away, raise the number even if a revocation has just raised it to the
+            # mark. Members may have restarted for that revocation before the rights were gone.
             if shrank or now.crl_number < mark:
                 return now.replace(crl_number=max(mark, now.with_revoked(set()).crl_number))
             return now
@@ -154,10 +178,11 @@ class Access:
             log("rights taken away")
 
     def _explain(self, error: Exception, record: Record) -> str | None:
-        """What a failed pass over the users means for the clients."""
+        """Returns the problem to report for an error in `keep_users`, or None if clients are unaffected."""
         if isinstance(error, grpc.RpcError) and users.refuses_root(error):
             return ROOT_LOCKED_OUT
-        if self._config.access and self._kept is None and record.agrees_on(self._config.declaration):
+        unreconciled = self._reconciled_inputs is None
+        if self._config.access and unreconciled and record.agrees_on(self._config.declaration):
             return self._unapplied(describe(error), "see the failures in the leader's log")
         return None
 
@@ -165,6 +190,7 @@ class Access:
         return f"`etcd.access` is not in force for {', '.join(self._config.access)} ({cause}): {cure}"
 
     def _yet_to_restart(self, record: Record) -> dict[str, str]:
+        """Returns a message for each answering member that has not restarted since the last revocation."""
         return {
             f"{entry.name} {entry.crl_number}": (
                 f"member {entry.name} may still serve a client that was revoked or lost rights: stop its task"
@@ -175,22 +201,29 @@ class Access:
 
     def _record_if_leading(self) -> Record | None:
         record, disk = self._observer.last_record, self._local.disk
-        current = record and record.history and disk and record.generation == disk.generation
-        return record if self._health.leading and current else None
+        same_generation = record and record.history and disk and record.generation == disk.generation
+        return record if self._health.leading and same_generation else None
 
-    def _removed(self, record: Record) -> set[str]:
+    def _removed_clients(self, record: Record) -> set[str]:
+        """Returns the clients that hold a valid certificate although no member declares them any more."""
         if not record.agrees_on(self._config.declaration):
             return set()
-        holders = {each.client for each in record.certificates if not (each.revoked or each.expired)}
+        holders = {cert.client for cert in record.certificates if not (cert.revoked or cert.expired)}
         return holders - self._config.clients.keys()
 
     def _note_deleted(self, etcd: Etcd, gone: set[str], record: Record) -> None:
-        """A client whose user was deleted by hand loses its watches, and stays out after a restore."""
-        clients, present = self._config.clients.keys() - {ROOT_NAME}, users.names(etcd)
-        shut_out = bool(gone & clients - present) and users.enabled(etcd)
+        """Lists in the record the clients whose etcd users were deleted by hand.
+
+        The list keeps a restore from bringing those users back. With authentication on, a new deletion also
+        makes the members restart etcd, which ends the client's watches.
+        """
+        clients = self._config.clients.keys() - {ROOT_NAME}
+        present = users.names(etcd)
+        without_user = clients - present
+        shut_out = bool(gone & without_user) and users.enabled(etcd)
 
         def deleted(now: Record) -> tuple[str, ...]:
-            return tuple(sorted({*now.deleted_users, *gone} & clients - present))
+            return tuple(sorted({*now.deleted_users, *gone} & without_user))
 
         def noted(now: Record) -> Record:
             return (now.with_revoked(set()) if shut_out else now).replace(deleted_users=deleted(now))

@@ -1,4 +1,4 @@
-"""Keeps the backups going for as long as this member leads."""
+"""Runs the change log, the snapshots and the replica's check for as long as this member leads."""
 
 import threading
 import time
@@ -22,12 +22,15 @@ from etcd_agent.runtime.vault.status import (
     read_verification,
 )
 
+# Shipping counts as stalled when it has made no progress for this long.
 STALLED_SECONDS = 10
-# How long the saving of a disk waits for the log.
+# A retiring leader waits this long for the rest of the change log to be shipped, before it saves its disk.
 FINISH_SECONDS = 5
 
 
 class Term(NamedTuple):
+    """The backup workers of one period in which this member leads. Each such period gets new workers."""
+
     generation: int
     shipper: Shipper
     snapshotter: Snapshotter
@@ -35,67 +38,78 @@ class Term(NamedTuple):
 
 
 class Backups:
+    """Starts and ends each `Term`, and tells the other duties how far the backups have got."""
+
     def __init__(self, local: LocalMember, vault: Vault, observer: Observer, health: Health) -> None:
         self._local, self._vault, self._observer, self._health = local, vault, observer, health
         self.verification: Verification | None = None
-        """The last result. The snapshot thread replaces it while leading, and `follow` otherwise."""
+        """The last verification. The snapshot thread writes this field on a leader, `follow` elsewhere."""
         self.corrupt_until = 0.0
-        """When a CORRUPT alarm last ended. Written by the thread that watches for it."""
-        self._reported_revision = 0  # Written by `follow`.
-        self._inspected_at = 0.0  # Owned by the snapshot thread.
-        # `finish` ships too. The fields below are written only under this lock.
+        """The Unix time at which a CORRUPT alarm last ended. The corruption duty writes this field."""
+        self._reported_revision = 0  # Only `follow` writes this field.
+        self._inspected_at = 0.0  # Only the snapshot thread uses this field.
+        # The fields below are written only under this lock, because `finish` ships from a second thread.
         self._lock = threading.Lock()
         self._term: Term | None = None
         self.complete_at = 0.0
-        """When the vault last held every write."""
+        """The Unix time at which the vault last held every write."""
         self.complete_through = 0
-        """The revision that it then reached, if this member has led."""
+        """The revision that the vault had reached when this member last found it complete, or zero."""
 
     @property
     def shipped_revision(self) -> int | None:
-        """None unless shipping works."""
-        progress = (term := self._term) and term.shipper.progress
-        return (
-            progress.revision
-            if progress and time.monotonic() - progress.advanced_at < STALLED_SECONDS
-            else None
-        )
+        """Returns the last shipped revision, or None if this member is not shipping or has stalled."""
+        term = self._term
+        if term is None:
+            return None
+        progress = term.shipper.progress
+        return progress.revision if time.monotonic() - progress.advanced_at < STALLED_SECONDS else None
 
     @property
     def log_end(self) -> int:
-        """The last revision that was shipped, however long ago. A new leader has it from the report."""
+        """Returns the last shipped revision, even if shipping has stalled.
+
+        Until this member begins to ship, the revision comes from the previous leader's status report.
+        """
         return term.shipper.progress.revision if (term := self._term) else self._reported_revision
 
     @property
     def needs_smaller_file(self) -> bool:
-        """Whether a snapshot has just been abandoned, because etcd took too long to send its file."""
+        """Returns whether a snapshot was just abandoned, so that a defragmentation should shrink the file."""
         return term.snapshotter.needs_smaller_file if (term := self._term) else False
 
     @property
     def snapshot_at(self) -> float | None:
-        """When the newest snapshot was taken, if this member leads and there is one."""
+        """Returns the Unix time of the newest snapshot, or None on a follower or if there is no snapshot."""
         newest = term.snapshotter.newest if (term := self._term) else None
         return newest.time_ms / 1000 if newest else None
 
     @property
     def v2_index(self) -> int:
-        return (term.shipper.progress.v2_index if (term := self._term) else None) or 0
+        """Returns the v2 store's index at the last upload of its keys in this term, or zero."""
+        term = self._term
+        return (term.shipper.progress.v2_index or 0) if term else 0
 
     @property
     def replication(self) -> Replication | None:
         return term.replication if (term := self._term) else None
 
     def follow(self) -> None:
-        """Learns the backup's state from the leader, in case of an election while S3 is out of reach."""
+        """Copies the state of the backups from the leader's status report, while this member follows.
+
+        The member needs that state if it is elected while S3 is unreachable.
+        """
         if not self._health.leading and (report := read_status(self._vault)):
             self.verification, self._reported_revision = report.verification, report.backed_up_revision
             with self._lock:
                 self.complete_at = max(self.complete_at, report.backed_up_at)
 
     def ship(self) -> None:
+        """Ships the new changes if this member leads. Begins or ends the term when leadership has moved."""
         with self._lock:
             disk, record = self._local.disk, self._observer.last_record
-            # Just after a generation begins, the record that was last read does not list it yet.
+            # Just after a generation begins, the last record read may still end with the previous generation.
+            # Shipping then waits until the record matches the disk.
             generation = record.history[-1] if record and record.history else None
             if not (self._health.leading and disk and generation and generation.number == disk.generation):
                 generation = None
@@ -103,27 +117,27 @@ class Backups:
                 self._term.shipper.reader.close()
                 self._term = None
             if generation:
-                _, shipper, snapshotter, _ = self._term = self._term or self._begin_term(generation)
+                self._term = self._term or self._begin_term(generation)
+                shipper = self._term.shipper
                 shipper.ship()
-                if snapshotter.covers(shipper.progress):
-                    self.complete_at, self.complete_through = (
-                        shipper.progress.as_of,
-                        shipper.progress.revision,
-                    )
+                progress = shipper.progress
+                if self._term.snapshotter.covers(progress):
+                    self.complete_at, self.complete_through = progress.as_of, progress.revision
 
     def finish(self) -> None:
-        """Ships what is left, if that is quickly done."""
+        """Ships the rest of the change log, waiting at most `FINISH_SECONDS`, and then closes the watch."""
         last = threading.Thread(target=attempt, args=["shipping the change log", self.ship], daemon=True)
         last.start()
         last.join(FINISH_SECONDS)
         self.release()
 
     def release(self) -> None:
+        """Closes the change log's watch, which would otherwise delay etcd's stop."""
         if term := self._term:
             term.shipper.reader.release()
 
     def snapshot_if_due(self) -> None:
-        # A term outlasts the leadership for as long as its last pass of shipping takes.
+        # Check leadership as well as the term, because `ship` ends the term only on its next pass.
         if self._health.leading and (term := self._term) and (record := self._observer.last_record):
             if time.monotonic() - self._inspected_at >= REPORT_SECONDS:
                 self._inspected_at = time.monotonic()
@@ -137,7 +151,8 @@ class Backups:
                 )
 
     def _inspect(self, term: Term) -> None:
-        if problem := term.snapshotter.harm():
+        """Reads the last verification, or stores a failed one if the newest snapshot was tampered with."""
+        if problem := term.snapshotter.tampering():
             self.verification = Verification(
                 generation=term.generation,
                 revision=term.shipper.progress.revision,

@@ -1,4 +1,4 @@
-"""Counts what etcd's own metrics leave out: the leases, and how much of the database is history."""
+"""Reports two things that etcd's own metrics lack: the number of leases, and the size of the history."""
 
 import tempfile
 import time
@@ -21,19 +21,30 @@ TIME_SHARE = 0.005
 
 
 def census_taker(answers: Mapping[str, Answer]) -> str | None:
-    """The first follower, because the leader is the busiest member. A leader with no follower counts too."""
-    statuses = {address: each.status for address, each in answers.items() if each.status}
-    voters = [(leads(each), at) for at, each in statuses.items() if each.leader and not each.isLearner]
-    return min(voters)[1] if voters else None
+    """Returns the address of the one member that takes the census, or None if no voter knows a leader.
+
+    The follower with the first address is chosen, because the leader is the busiest member. The leader is
+    chosen only if no follower answers.
+    """
+    statuses = {address: answer.status for address, answer in answers.items() if answer.status}
+    voters = [address for address, status in statuses.items() if status.leader and not status.isLearner]
+    followers = [address for address in voters if not leads(statuses[address])]
+    return min(followers or voters, default=None)
 
 
 def count_leases(etcd: Etcd) -> int:
-    """etcd's counters of grants and revocations miss the leases that a member found in its database."""
+    """Counts the leases by listing them.
+
+    etcd's counters of grants and revocations miss the leases that a member loaded from its database.
+    """
     return len(etcd.leases.LeaseLeases(pb.LeaseLeasesRequest(), timeout=REQUEST_TIMEOUT_SECONDS).leases)
 
 
 def measure(etcd: Etcd, scratch: Path, quota_bytes: int) -> dict[Metric, float]:
-    """Reads a snapshot, because reading the keys themselves would take etcd's memory."""
+    """Returns how many bytes the live keys and the history take.
+
+    The sizes come from a snapshot, because range requests over all keys would use up etcd's memory.
+    """
     with tempfile.TemporaryDirectory(dir=scratch) as folder:
         path = snapshot.take(etcd, Path(folder), SnapshotGuard(etcd, quota_bytes).check)
         live, history = keyspace.live_and_history_bytes(path)
@@ -41,7 +52,7 @@ def measure(etcd: Etcd, scratch: Path, quota_bytes: int) -> dict[Metric, float]:
 
 
 class Census:
-    """Its thread owns its state."""
+    """Emits the lease count on every pass, and the sizes less often. Only one thread uses an instance."""
 
     def __init__(self, local: LocalMember, observer: Observer) -> None:
         self._local, self._observer = local, observer
@@ -54,12 +65,12 @@ class Census:
         with local.connection() as etcd:
             emit(local.config.cluster, {Metric.LEASES: count_leases(etcd)})
             began = time.monotonic()
-            # A verification or a defragmentation needs the disk's room more.
+            # Measuring puts a snapshot on the disk, so it waits while a defragmentation or another duty,
+            # such as a verification, needs the space.
             if began < self._measure_at or local.defragmenting or any(local.scratch.iterdir()):
                 return
             try:
                 emit(local.config.cluster, measure(etcd, local.scratch, local.config.quota_bytes))
             finally:
-                self._measure_at = began + max(
-                    SHORTEST_PAUSE_SECONDS, (time.monotonic() - began) / TIME_SHARE
-                )
+                elapsed = time.monotonic() - began
+                self._measure_at = began + max(SHORTEST_PAUSE_SECONDS, elapsed / TIME_SHARE)

@@ -12,17 +12,19 @@ from etcd_agent.runtime.member.health import Health
 from etcd_agent.runtime.member.local import LocalMember
 from etcd_agent.runtime.member.observer import Observer
 
-# History is left alone below this share of the quota. Large values make the file a fifth larger than its
-# pages in use, and the file must stay below the alarm "Database near quota".
+# The leader compacts early only if the pages in use are about to pass this share of the quota. The share is
+# low because large values make the file a fifth larger than its pages in use, and the file must stay below
+# the threshold of the alarm "Database near quota".
 COMPACT_ABOVE = 0.6
-# The writes of this many seconds must still fit, because etcd frees no older page while it sends a snapshot.
+# The leader plans for this many more seconds of writes at the recent rate, because etcd cannot reuse freed
+# pages while it sends a snapshot.
 LOOKAHEAD_SECONDS = 15
-# Growth is noted in steps of at least this fraction of the quota, and one quota's worth is remembered.
+# Growth is recorded in steps of at least the quota divided by this number, and this many steps are kept.
 STEPS_PER_QUOTA = 200
 
 
 class Growth(NamedTuple):
-    """The pages in use had grown by `added` bytes, to `used`, when etcd reached the revision."""
+    """One step of the database's growth: by `revision`, the bytes in use had grown by `added` to `used`."""
 
     at: float
     revision: int
@@ -33,27 +35,36 @@ class Growth(NamedTuple):
 def compaction_point(
     history: Sequence[Growth], *, used: int, quota: int, needed_after: int, now: float
 ) -> int | None:
-    """The revision that drops the older half of the history, or None if the history fits.
+    """Returns the revision to compact to, which drops the older half of the history. None means not now.
 
-    `history` is the growth since the last compaction, oldest first. etcd does not say how much of that is
-    live keys. If much is, the halving soon ends, and only further growth leads to another compaction.
+    `history` is the growth since the last compaction, oldest first. `used` and `quota` are in bytes. The
+    revisions after `needed_after` are still needed, mainly by the change log, and are spared if possible.
+
+    etcd does not report how much of the growth is live keys, which no compaction frees. If most of it is,
+    a few halvings use up `history`, and no more compactions follow until the database grows again.
     """
-    total = sum(each.added for each in history)
-    expected = used + sum(each.added for each in history if now - each.at < LOOKAHEAD_SECONDS)
-    if expected < COMPACT_ABOVE * quota or 2 * total < quota - expected:
+    total = sum(step.added for step in history)
+    expected = used + sum(step.added for step in history if now - step.at < LOOKAHEAD_SECONDS)
+    room_left = quota - expected
+    if expected < COMPACT_ABOVE * quota or 2 * total < room_left:
         return None
-    # If what is not shipped outgrows the room that is left, shipping has failed or cannot keep up. Serving
-    # must not depend on it, so that history goes too, and a snapshot covers the gap in the change log.
-    needed = sum(each.added for each in history if each.revision > needed_after)
+    # Spare the unshipped history only while it is no larger than the free part of the quota. Beyond that,
+    # shipping has failed or cannot keep up, and serving must not depend on shipping. The unshipped history
+    # is then compacted too, and a snapshot covers the gap in the change log.
+    needed = sum(step.added for step in history if step.revision > needed_after)
     if needed <= quota - used:
-        history = [each for each in history if each.revision <= needed_after]
-    dropped = itertools.accumulate(each.added for each in history)
-    halfway = (each for each, size in zip(history, dropped, strict=True) if 2 * size >= total)
+        history = [step for step in history if step.revision <= needed_after]
+    dropped = itertools.accumulate(step.added for step in history)
+    halfway = (step for step, size in zip(history, dropped, strict=True) if 2 * size >= total)
     return next(halfway, history[-1]).revision if history else None
 
 
 class Compactor:
-    """Its thread owns its state. Any thread may call `peak`, because `_growth` is replaced whole."""
+    """Tracks the database's growth on every member, and compacts early on the leader.
+
+    Only the compaction thread writes the fields. Any thread may call `peak`, because `_growth` is replaced
+    and never changed in place.
+    """
 
     def __init__(self, local: LocalMember, observer: Observer, health: Health, backups: Backups) -> None:
         self._local, self._observer, self._health, self._backups = local, observer, health, backups
@@ -62,23 +73,26 @@ class Compactor:
         self._compacted = self._head_at_compaction = 0
 
     def peak(self, seconds: float) -> int:
-        """The most bytes in use that the database has grown to in the last seconds, or zero."""
-        return max((each.used for each in self._growth if time.monotonic() - each.at < seconds), default=0)
+        """Returns the most bytes in use that the database grew to in the last `seconds`, or zero."""
+        return max((step.used for step in self._growth if time.monotonic() - step.at < seconds), default=0)
 
     def compact_if_due(self) -> None:
         if not self._health.leading:
-            # A follower notes the growth too, in case it comes to lead.
+            # A follower tracks the growth too, so that it can compact as soon as it becomes the leader.
             if (answer := self._observer.answers.get(self._local.me.address)) and answer.status:
                 self._note(answer.status)
             return
         # The leader asks etcd itself, because the observer's answers are late while AWS is slow.
         with self._local.connection() as etcd:
-            self._note(status := etcd.status())
+            status = etcd.status()
+            self._note(status)
             head = status.header.revision
             if head == self._head_at_compaction:
-                return  # etcd counts the pages that a compaction has freed only when it next writes.
+                # Nothing was written since the last compaction. `dbSizeInUse` is out of date, because etcd
+                # counts the freed pages only at its next write.
+                return
             revision = compaction_point(
-                [each for each in self._growth if each.revision > self._compacted],
+                [step for step in self._growth if step.revision > self._compacted],
                 used=status.dbSizeInUse,
                 quota=self._local.config.quota_bytes,
                 needed_after=self._needed_after(),
@@ -93,14 +107,20 @@ class Compactor:
         used = status.dbSizeInUse
         if self._used is None:
             self._used = used
-        elif abs(added := used - self._used) >= self._local.config.quota_bytes / STEPS_PER_QUOTA:
+            return
+        added = used - self._used
+        if abs(added) >= self._local.config.quota_bytes / STEPS_PER_QUOTA:
             self._used = used
             if added > 0:
                 growth = Growth(time.monotonic(), status.header.revision, added, used)
                 self._growth = (*self._growth, growth)[-STEPS_PER_QUOTA:]
 
     def _needed_after(self) -> int:
-        """Shipping has yet to read the later revisions, and an interrupted restore of a prefix would."""
+        """Returns the revision after which history is still needed.
+
+        The change log needs every revision that is not yet shipped. A running prefix restore needs the
+        revisions since its last checkpoint, in case another leader has to resume it.
+        """
         record, shipped = self._observer.last_record, self._backups.log_end
         restore = record.restoring_prefix if record else None
         return min(shipped, restore.noted_after) if restore and restore.noted_after else shipped

@@ -1,7 +1,10 @@
-"""The way out of a CORRUPT alarm, under which etcd refuses every read and write.
+"""Recovers from etcd's CORRUPT alarm, under which etcd refuses every read and write.
 
-etcd 3.5 does not say which member is corrupt, so the leader compares the voters itself. Each step starts
-from what etcd reports, so the next leader finishes what this one began.
+etcd 3.5 does not say which member is corrupt, so the leader compares the voters' hashes itself. It removes a
+member only if that member differs from two or more voters that agree. If voters differ in any other way, no
+data is discarded, and the alarm stays on for an operator.
+
+Each step starts from what etcd reports, so a new leader can finish a repair that its predecessor began.
 """
 
 import time
@@ -21,38 +24,52 @@ from etcd_agent.runtime.member.observer import Observer
 from etcd_agent.runtime.member.survey import leads
 
 HASH_SECONDS = 600
-# Hashing a large database holds up its commits, so a comparison that settles nothing is not soon repeated.
+# An undecided comparison is repeated only after this long, because hashing a large database delays commits.
 REPEAT_SECONDS = 30
 
 
 class Undecided(AgentError):
-    """Nothing shows which data is right."""
+    """The voters' hashes do not show which member holds the right data."""
 
 
 class Hashes(NamedTuple):
+    """One member's hashes of its data."""
+
     current: Hashable
+    """The hash of the member's keys and their history as they are now."""
     compaction: Hashable | None = None
-    """Of what the last compaction read. None if etcd has started since."""
+    """The hash that etcd computed during its last compaction. None if etcd has restarted since then."""
 
 
 def odd_one_out(hashes: Mapping[Member, Hashes], independent: Set[int]) -> Member | None:
-    """None if all agree. Only members with an `independent` id vouch: the rest may hold a corrupt copy."""
-    found = {member: each.current for member, each in hashes.items()}
-    # The damage may be in history only. etcd would raise the alarm again for as long as it has that hash.
-    remembered = {member: each.compaction for member, each in hashes.items() if each.compaction}
-    if len(set(found.values())) == 1 and len(remembered) > 2:
-        found = remembered
-    ((usual, _),) = Counter(found.values()).most_common(1)
-    odd = [member for member in found if found[member] != usual]
-    if len(odd) > 1 or len(odd) == len(found) - 1 > 0:
+    """Returns the one member whose hash differs from the others', or None if all hashes agree.
+
+    Raises Undecided if several members differ, or unless two of the agreeing members are `independent`, which
+    holds the ids of the voters from before the alarm. A later member may hold a copy of the corrupt data.
+    """
+    compared = {member: own.current for member, own in hashes.items()}
+    # If the current hashes agree, the damage may be in history that has been compacted, so compare the
+    # hashes of that compaction. etcd would raise the alarm again for as long as it keeps a differing hash.
+    compactions = {member: own.compaction for member, own in hashes.items() if own.compaction}
+    if len(set(compared.values())) == 1 and len(compactions) > 2:
+        compared = compactions
+    ((usual, _),) = Counter(compared.values()).most_common(1)
+    odd = [member for member in compared if compared[member] != usual]
+    one_against_one = len(compared) == 2 and len(odd) == 1
+    if len(odd) > 1 or one_against_one:
         raise Undecided("several voters differ, so none is discarded")
-    if sum(member.id in independent for member in found if member not in odd) < 2:
+    independent_agreeing = [member for member in compared if member not in odd and member.id in independent]
+    if len(independent_agreeing) < 2:
         raise Undecided("no two voters from before the alarm agree, so none is discarded")
     return odd[0] if odd else None
 
 
-class Corruption:
-    """Its thread owns its state. Followers watch the alarm too, in case they come to lead."""
+class CorruptionRepairer:
+    """Watches for the CORRUPT alarm, and repairs the cluster if this member leads.
+
+    Followers watch too, so that a new leader knows which members voted before the alarm. Only one thread
+    uses an instance.
+    """
 
     def __init__(self, local: LocalMember, observer: Observer, backups: Backups) -> None:
         self._local, self._observer, self._backups = local, observer, backups
@@ -61,7 +78,7 @@ class Corruption:
         self._undecided, self._repeat_at = "", 0.0
 
     def repair(self) -> None:
-        """Takes one step."""
+        """Takes the next step of a repair if the alarm is on, and otherwise remembers the current voters."""
         for address, answer in self._observer.answers.items():
             if not (answer.status and leads(answer.status)):
                 continue
@@ -71,10 +88,18 @@ class Corruption:
                     self._step()
                 return
             if self._alarmed:
-                self._alarmed, self._repeat_at, self._backups.corrupt_until = False, 0, time.time()
+                self._alarmed = False
+                self._repeat_at = 0
+                # This time makes a new snapshot due. etcd detects corruption only at a start or after a
+                # compaction, so a corrupt leader may have taken the newest snapshot.
+                self._backups.corrupt_until = time.time()
             self._voters_before = {member.id for member in answer.members if not member.learner}
 
     def _step(self) -> None:
+        """Clears the alarm if the voters agree, and otherwise removes the corrupt member.
+
+        A corrupt leader transfers leadership instead, and the next leader removes it.
+        """
         if time.monotonic() < self._repeat_at:
             raise Undecided(self._undecided)
         with self._local.connect() as etcd:
@@ -92,18 +117,19 @@ class Corruption:
                     etcd.disarm(alarm)
                 log("alarm cleared", alarm="CORRUPT")
             elif odd.address == self._local.me.address:
-                heir = next(each for each in hashes if each != odd and each.id in self._voters_before)
-                log("corrupt leader handing over", to=heir.address)
-                move = pb.MoveLeaderRequest(targetID=heir.id)
+                target = next(voter for voter in hashes if voter != odd and voter.id in self._voters_before)
+                log("corrupt leader handing over", to=target.address)
+                move = pb.MoveLeaderRequest(targetID=target.id)
                 etcd.maintenance.MoveLeader(move, timeout=REQUEST_TIMEOUT_SECONDS)
-            else:  # Its agent then discards the disk and joins afresh.
+            else:  # The removed member's agent then discards its disk, and joins as a new member.
                 etcd.cluster.MemberRemove(pb.MemberRemoveRequest(ID=odd.id), timeout=REQUEST_TIMEOUT_SECONDS)
                 log("corrupt member removed", member=odd.address)
 
     def _hashes(self, member: Member) -> Hashes:
         with self._local.connect(member.address) as etcd:
             try:
-                # This goes through Raft, so the member has then applied every write before the alarm.
+                # Listing alarms goes through Raft, so the member has applied all earlier writes by the time
+                # that it replies. Every member's hash is then of the same revision.
                 etcd.alarms()
                 now = _hash(etcd, 0)
                 current = (now.header.revision, now.compact_revision, now.hash)
@@ -117,7 +143,11 @@ def _hash(etcd: Etcd, revision: int) -> pb.HashKVResponse:
 
 
 def _compaction_hash(etcd: Etcd, revision: int) -> Hashable | None:
-    """A hash that etcd has kept names the compaction before. Otherwise it makes a new one, or refuses."""
+    """Returns the hash that etcd cached when it compacted to `revision`, or None if etcd has no such hash.
+
+    A cached hash is recognized by its `compact_revision`, which is that of the compaction before. Without a
+    cached hash, etcd either computes a new one or refuses the request.
+    """
     if revision <= 0:
         return None
     try:

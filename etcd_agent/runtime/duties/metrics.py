@@ -1,4 +1,7 @@
-"""Metrics, in CloudWatch's embedded format on the log."""
+"""Computes the agent's metrics, and writes them to the log in CloudWatch's embedded metric format.
+
+A `page` in this module is the text that etcd serves at /metrics, in Prometheus's format.
+"""
 
 import re
 import time
@@ -16,27 +19,29 @@ from etcd_agent.runtime.names import (
 from etcd_agent.runtime.vault.catalog import now_ms
 
 
-def _totals(histogram: str, labels: str = "") -> re.Pattern[str]:
+def _sum_and_count(histogram: str, labels: str = "") -> re.Pattern[str]:
     return re.compile(rf"\n{histogram}_(sum|count){labels} (\S+)")
 
 
-def _requests(methods: str) -> re.Pattern[str]:
-    return _totals("grpc_server_handling_seconds", rf'\{{grpc_method="(?:{methods})",[^}}]*\}}')
+def _request_durations(methods: str) -> re.Pattern[str]:
+    return _sum_and_count("grpc_server_handling_seconds", rf'\{{grpc_method="(?:{methods})",[^}}]*\}}')
 
 
-# None of these methods is a stream, and the agents call them only rarely.
+# The latencies reflect clients' requests: the agents rarely call these gRPC methods, and none is a stream.
 DURATIONS = {
-    Metric.FSYNC: _totals("etcd_disk_wal_fsync_duration_seconds"),
-    Metric.READ_LATENCY: _requests("Range"),
-    Metric.WRITE_LATENCY: _requests("Put|DeleteRange|Txn"),
+    Metric.FSYNC: _sum_and_count("etcd_disk_wal_fsync_duration_seconds"),
+    Metric.READ_LATENCY: _request_durations("Range"),
+    Metric.WRITE_LATENCY: _request_durations("Put|DeleteRange|Txn"),
 }
-# The agents' polling uses other services and methods. Watches and lease renewals are streams, not requests.
+# Only these methods count as clients' requests. The list leaves out the methods that the agents poll, and
+# also watches and lease renewals, which are long-lived streams.
 V3_REQUESTS = re.compile(
     r'\ngrpc_server_handled_total\{grpc_code="(\w+)",'
     r'grpc_method="(?:Range|RangeStream|Put|DeleteRange|Txn|Lease(?:Grant|Revoke))",[^}]*\} (\S+)'
 )
 V2_REQUESTS = re.compile(r"\netcd_http_received_total\{[^}]*\} (\S+)")
-# In the v3 API, a missing key (404) and a failed comparison (412) are answers, so they are here too.
+# A missing key (404) and a failed comparison (412) do not count as v2 errors, because they are not errors in
+# the v3 API either.
 V2_ERRORS = re.compile(r'\netcd_http_failed_total\{code="(?!404|412)[^}]*\} (\S+)')
 WATCHERS = re.compile(r"\netcd_debugging_(?:mvcc_watcher_total|store_watchers) (\S+)")
 
@@ -64,14 +69,14 @@ def _sum(pattern: re.Pattern[str], page: str) -> float:
 
 
 class Traffic:
-    """The requests and errors between one page of etcd's metrics and the next, and the watchers now."""
+    """Counts the requests and errors since the previous page of metrics, and the current watchers."""
 
     def __init__(self) -> None:
         self._process: object = None
         self._requests = self._errors = 0.0
 
     def counts(self, page: str, process: object) -> dict[Metric, float]:
-        if process is not self._process:  # The counters start again with etcd.
+        if process is not self._process:  # etcd has restarted, which resets its counters to zero.
             self._process, self._requests, self._errors = process, 0, 0
         handled = [(code, float(count)) for code, count in V3_REQUESTS.findall(page)]
         requests = _sum(V2_REQUESTS, page) + sum(count for _, count in handled)
@@ -82,7 +87,7 @@ class Traffic:
 
 
 class Resources:
-    """What the container uses. The cgroup tells even while etcd is too busy to answer."""
+    """Measures the container's CPU and memory from its cgroup, which works even while etcd cannot answer."""
 
     def __init__(self) -> None:
         self._cpu_seconds, self._read_at = cgroup.cpu_seconds(), time.monotonic()
@@ -99,7 +104,7 @@ class Resources:
 
 
 class Durations:
-    """The means between one page of etcd's metrics and the next."""
+    """Computes each of the `DURATIONS` as a mean, in milliseconds, since the previous page of metrics."""
 
     def __init__(self) -> None:
         self._before = dict.fromkeys(DURATIONS, (0.0, 0.0))
@@ -107,9 +112,12 @@ class Durations:
     def means(self, page: str) -> dict[Metric, float]:
         means = {Metric.FSYNC: 0.0}
         for metric, pattern in DURATIONS.items():
-            found = pattern.findall(page)
-            seconds, count = (sum(float(n) for kind, n in found if kind == part) for part in ("sum", "count"))
-            (seconds_before, count_before), self._before[metric] = self._before[metric], (seconds, count)
-            if count > count_before and seconds >= seconds_before:  # The counters start again with etcd.
+            samples = pattern.findall(page)
+            seconds = sum(float(value) for kind, value in samples if kind == "sum")
+            count = sum(float(value) for kind, value in samples if kind == "count")
+            seconds_before, count_before = self._before[metric]
+            self._before[metric] = (seconds, count)
+            # Totals that have fallen mean that etcd has restarted, so this interval has no mean.
+            if count > count_before and seconds >= seconds_before:
                 means[metric] = 1000 * (seconds - seconds_before) / (count - count_before)
         return means

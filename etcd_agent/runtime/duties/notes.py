@@ -1,4 +1,4 @@
-"""Keeps this agent's note in the vault while it waits or fails, and for a while after a kill for memory."""
+"""Publishes this agent's note: an object in the vault from which `status` learns what troubles the agent."""
 
 import time
 
@@ -16,22 +16,28 @@ PUBLISHING = "publishing the agent's note"
 
 
 class Notes:
+    """Keeps a note in the vault while the agent waits or fails, and for a while after an OOM kill."""
+
     def __init__(self, local: LocalMember, vault: Vault, observer: Observer, kills: MemoryKills) -> None:
         self._me, self._vault, self._observer, self._kills = local.me, vault, observer, kills
-        self._decision = ("wait", "the agent is starting", False)  # The loop's thread replaces it whole.
+        # The last decision, as (action, reason, steady). The loop's thread replaces the tuple in one step.
+        self._decision = ("wait", "the agent is starting", False)
         self.stopping = False
-        """Written by the loop's thread."""
-        self._actions: set[str] = set()  # Those that were ever decided. Owned by the loop's thread.
-        self._published: Note | None = None  # Owned by `publish`'s thread.
+        """Whether the agent has been told to stop. The loop's thread writes this field."""
+        self._actions: set[str] = set()  # Every action decided so far. Only the loop's thread uses the set.
+        self._published: Note | None = None  # Only the thread that calls `publish` uses this field.
 
     def decided(self, action: str, reason: str, *, steady: bool) -> None:
+        """Records the loop's decision. `steady` means that the action is `serve` or `stand_by`."""
         self._decision = action, reason, steady
         self._actions.add(action)
-        if steady:  # The actions that failed on the way here will not be tried again.
+        if steady:  # The agent will not retry its earlier actions, so their failures no longer matter.
             forget_failures(self._actions - {action})
 
     def publish(self) -> None:
-        (action, reason, steady), before, me = self._decision, self._published, self._me
+        """Writes or refreshes the note, or deletes it once there is nothing to report."""
+        action, reason, steady = self._decision
+        before, me = self._published, self._me
         failures = {task: error for task, error in standing_failures().items() if task != PUBLISHING}
         killed_at = self._kills.last_at
         recently_killed = killed_at is not None and time.time() - killed_at < 60 * RECENT_KILL_MINUTES
@@ -52,7 +58,10 @@ class Notes:
             stopping=self.stopping,
             killed_for_memory_at=killed_at if recently_killed else None,
         )
-        unchanged = before and before == note.replace(written_at=before.written_at)
-        if not (before and unchanged and note.written_at - before.written_at < REPORT_SECONDS):
-            self._vault.put(note_key(me.address), note.model_dump_json().encode())
-            self._published = note
+        if before and before == note.replace(written_at=before.written_at):
+            # Even an unchanged note is rewritten in each period, because readers ignore stale notes.
+            age = note.written_at - before.written_at
+            if age < REPORT_SECONDS:
+                return
+        self._vault.put(note_key(me.address), note.model_dump_json().encode())
+        self._published = note

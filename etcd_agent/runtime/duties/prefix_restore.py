@@ -1,7 +1,7 @@
-"""The leader writes keys back for `restore --prefix`, as any client would.
+"""Carries out `restore --prefix`: the leader writes the old values back with ordinary transactions.
 
-It notes its progress in the record about once a second, and the next leader goes on from there. It writes
-no key that has changed since that note, so no change is made twice.
+The leader saves a checkpoint in the record about once a second. A new leader resumes from the checkpoint, and
+skips every key that has changed since then, so that no change is applied twice.
 """
 
 import contextlib
@@ -32,17 +32,18 @@ from etcd_agent.runtime.vault.record import PrefixRestore
 from etcd_agent.runtime.vault.status import Limits
 
 CHECKPOINT_SECONDS = 1
-# The record names no more of the keys that were left, so that it stays small.
+# The record lists at most this many of the changes that were skipped, so that the record stays small.
 LEFT_LISTED = 100
-# A restore fills no more of the quota, so that the clients' writes go on.
+# A restore may fill the database up to this share of the quota, which leaves room for the clients' writes.
 FULLEST = 0.95
 
 
 class NoRoom(AgentError):
-    pass
+    """The next batch of changes would fill the database beyond `FULLEST`."""
 
 
 def limits(config: AgentConfig, status: pb.StatusResponse) -> Limits:
+    """Returns the largest transaction that etcd accepts, and how many bytes a restore may still add."""
     return Limits(
         transaction_operations=config.tuning.max_txn_ops,
         request_bytes=config.tuning.max_request_kib << 10,
@@ -51,29 +52,32 @@ def limits(config: AgentConfig, status: pb.StatusResponse) -> Limits:
 
 
 class PrefixRestorer:
-    """Its thread owns its state."""
+    """Runs the record's prefix restore while this member leads. Only one thread uses an instance."""
 
     def __init__(self, local: LocalMember, vault: Vault, observer: Observer, health: Health) -> None:
         self._local, self._vault, self._observer, self._health = local, vault, observer, health
         self._stored: PrefixRestore | None = None
+        """The request as this member last read it from the record or wrote it there."""
 
     def carry_out(self) -> None:
-        seen = self._observer.last_record
-        if not (self._health.leading and seen and seen.restoring_prefix):
+        cached = self._observer.last_record
+        if not (self._health.leading and cached and cached.restoring_prefix):
             return
         record = self._vault.read().record
         self._stored = request = record.restoring_prefix
         if request is None:
             return
         if record.generation != request.generation:
-            self._fail("the cluster began a new generation meanwhile")  # It may lack what was written.
+            # The restore cannot resume, because the new generation may lack the keys already written.
+            self._fail("the cluster began a new generation meanwhile")
             return
         try:
             with (
                 tempfile.TemporaryDirectory(dir=self._local.scratch) as folder,
                 self._local.connect() as etcd,
             ):
-                self._vault.download(request.upload, path := Path(folder, "changes"))
+                path = Path(folder, "changes")
+                self._vault.download(request.upload, path)
                 self._write(etcd, request, path)
         except Gap:
             self._fail("it was interrupted for so long that the leader cannot tell which keys it has written")
@@ -82,37 +86,45 @@ class PrefixRestorer:
         except (Corrupt, Missing):
             self._fail(f"{request.upload} is damaged or missing")
         except grpc.RpcError as error:
-            if error.code() != grpc.StatusCode.INVALID_ARGUMENT and "space exceeded" not in str(
-                error.details()
-            ):
-                raise  # Such as a change of leader.
+            invalid = error.code() == grpc.StatusCode.INVALID_ARGUMENT
+            if not (invalid or "space exceeded" in str(error.details())):
+                raise  # The error may be temporary, as in a change of leader, so a later pass tries again.
             self._fail(describe(error))
 
     def _write(self, etcd: Etcd, request: PrefixRestore, path: Path) -> None:
-        config, ttls, status = self._local.config, changes.header(path).leases, etcd.status()
+        """Applies the remaining changes in the file at `path`, one batch in each transaction."""
+        config = self._local.config
+        ttls = changes.header(path).leases
+        status = etcd.status()
         if request.began_after is None:
             revision = status.header.revision
-            request, touched = request.replace(began_after=revision, noted_after=revision), set()
+            request = request.replace(began_after=revision, noted_after=revision)
+            touched: set[bytes] = set()
         else:
             touched = self._touched_since(request.noted_after, status)
         if not self._checkpoint(request):
             return
-        noted_at, rest = time.monotonic(), itertools.islice(changes.read(path), request.done, None)
+        noted_at = time.monotonic()
+        rest = itertools.islice(changes.read(path), request.done, None)
         room = limits(config, status).room_bytes
         for batch in changes.batches(rest, limits(config, status)):
             self._local.require_generation(request.generation)
-            # etcd's own figure includes the clients' writes, but lacks the last moment's.
+            # Use the lower of two estimates of the room. The running count misses the clients' writes, and
+            # the size that etcd reports misses the most recent writes.
             room = min(room, limits(config, status).room_bytes) - changes.added_bytes(batch)
             if room < 0:
                 raise NoRoom
-            left, status = _apply(etcd, dict(enumerate(batch, request.done)), ttls, touched), etcd.status()
+            left = _apply(etcd, dict(enumerate(batch, request.done)), ttls, touched)
+            status = etcd.status()
             request = request.replace(
                 done=request.done + len(batch),
                 left=request.left + len(left),
                 first_left=(*request.first_left, *left)[:LEFT_LISTED],
             )
             if time.monotonic() - noted_at > CHECKPOINT_SECONDS:
-                if not touched:  # Otherwise an earlier attempt may have written further than this one.
+                # If this attempt resumed with touched keys, the earlier attempt may have written keys that
+                # are still ahead. `noted_after` then stays, so that the next leader also sees those writes.
+                if not touched:
                     request = request.replace(noted_after=status.header.revision)
                 if not (self._checkpoint(request) and self._health.leading):
                     return
@@ -121,14 +133,21 @@ class PrefixRestorer:
             log("prefix restored", changes=request.done, left=request.left, began_after=request.began_after)
 
     def _touched_since(self, revision: int, status: pb.StatusResponse) -> set[bytes]:
-        """No comparison tells a key that was never written from one that a client has deleted again."""
+        """Returns the keys that were written or deleted after `revision`. Raises Gap if that is unknown.
+
+        Comparing `mod_revision` is not enough to resume safely. A key that an earlier attempt restored, and
+        that a client then deleted, looks the same as a key that has not been restored yet.
+        """
         if status.header.revision - revision > LONGEST_LAG_REVISIONS:
             raise Gap
         with contextlib.closing(Reader(self._local.connect, self._local.scratch)) as reader:
             return {event.kv.key for event in reader.read(revision + 1, status)}
 
     def _checkpoint(self, request: PrefixRestore) -> bool:
-        """False if the restore was cancelled, or another leader has gone on with it."""
+        """Saves the progress in the record.
+
+        Returns False if the restore was cancelled, or if another leader has taken it over.
+        """
         before = self._stored
         assert before
         if self._vault.update(lambda now: now.with_prefix_restore(before, request)).prefix_restore != request:
@@ -143,7 +162,11 @@ class PrefixRestorer:
 
 
 def _apply(etcd: Etcd, batch: dict[int, pb.Event], ttls: Mapping[int, int], touched: Set[bytes]) -> list[int]:
-    """Makes the changes in one transaction. Returns the positions of those left for a changed key."""
+    """Applies the batch, which is keyed by position in the restore, in one transaction.
+
+    A change is skipped if its key is in `touched`, or has changed since the restore was planned. Returns the
+    positions of the skipped changes, except where the key is already as the restore wants it.
+    """
     left = []
 
     def drop_changed() -> None:

@@ -1,4 +1,4 @@
-"""The leader checks that S3 has copied each backup to the replica, and has it try again where it has not.
+"""The leader checks that S3 has copied each backup to the replica, and makes S3 retry where it has not.
 
 The members have no rights on the replica. They read the status that S3 keeps on each object in the vault.
 """
@@ -17,24 +17,32 @@ from etcd_agent.runtime.vault.objects import Conflict, Head
 from etcd_agent.runtime.vault.record import Generation
 from etcd_agent.runtime.vault.status import read_status
 
-# AWS says that it copies most objects within this time.
+# A pending copy counts as late after this long. AWS says that S3 replicates most objects within that time.
 LATE_SECONDS = 15 * 60
-# Each try leaves an old version in the vault, which can be as large as the database.
+# An object is stored again at most this often, because each retry leaves an old version in the vault, and a
+# version can be as large as the database.
 RETRY_SECONDS = 10 * 60
 SEGMENTS_AT_ONCE = 100
 
 
 class Replication:
-    """For one term as leader. The snapshot thread owns its state. Any may read the public fields."""
+    """Checks that the record, the newest snapshot and the change log have reached the replica.
+
+    An instance lasts for one term as leader. Only the snapshot thread writes the fields, and any thread may
+    read the public ones.
+    """
 
     def __init__(self, vault: Vault, generation: Generation, snapshotter: Snapshotter) -> None:
         self._vault, self._generation, self._snapshotter = vault, generation, snapshotter
         self._retried_at: dict[str, float] = {}
-        """The objects that were stored again, and are not copied yet."""
+        """The monotonic time of the last retry, for each object that was retried and is not yet copied."""
         report = read_status(vault)
         self.problem = report.replica_problem if report else None
         self.revision = report.replicated_revision if report and report.generation == generation.number else 0
-        """The log up to here has been copied, or is older than the replica. Zero until the first check."""
+        """The revision up to which the change log needs no more checking. Zero before the first check.
+
+        The log up to this revision has been copied, or is older than the snapshot at which checking began.
+        """
 
     def check(self) -> None:
         try:
@@ -49,10 +57,12 @@ class Replication:
         self.revision = self.revision or snapshot.revision
         log_after = Segment.of(self._vault, self._generation, since=self.revision + 1)
         segments = list(itertools.islice(log_after, SEGMENTS_AT_ONCE))
-        keys = (RECORD_KEY, snapshot.key, *(each.key for each in segments))
+        keys = (RECORD_KEY, snapshot.key, *(segment.key for segment in segments))
         heads = {key: self._vault.head(key) for key in keys}
         waiting = {key: head for key, head in heads.items() if head.replication != "COMPLETED"}
-        for segment in itertools.takewhile(lambda each: each.key not in waiting, segments):
+        for segment in segments:
+            if segment.key in waiting:
+                break
             self.revision = segment.last
 
         self._retried_at = {key: at for key, at in self._retried_at.items() if key in waiting}
@@ -71,7 +81,10 @@ class Replication:
         return None
 
     def _store_again(self, key: str, head: Head) -> None:
-        """S3 copies only new versions. It never retries a failure, nor copies what predates the replica."""
+        """Writes the object again as a new version, which makes S3 replicate it.
+
+        S3 never retries a failed copy by itself, nor copies an object that is older than the replica.
+        """
         if key == RECORD_KEY:
             with contextlib.suppress(Conflict):
                 self._vault.write_back(self._vault.read())

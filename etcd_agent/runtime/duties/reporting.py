@@ -1,7 +1,8 @@
-"""What each member reports of itself, and what the leader reports of the cluster."""
+"""Emits each member's metrics and, on the leader, the cluster's metrics and the report for `status`."""
 
 import time
 from collections.abc import Mapping
+from typing import Literal
 
 from etcd_agent.runtime.duties.access import Access
 from etcd_agent.runtime.duties.backups import Backups
@@ -37,21 +38,24 @@ class Reporter:
         self._access, self._kills = access, kills
         self._local, self._vault, self._observer = local, vault, observer
         self._health, self._secrets, self._backups = health, secrets, backups
-        # Owned by `report_member`'s thread.
+        # Only the thread that calls `report_member` uses these fields.
         self._durations, self._traffic, self._resources = Durations(), Traffic(), Resources()
         self._kills_reported = 0
-        # Owned by `report_cluster`'s thread.
+        # Only the thread that calls `report_cluster` uses these fields.
         self._reported: object = None
         self._leader_id = 0
 
     def report_member(self) -> None:
-        # A task that never becomes a member gets no metrics of its own, which would each be billed.
+        # Only a task that has become a member gets metrics under its own name, because CloudWatch bills each
+        # name's metrics separately.
         if (used := self._resources.used()) and self._local.disk:
             emit_for_member(self._local.config.cluster, self._local.me.name, used)
-        record, life = self._observer.last_record, self._local.files.life_left()
+        record = self._observer.last_record
+        life = self._local.files.life_left()
         if self._health.leading:
             life = min(life, self._secrets.life_left())
-        kills_before, self._kills_reported = self._kills_reported, self._kills.total
+        kills_before = self._kills_reported
+        self._kills_reported = self._kills.total
         values: dict[Metric, float] = {
             Metric.MEMORY_KILLS: self._kills_reported - kills_before,
             Metric.HAS_LEADER: self._health.has_leader,
@@ -75,7 +79,7 @@ class Reporter:
         self._count_leader_change(answers)
         if not (self._health.leading and record and record.history):
             return
-        # At once when members come or go or a finding changes, and otherwise once in each period.
+        # Report once in each period, and at once when the generation, the members or a finding changes.
         replication = self._backups.replication
         findings = (self._backups.verification, self._access.problems(), replication and replication.problem)
         learners = {address: answer.status and answer.status.isLearner for address, answer in answers.items()}
@@ -100,18 +104,26 @@ class Reporter:
         self._vault.put(STATUS_KEY, status.model_dump_json().encode())
 
     def _count_leader_change(self, answers: Mapping[str, Answer]) -> None:
-        """Only the new leader counts it. etcd's own counter is on every member, and starts at one."""
-        statuses = {address: each.status for address, each in answers.items() if each.status}
-        if leaders := [(each.raftTerm, each.leader, at) for at, each in statuses.items() if leads(each)]:
-            before, (_, self._leader_id, address) = self._leader_id, max(leaders)
-            if address == self._local.me.address and before not in (0, self._leader_id):
+        """Emits one leader change if this member has just taken over from another leader.
+
+        etcd's own counter is of no use here: every member counts each change, and a new member starts at one.
+        """
+        statuses = {address: answer.status for address, answer in answers.items() if answer.status}
+        leaders = [
+            (status.raftTerm, status.leader, address) for address, status in statuses.items() if leads(status)
+        ]
+        if leaders:
+            previous_id = self._leader_id
+            _, self._leader_id, address = max(leaders)  # A deposed leader can still claim an older Raft term.
+            if address == self._local.me.address and previous_id not in (0, self._leader_id):
                 emit(self._local.config.cluster, {Metric.LEADER_CHANGES: 1})
 
     def _status(self, record: Record, answers: Mapping[str, Answer]) -> Status:
         verification, replication = self._backups.verification, self._backups.replication
         due = due_at(self._local.config, record.history[-1], verification)
         snapshot_due = (self._backups.snapshot_at or time.time()) + self._local.config.snapshot_seconds
-        # From the same round of answers as each member's own index, so that no write comes between them.
+        # Take the commit index from the same round of answers as each member's applied index, so that later
+        # writes do not show up as lag.
         statuses = [answer.status for answer in answers.values() if answer.status]
         committed = max((max(each.raftIndex, each.raftAppliedIndex) for each in statuses), default=0)
         with self._local.connection() as etcd:
@@ -141,13 +153,19 @@ class Reporter:
 
     def _member(self, member: Member, record: Record, answer: Answer | None, committed: int) -> MemberStatus:
         entry, status = record.members.get(member.address), answer and answer.status
-        leading = member.address == self._local.me.address
+        role: Literal["leader", "learner", "follower"]
+        if member.address == self._local.me.address:  # Only the leader writes the status report.
+            role = "leader"
+        elif member.learner:
+            role = "learner"
+        else:
+            role = "follower"
         return MemberStatus(
             name=entry.name if entry else f"{member.id:x}",
             address=member.address,
             zone=entry.zone if entry else "",
             version=status.version if status else "",
-            role="leader" if leading else "learner" if member.learner else "follower",
+            role=role,
             answering=answer is not None,
             database_bytes=status.dbSize if status else 0,
             lag=committed - status.raftAppliedIndex if status else None,

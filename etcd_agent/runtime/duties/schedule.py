@@ -1,4 +1,4 @@
-"""The work beside the loop. Each duty has a thread, so that a slow one holds up no other."""
+"""Creates the agent's duties, and runs each in its own thread so that a slow duty delays no other."""
 
 from etcd_agent.runtime.attempts import every
 from etcd_agent.runtime.duties import stall
@@ -6,7 +6,7 @@ from etcd_agent.runtime.duties.access import Access
 from etcd_agent.runtime.duties.backups import Backups
 from etcd_agent.runtime.duties.census import Census
 from etcd_agent.runtime.duties.compaction import Compactor
-from etcd_agent.runtime.duties.corruption import Corruption
+from etcd_agent.runtime.duties.corruption import CorruptionRepairer
 from etcd_agent.runtime.duties.notes import PUBLISHING, Notes
 from etcd_agent.runtime.duties.prefix_restore import PrefixRestorer
 from etcd_agent.runtime.duties.reporting import Reporter
@@ -33,7 +33,8 @@ class Duties:
         health: Health,
         secrets: ClientSecrets,
     ) -> None:
-        self._health, self._access = health, Access(local, vault, observer, health, secrets)
+        self._health = health
+        self._access = Access(local, vault, observer, health, secrets)
         self.backups = Backups(local, vault, observer, health)
         self._compactor = Compactor(local, observer, health, self.backups)
         self.upkeep = Upkeep(local, observer, health, self.backups, self._compactor)
@@ -43,8 +44,8 @@ class Duties:
         self._reporter = Reporter(
             local, vault, observer, health, secrets, self.backups, self._access, self._kills
         )
-        self._corruption = Corruption(local, observer, self.backups)
-        self._stall = stall.Stall(local, observer, health, roster)
+        self._corruption = CorruptionRepairer(local, observer, self.backups)
+        self._stall = stall.StallDetector(local, observer, health, roster)
         self._verifier = Verifier(local, vault, observer)
         self._prefix_restorer = PrefixRestorer(local, vault, observer, health)
 

@@ -16,29 +16,38 @@ from etcd_agent.runtime.vault.bucket import Vault
 from etcd_agent.runtime.vault.catalog import Segment, Snapshot
 from etcd_agent.runtime.vault.record import Generation
 
-# A watch further behind would cost etcd much memory.
+# The change log skips ahead if it is more revisions behind than this, because a watch that has to catch up so
+# far would use too much of etcd's memory.
 LONGEST_LAG_REVISIONS = 100_000
-# For a lease that had run out before its TTL was read. The deletion of its keys follows in the log.
+# The TTL, in seconds, that is logged for a lease that expired before its TTL could be read. The deletion of
+# the lease's keys follows later in the change log.
 SHORTEST_TTL = 2
 LEASES_AT_ONCE = 200
 
 
 @dataclass(frozen=True)
 class Progress:
+    """How far the change log has been shipped."""
+
     revision: int
-    """The last that was shipped or skipped."""
+    """The last revision that was shipped or skipped."""
     as_of: float
-    """When that was etcd's newest revision."""
+    """The Unix time at which the change log last caught up with etcd."""
     advanced_at: float = field(default_factory=time.monotonic)
-    """When shipping last got anywhere."""
+    """The monotonic time at which shipping last stored a segment or finished a pass."""
     skipped_through: int = 0
-    """The end of the last gap in the log, which only a snapshot can cover."""
+    """The last revision of the latest gap in the change log. Only a snapshot can cover a gap."""
     total_bytes: int = 0
+    """The size of all changes that were shipped in this term."""
     v2_index: int | None = None
+    """The v2 store's index at the last upload of its keys."""
 
 
 class Shipper:
-    """For one term as leader. One thread at a time ships. Any may read `progress`: it is replaced whole."""
+    """Uploads etcd's changes to the vault as segments of the change log, for one term as leader.
+
+    Only one thread at a time may call `ship`. Any thread may read `progress`, which is immutable.
+    """
 
     def __init__(
         self, local: LocalMember, vault: Vault, generation: Generation, snapshots: Sequence[Snapshot]
@@ -50,13 +59,18 @@ class Shipper:
         def log_after(revision: int) -> list[plan.Step]:
             return list(plan.follow(vault, generation, revision))
 
-        # If no log follows the newest snapshot, the log before it is completed, to stand in for it.
-        starts = [generation.start, *(each.revision for each in snapshots)][-2:]
-        steps = log_after(starts[-1]) or log_after(starts[0])
-        self._snapshot_revision = starts[-1]
-        self._after_gap = not steps and bool(snapshots) and starts[0] > snapshots[0].revision
+        # Resume at the end of the log that follows the newest snapshot. If there is no such log, resume from
+        # the previous snapshot, so that a recovery can use that one if the newest is damaged. The start of
+        # the generation stands in for a snapshot that does not exist yet.
+        starts = [generation.start, *(snapshot.revision for snapshot in snapshots)][-2:]
+        previous, newest = starts[0], starts[-1]
+        steps = log_after(newest) or log_after(previous)
+        self._snapshot_revision = newest
+        # The next segment's header says whether revisions before it may be missing from the log. They may be
+        # if shipping resumes directly at a snapshot other than the oldest.
+        self._after_gap = not steps and bool(snapshots) and previous > snapshots[0].revision
         self.progress = Progress(
-            revision=steps[-1].revisions[-1] if steps else starts[0],
+            revision=steps[-1].revisions[-1] if steps else previous,
             as_of=max([generation.began_at, *(step.segment.time_ms / 1000 for step in steps)]),
         )
 
@@ -79,10 +93,12 @@ class Shipper:
         except changelog.Gap as gap:
             self.reader.close()
             self._after_gap = True
-            if self.progress.revision < self._snapshot_revision:  # An earlier leader has covered this one.
+            if self.progress.revision < self._snapshot_revision:
+                # An earlier leader's snapshot already covers this gap, so resume from that snapshot.
                 self.progress = replace(self.progress, revision=self._snapshot_revision)
                 return
-            # The gap may lie past the status that was read, and the snapshot must cover it.
+            # Read the head revision again: the gap may reach past the earlier reading, and the next snapshot
+            # must cover all of the gap.
             head = self.reader.etcd.status().header.revision
             log("change log interrupted", after=self.progress.revision, until=head, cause=str(gap))
             self.progress = replace(self.progress, revision=head, skipped_through=head)
@@ -114,6 +130,7 @@ class Shipper:
 
 
 def _ttls(etcd: Etcd, leases: Iterable[int]) -> dict[int, int]:
+    """Returns each lease's granted TTL in seconds, by lease id."""
     ttls, remaining = {}, iter(leases)
     ask = etcd.leases.LeaseTimeToLive.future
     while batch := list(itertools.islice(remaining, LEASES_AT_ONCE)):

@@ -1,4 +1,4 @@
-"""The leader takes snapshots when they are due, and prunes after each."""
+"""The leader takes snapshots when they are due, and prunes old backups after each snapshot."""
 
 import tempfile
 import time
@@ -22,18 +22,26 @@ from etcd_agent.runtime.vault.catalog import Snapshot, snapshot_metadata
 from etcd_agent.runtime.vault.notes import delete_stale_notes
 from etcd_agent.runtime.vault.record import Generation, Record
 
-# This bounds the log that a recovery replays, unless half of the database is more.
+# A snapshot is due once the change log has grown by this much, or by half of the database if that is more.
+# The limit bounds how much log a recovery has to replay.
 LOG_BYTES = 64 << 20
-# Snapshots that are due only by the log's size take at most a tenth of the time.
+# After each second of work on a snapshot, this many seconds must pass before a long change log can cause the
+# next snapshot. Such snapshots therefore take at most a tenth of the time.
 PAUSE_PER_SNAPSHOT_SECOND = 9
-# After a snapshot was abandoned, upkeep gets this long to shrink the file, which makes the next one quicker.
+# After a snapshot is abandoned, the next attempt waits this long. A defragmentation can shrink the database
+# file meanwhile, which makes that attempt quicker.
 SHRINK_SECONDS = 20
-# The reasons for a snapshot that nothing waits for, so that it can be taken slowly.
-AGE, LONG_LOG = "age", "the change log is long"
+# These are the two routine reasons for a snapshot. Nothing waits for a routine snapshot, so the leader takes
+# it slowly to leave the CPU to etcd.
+AGE = "age"
+LONG_LOG = "the change log is long"
 
 
 class Snapshotter:
-    """For one term as leader. The snapshot thread owns its state; any thread may read it."""
+    """Decides when a snapshot is due, takes it and uploads it, for one term as leader.
+
+    Only the snapshot thread writes the fields, and any thread may read them.
+    """
 
     def __init__(
         self, local: LocalMember, vault: Vault, generation: Generation, newest: Snapshot | None
@@ -42,18 +50,19 @@ class Snapshotter:
         self._pruner = Pruner(vault, local.config.retention_seconds, replicated=local.config.replicated)
         self._etag = newest and vault.etag(newest.key)
         self._auth_saved = True
+        """Whether the newest snapshot holds etcd's current users and roles."""
         self._abandoned_at: float | None = None
-        """None once a later snapshot has succeeded."""
+        """The monotonic time at which a snapshot was last abandoned. None once a later snapshot succeeds."""
         self._log_bytes_before = 0
         self._paused_until = 0.0
 
     def covers(self, shipped: Progress) -> bool:
-        """Whether the newest snapshot holds all that the log lacks: its gaps, and the users and roles."""
+        """Returns whether the newest snapshot holds what the change log lacks: its gaps, users and roles."""
         newest = self._newest
         return self._auth_saved and shipped.skipped_through <= (newest.revision if newest else 0)
 
-    def harm(self) -> str | None:
-        """What has happened to the newest snapshot since it was stored."""
+    def tampering(self) -> str | None:
+        """Returns a message if the newest snapshot has been overwritten or deleted, and otherwise None."""
         if self._newest is None or (etag := self._vault.etag(self._newest.key)) == self._etag:
             return None
         return f"{self._newest.key} was {'overwritten' if etag else 'deleted'}: {RUN_REPAIR}"
@@ -68,7 +77,10 @@ class Snapshotter:
         return abandoned_at is not None and time.monotonic() < abandoned_at + SHRINK_SECONDS
 
     def stored_again(self, key: str) -> None:
-        """Under a KMS key, the copy has another ETag."""
+        """Refreshes the newest snapshot's ETag after the agent itself has stored the object `key` again.
+
+        Under KMS encryption the new version has a different ETag, which `tampering` would otherwise report.
+        """
         if self._newest and self._newest.key == key:
             self._etag = self._vault.etag(key)
 
@@ -80,14 +92,21 @@ class Snapshotter:
         failed_at: float,
         corrupt_until: float,
     ) -> None:
-        shipped, status, auth = progress(), etcd.status(), etcd.auth_version()
+        """Takes and uploads a snapshot if one is due, and then prunes old backups and stale notes.
+
+        A snapshot is also due if the newest predates `failed_at` or `corrupt_until`. These are the Unix times
+        of the last failed verification, and of the end of the last CORRUPT alarm.
+        """
+        shipped = progress()
+        status = etcd.status()
+        auth = etcd.auth_version()
         self._auth_saved = self._newest is None or auth <= self._newest.auth
         reason = self._due(status, shipped, failed_at, corrupt_until)
         if not reason:
             return
         if self.needs_smaller_file:
             raise SnapshotAbandoned
-        self._vault.etag(RECORD_KEY)  # While S3 is away, this fails before etcd is put to any work.
+        self._vault.etag(RECORD_KEY)  # If S3 is unreachable, fail here, before etcd sends a snapshot in vain.
         if any(alarm.alarm == pb.CORRUPT for alarm in etcd.alarms()):
             raise AgentError("etcd reports corruption, so no snapshot is taken")
         began, generation, config = time.monotonic(), self._generation, self._local.config
@@ -99,13 +118,18 @@ class Snapshotter:
             log_has_gap=lambda: not self.covers(progress()),
         )
         with tempfile.TemporaryDirectory(dir=self._local.scratch) as folder:
-            path, time_ms = self._take(etcd, Path(folder), pace), generation.now_ms()
+            path = self._take(etcd, Path(folder), pace)
+            time_ms = generation.now_ms()
             with Database(path) as database:
                 taken = Snapshot(generation.number, database.revision, database.auth_version, time_ms)
             self._local.require_generation(generation.number)
             self._vault.upload(path, taken.key, snapshot_metadata(generation), pace.advance)
-        self._newest, self._auth_saved, self._etag = taken, True, self._vault.etag(taken.key)
-        self._log_bytes_before, self._abandoned_at = shipped.total_bytes, None
+        etag = self._vault.etag(taken.key)
+        self._newest = taken
+        self._auth_saved = True
+        self._etag = etag
+        self._log_bytes_before = shipped.total_bytes
+        self._abandoned_at = None
         worked = time.monotonic() - began - pace.slept_seconds
         self._paused_until = time.monotonic() + PAUSE_PER_SNAPSHOT_SECOND * worked
         log("snapshot taken", reason=reason, generation=generation.number, revision=taken.revision)
@@ -128,9 +152,10 @@ class Snapshotter:
         failed_at: float,
         corrupt_until: float,
     ) -> str | None:
+        """Returns the reason why a snapshot is due, or None if none is due."""
         newest = self._newest
         if newest is None:
-            return "the generation has none"
+            return "the generation has no snapshot"
         if newest.revision < shipped.skipped_through:
             return "the change log has a gap"
         if not self._auth_saved:
@@ -138,13 +163,17 @@ class Snapshotter:
         if newest.time_ms < failed_at * 1000:
             return "a verification failed"
         if newest.time_ms < corrupt_until * 1000:
-            return "a corrupt member may have taken the last"
+            return "a corrupt member may have taken the last snapshot"
         if self._local.config.replicated and newest.time_ms < self._local.started_at * 1000:
-            return "the replica may be new"  # S3 calls an object copied even if it went to an earlier one.
+            # A deployment may have changed the replica. S3 still reports the newest snapshot as replicated
+            # if it went to the previous replica, so only a new snapshot is sure to reach the current one.
+            return "the replica may be new"
         if time.time() - newest.time_ms / 1000 > self._local.config.snapshot_seconds:
             return AGE
-        logged, quota = shipped.total_bytes - self._log_bytes_before, self._local.config.quota_bytes
-        # A rebuild adds the log to the snapshot, and the two should fit the quota.
+        logged = shipped.total_bytes - self._log_bytes_before
+        quota = self._local.config.quota_bytes
+        # A recovery appends the change log to the snapshot, and the result should fit the quota. The log may
+        # therefore take half of the free quota, with a floor that keeps snapshots from becoming constant.
         room = max((quota - status.dbSize) / 2, quota / 32)
-        long = logged > min(max(LOG_BYTES, status.dbSizeInUse / 2), room)
-        return LONG_LOG if long and time.monotonic() > self._paused_until else None
+        log_limit = min(max(LOG_BYTES, status.dbSizeInUse / 2), room)
+        return LONG_LOG if logged > log_limit and time.monotonic() > self._paused_until else None

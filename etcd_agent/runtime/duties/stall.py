@@ -1,6 +1,12 @@
 """Replaces this member if its etcd cannot serve while the others can, as on a stalled disk or in a busy loop.
 
-The loop does not decide this, because it writes to the disk and may be stalled too. This module only reads.
+A member counts as stalled only while a quorum of the other members serves. A lost quorum, a partition or a
+slowness that all members share therefore replaces nobody. A cluster's only member is never replaced, because
+its disk may hold writes that the vault lacks. A member that stalls before it first votes is left for ECS to
+stop.
+
+The control loop does not make this decision, because the loop writes to the disk and may be stalled too. This
+module only reads from the disk.
 """
 
 import contextlib
@@ -25,37 +31,45 @@ from etcd_agent.runtime.member.observer import Observer
 from etcd_agent.runtime.roster.interface import Roster
 
 CHECK_SECONDS = 2
+# A member is replaced once it has stalled for this long, plus the allowances below.
 STALL_SECONDS = 20
-# An etcd that loads, receives or defragments its database gets as much longer as that takes at this pace.
+# An etcd that is loading, receiving or defragmenting its database gets one extra second per this many bytes.
 LOADING_BYTES_PER_SECOND = 5 << 20
-# An etcd whose heap grows gets as much longer as the growth takes at this pace.
+# An etcd whose heap is growing gets one extra second per this many bytes of growth.
 GROWING_BYTES_PER_SECOND = 10 << 20
-# After a partition, TCP can stay silent for as long again before it retransmits, but for no longer than this.
+# After a partition, TCP's backoff can delay the next retransmission for as long as the partition lasted. A
+# member gets that much extra time, up to this limit, which is TCP's longest backoff.
 LONGEST_BACKOFF_SECONDS = 120
-# A longer time between two checks means that the agent stood still too.
+# At most this much of the time between two checks is counted. A longer gap means that the agent froze too.
 LONGEST_CHECK_SECONDS = REQUEST_TIMEOUT_SECONDS + CHECK_SECONDS
-# If ECS cannot be asked in this time, it replaces the task once that has ended or turned unhealthy.
+# The agent tries for this long to ask for a replacement. If ECS cannot be reached, ECS still replaces the
+# task once the task has ended or become unhealthy.
 ASKING_SECONDS = 60
 CAUSE = "etcd cannot serve while the other members can"
 
 
 def loading_seconds(config: AgentConfig, database: Path, served_from: int | None) -> float:
-    """How much longer etcd may take. `served_from` is the inode of the database that it last served from."""
-    # etcd writes a defragmented or a received database under these names, and then renames it.
+    """Returns the extra seconds that etcd is allowed for loading, receiving or defragmenting its database.
+
+    `served_from` is the inode of the database file when this etcd process last served, or None if the process
+    has not served yet.
+    """
+    # etcd writes a defragmented or received database under these temporary names, and then renames the file.
     copies = [path for pattern in ("*tmp*", "*.snap.db") for path in database.parent.glob(pattern)]
     if not copies and database.exists() and database.stat().st_ino == served_from:
         return 0
     seconds = sum(map(_size, [database, *copies])) / LOADING_BYTES_PER_SECOND
-    if served_from is None:  # A starting etcd calls each member that it remembers, and they may all be gone.
+    if served_from is None:
+        # A starting etcd calls each member that it remembers, and waits for a time-out if the member is gone.
         seconds += (config.members + 1) * (1 + config.tuning.election_timeout_ms / 1000)
     return seconds
 
 
 class HeapGrowth:
-    """How far one etcd's heap has grown since that etcd last served.
+    """Tracks how far an etcd process's heap has grown since the process last served.
 
-    An etcd that fills its memory is answering heavy clients. It either finishes, or is killed for memory and
-    restarts from its disk. Replacing it would only send those clients to the remaining voters.
+    A growing heap means that etcd is answering heavy requests. etcd either finishes them, or is OOM-killed
+    and restarts from its disk. Replacing the member would only send the same clients to the other voters.
     """
 
     def __init__(self) -> None:
@@ -69,12 +83,12 @@ class HeapGrowth:
 
     @property
     def seconds(self) -> float:
-        """How much longer etcd may take."""
+        """Returns the extra seconds that etcd is allowed for the growth of its heap."""
         return (self._peak - self._when_serving) / GROWING_BYTES_PER_SECOND
 
 
-class Stall:
-    """Its thread owns its state."""
+class StallDetector:
+    """Probes the local etcd, and has the member replaced if it stalls. Only one thread uses an instance."""
 
     def __init__(self, local: LocalMember, observer: Observer, health: Health, roster: Roster) -> None:
         self._local, self._observer, self._health, self._roster = local, observer, health, roster
@@ -83,8 +97,9 @@ class Stall:
         self._served_from: int | None = None
         self._growth = HeapGrowth()
         self._failing_seconds = 0.0
+        """How long the local etcd has been failing its reads without a break."""
         self._stalled_seconds = 0.0
-        """The last part of that time, in which the others have served."""
+        """The most recent part of `_failing_seconds`, throughout which a quorum of the others has served."""
         self._checked_at = time.monotonic()
 
     def check(self) -> None:
@@ -93,13 +108,14 @@ class Stall:
         if process is not self._process:
             self._process, self._served_from, self._growth = process, None, HeapGrowth()
             self._failing_seconds = self._stalled_seconds = 0
-        expected = process and process.running and disk and disk.voted and not local.client_port_closed
-        failing = self._health.fails_reads = bool(expected) and not self._serves()
+        should_serve = process and process.running and disk and disk.voted and not local.client_port_closed
+        failing = bool(should_serve) and not self._serves()
+        self._health.fails_reads = failing
         self._growth.note(process.heap_bytes() if process else 0, failing=failing)
         witness = self._witness() if failing else None
 
-        seconds, self._checked_at = time.monotonic() - self._checked_at, time.monotonic()
-        seconds = min(seconds, LONGEST_CHECK_SECONDS)
+        seconds = min(time.monotonic() - self._checked_at, LONGEST_CHECK_SECONDS)
+        self._checked_at = time.monotonic()
         self._failing_seconds = self._failing_seconds + seconds if failing else 0
         self._stalled_seconds = self._stalled_seconds + seconds if witness else 0
         if not (process and witness):
@@ -109,14 +125,14 @@ class Stall:
         if self._stalled_seconds >= STALL_SECONDS + backoff + loading + self._growth.seconds:
             self._replace(process, witness)
         elif self._stalled_seconds >= STALL_SECONDS / 2:
-            raise AgentError(CAUSE)  # If this lasts, `status` reports it.
+            raise AgentError(CAUSE)  # A lasting error goes into the agent's note, which `status` shows.
 
     def _serves(self) -> bool:
         self._etcd = self._etcd or self._local.connect()
         try:
             _members(self._etcd)
         except grpc.RpcError as error:
-            # An etcd that is only slow keeps the connection, so that it need not manage a handshake too.
+            # Keep the connection after a time-out, so that a slow etcd is spared another TLS handshake.
             if error.code() is not grpc.StatusCode.DEADLINE_EXCEEDED:
                 self._etcd.close()
                 self._etcd = None
@@ -125,30 +141,34 @@ class Stall:
         return True
 
     def _witness(self) -> str | None:
-        """The address of a member that takes writes, if a quorum of the others does."""
+        """Returns the address of another member that can commit, or None unless a quorum of others can."""
         record, me = self._observer.last_record, self._local.me.address
         known = {*self._observer.answers, *(record.members if record else ())}
         addresses = sorted(known - {me})
         with ThreadPoolExecutor() as pool:
-            replies = dict(zip(addresses, pool.map(self._take_write, addresses), strict=True))
-        able = {address: reply for address, reply in replies.items() if reply}
-        for address, reply in able.items():
+            replies = dict(zip(addresses, pool.map(self._probe_commit, addresses), strict=True))
+        committing = {address: reply for address, reply in replies.items() if reply}
+        committing_ids = {reply.header.member_id for reply in committing.values()}
+        for address, reply in committing.items():
             voters = {member.ID for member in reply.members if not member.isLearner}
-            if 2 * len(voters & {each.header.member_id for each in able.values()}) > len(voters):
+            if 2 * len(voters & committing_ids) > len(voters):
                 return address
         return None
 
-    def _take_write(self, address: str) -> pb.MemberListResponse | None:
-        """The members that it lists, if it can commit and apply an entry."""
+    def _probe_commit(self, address: str) -> pb.MemberListResponse | None:
+        """Returns the member list from `address`, or None if that member cannot commit and apply an entry."""
         with contextlib.suppress(grpc.RpcError), self._local.connect(address) as etcd:
-            # Listing alarms goes through Raft as a write does. Under a CORRUPT alarm nobody serves, and
-            # every voter is needed to tell whose data is wrong.
+            # Listing alarms goes through Raft, as a write does. A CORRUPT alarm counts as a failure, because
+            # no member serves under that alarm, and every voter is needed to tell whose data is wrong.
             if all(alarm.alarm != pb.CORRUPT for alarm in etcd.alarms()):
                 return _members(etcd)
         return None
 
     def _replace(self, process: Process, witness: str) -> None:
-        """The removal comes first: once it is committed, the others are known to hold every write."""
+        """Removes this member through the `witness` member, stops etcd, and asks for a replacement.
+
+        The removal comes first, because its commit proves that the other members hold every earlier write.
+        """
         with self._local.connect(witness) as etcd:
             for member in _members(etcd).members:
                 if member.name == self._local.me.name and process is self._local.process:
@@ -158,9 +178,11 @@ class Stall:
             return
         log("stalled member removed", cause=CAUSE, seconds=round(self._stalled_seconds))
         self._health.stalled = process
-        # Unlike SIGKILL, this closes the clients' connections even while a thread waits for the disk.
+        # SIGTERM makes etcd close its clients' connections even while one of its threads is blocked on the
+        # disk. SIGKILL would leave the connections open.
         process.terminate()
-        if not self._roster.keeps_disk:  # Or the loop would join again, before ECS's own signal comes.
+        if not self._roster.keeps_disk:
+            # On Fargate, stop the agent now. Its loop would otherwise rejoin before ECS's SIGTERM arrives.
             os.kill(os.getpid(), signal.SIGTERM)
         with contextlib.suppress(GaveUp):
             eventually("asking to be replaced", lambda: self._roster.replace_me(CAUSE), ASKING_SECONDS)
@@ -168,7 +190,7 @@ class Stall:
 
 
 def _members(etcd: Etcd) -> pb.MemberListResponse:
-    """A linearizable read that does not count among the clients' reads on the dashboard."""
+    """Lists the members as a linearizable read, which the dashboard does not count as a client's read."""
     return etcd.cluster.MemberList(pb.MemberListRequest(linearizable=True), timeout=REQUEST_TIMEOUT_SECONDS)
 
 

@@ -1,4 +1,4 @@
-"""The leader gives space back: defragmentation, and the way out of a NOSPACE alarm."""
+"""The leader reclaims space: it defragments the members one at a time, and clears etcd's NOSPACE alarm."""
 
 from collections.abc import Callable
 
@@ -14,18 +14,23 @@ from etcd_agent.runtime.member.quota import WRITABLE_BELOW
 from etcd_agent.runtime.names import NEAR_QUOTA
 
 DEFRAGMENT_SECONDS = 600
-# Free pages count as waste once no write has needed them for this long. Near the quota, the wait is short.
-UNUSED_SECONDS, UNUSED_NEAR_QUOTA_SECONDS = 3600, 60
+# Free pages count as waste once no write has needed them for this long.
+UNUSED_SECONDS = 3600
+# Free pages count as waste sooner if the database file is near the quota.
+UNUSED_NEAR_QUOTA_SECONDS = 60
 
 
 def wasteful(size: int, used: int, quota: int, peak: Callable[[float], int], *, full: bool) -> bool:
-    """`peak` gives the most bytes that were in use in the last so many seconds.
+    """Returns whether a database file of `size` bytes, with `used` bytes in use, is worth defragmenting.
 
-    etcd reuses free pages, so a steady load soon fills those that each compaction frees. Defragmenting
-    would stop each member in turn, only for its file to grow again.
+    `full` says that the NOSPACE alarm is on. `peak(seconds)` returns the most bytes in use during the last
+    `seconds`. Pages that were in use recently are not waste, because a steady load soon refills the pages
+    that each compaction frees. Defragmenting would block each member in turn, and the file would grow again.
     """
     if full:
-        return size >= WRITABLE_BELOW * quota > used and size - used > quota / 100
+        writable_below = WRITABLE_BELOW * quota
+        would_become_writable = size >= writable_below and used < writable_below
+        return would_become_writable and size - used > quota / 100
     if size > NEAR_QUOTA * quota:
         return size - max(used, peak(UNUSED_NEAR_QUOTA_SECONDS)) > quota / 20
     return size - max(used, peak(UNUSED_SECONDS)) > quota / 5
@@ -38,10 +43,13 @@ class Upkeep:
         self._local, self._observer, self._health, self._backups = local, observer, health, backups
         self._compactor = compactor
         self.leader_needs_defragmenting = False
-        """Written by the upkeep thread. The loop then hands over, and the next leader does it."""
+        """Whether the loop should transfer leadership, so that the next leader can defragment this member.
+
+        Only the upkeep thread writes this field.
+        """
 
     def reclaim_space(self) -> None:
-        """Takes one step."""
+        """Defragments at most one member, or clears the NOSPACE alarm, if this member leads."""
         self.leader_needs_defragmenting = False
         if self._health.leading:
             with self._local.connection() as etcd:
@@ -50,17 +58,21 @@ class Upkeep:
     def _step(self, etcd: Etcd) -> None:
         quota, me = self._local.config.quota_bytes, self._local.me.address
         alarms = [alarm for alarm in etcd.alarms() if alarm.alarm == pb.NOSPACE]
-        seen = [each.status for each in self._observer.answers.values() if each.status]
-        waste = any(wasteful(each.dbSize, each.dbSizeInUse, quota, self._peak, full=False) for each in seen)
+        observed = [answer.status for answer in self._observer.answers.values() if answer.status]
+        waste = any(
+            wasteful(status.dbSize, status.dbSizeInUse, quota, self._peak, full=False) for status in observed
+        )
         if not (alarms or waste):
             return
         if alarms:
-            # History that is not yet shipped is spared, unless writes would then have to wait for S3.
+            # Compact only as far as the change log has been shipped. If shipping has stalled, compact all
+            # history, so that writes do not have to wait for S3.
             etcd.compact(self._backups.shipped_revision or etcd.status().header.revision, physical=True)
-        # This fails while any member is down or still defragmenting, so a second is never taken away.
+        # Asking every member raises an error while any member is down or still defragmenting. That error
+        # keeps a second member from being taken out of service.
         statuses = {member.address: self._status(member.address) for member in etcd.members()}
-        # A member counts its free pages only as it writes. While writes are refused, only the one that was
-        # just asked to compact has done so.
+        # A member updates `dbSizeInUse` only when it writes. Under NOSPACE, only the leader, which was just
+        # asked to compact, has a current figure, so the leader's figure is used for every member.
         due = [
             address
             for address, status in statuses.items()
@@ -72,12 +84,14 @@ class Upkeep:
                 full=bool(alarms),
             )
         ]
+        voters = [address for address, status in statuses.items() if not status.isLearner]
         if followers := [address for address in due if address != me]:
             self._defragment(followers[0])
-        elif due and sum(not status.isLearner for status in statuses.values()) > 1:
+        elif due and len(voters) > 1:
             self.leader_needs_defragmenting = True
         elif due and (statuses[me].dbSize >= WRITABLE_BELOW * quota or self._backups.needs_smaller_file):
-            # A single member serves nobody while it defragments, so it waits until there is no other way.
+            # Defragmenting the only voter is an outage, so it is done only when the file is nearly at the
+            # quota, or is too large for a snapshot to finish.
             self._defragment(me)
         elif alarms and all(status.dbSize < WRITABLE_BELOW * quota for status in statuses.values()):
             for alarm in alarms:
@@ -85,7 +99,10 @@ class Upkeep:
             log("alarm cleared", alarm="NOSPACE")
 
     def _peak(self, seconds: float) -> int:
-        """Free pages count as waste at once if they keep a snapshot from being taken."""
+        """Returns the most bytes in use during the last `seconds`.
+
+        Just after a snapshot was abandoned, returns zero instead, so that all free pages count as waste.
+        """
         return 0 if self._backups.needs_smaller_file else self._compactor.peak(seconds)
 
     def _status(self, address: str) -> pb.StatusResponse:

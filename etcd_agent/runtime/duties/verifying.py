@@ -1,4 +1,4 @@
-"""A follower proves the newest backup: it rebuilds it in private, and compares it with its own keys."""
+"""Verifies the newest backup: a follower rebuilds it in a scratch file, and compares it with its own keys."""
 
 import tempfile
 import time
@@ -19,15 +19,19 @@ from etcd_agent.runtime.vault.catalog import Snapshot
 from etcd_agent.runtime.vault.record import Generation, Point, Record
 from etcd_agent.runtime.vault.status import VERIFICATION_KEY, Verification, read_status, read_verification
 
-# By then a new generation has its members and its first snapshot.
+# A generation is first verified this long after it begins, when it has its members and its first snapshot.
 FIRST_AFTER_SECONDS = 60
-# A failure stands this long, so that its alarm fires. It is also each follower's turn, in case one cannot.
+# A failed verification is repeated only after this long, so that its alarm has time to fire. The followers
+# also take turns of this length, so that a follower that is unable to verify does not block the others.
 REPEAT_SECONDS = 600
+# A verification or a snapshot is reported as overdue this long after it was due.
 OVERDUE_SECONDS = 2 * 3600
+# A verification waits this long for the backups to reach the revision that it compares.
 CATCH_UP_SECONDS = 600
 
 
 def due_at(config: AgentConfig, generation: Generation, last: Verification | None) -> float:
+    """Returns the Unix time at which the generation's next verification is due."""
     first = generation.began_at + min(FIRST_AFTER_SECONDS, config.verify_seconds)
     if last is None or last.generation != generation.number:
         return first
@@ -35,7 +39,10 @@ def due_at(config: AgentConfig, generation: Generation, last: Verification | Non
 
 
 class Verifier:
-    """Its thread owns its state. Trouble of its own is an error, never a finding."""
+    """Verifies the backup when that is due and this member has the turn. Only one thread uses an instance.
+
+    Local trouble, such as a full disk, raises an error, and is never stored as a problem of the backup.
+    """
 
     def __init__(self, local: LocalMember, vault: Vault, observer: Observer) -> None:
         self._local, self._vault, self._observer = local, vault, observer
@@ -66,17 +73,24 @@ class Verifier:
         log("backup verified", generation=disk.generation, revision=revision, problem=problem)
 
     def _has_turn(self) -> bool:
+        """Returns whether this member is the one to verify now.
+
+        The followers take turns by the clock. The leader verifies only in a cluster of one member.
+        """
         statuses = {address: each.status for address, each in self._observer.answers.items() if each.status}
         voters = sorted(address for address, each in statuses.items() if each.leader and not each.isLearner)
         if self._local.config.members > 1:
             voters = [address for address in voters if not leads(statuses[address])]
-        return (
-            bool(voters)
-            and voters[int(time.time() // REPEAT_SECONDS) % len(voters)] == self._local.me.address
-        )
+        if not voters:
+            return False
+        turn = int(time.time() // REPEAT_SECONDS)
+        return voters[turn % len(voters)] == self._local.me.address
 
     def _compare(self, record: Record, folder: Path) -> tuple[int, str | None]:
-        """Its own keys come from a snapshot, which no compaction can take away meanwhile."""
+        """Compares the rebuilt backup with this member's keys. Returns the revision, and any problem found.
+
+        The member's keys are read from a snapshot, so that a compaction cannot remove the revision meanwhile.
+        """
         with self._local.connect() as etcd:
             path = snapshot.take(etcd, folder, SnapshotGuard(etcd, self._local.config.quota_bytes).check)
             live_v2 = v2.read(etcd) if self._local.config.v2 else None
@@ -95,31 +109,31 @@ class Verifier:
             if live_v2 and v2.newest(self._vault, record.history[-1], damage).contradicts(live_v2):
                 return live.revision, "its v2 keys differ from the member's"
         except plan.NoBackup as error:
-            return live.revision, _first(damage) or str(error)
+            return live.revision, _describe_first(damage) or str(error)
         if damage:
-            return live.revision, _first(damage)
+            return live.revision, _describe_first(damage)
         if reaches != target:
-            if self._newest(record) >= live.revision:
+            if self._backed_up_revision(record) >= live.revision:
                 raise AgentError(f"revision {live.revision} is in a gap that a later snapshot covers")
             return live.revision, f"the backups end at revision {reaches.revision}"
-        snapshot.etcdutl("snapshot", "status", str(rebuild.path))  # etcd's own code reads it too.
+        snapshot.etcdutl("snapshot", "status", str(rebuild.path))  # Check that etcd can read the file too.
         if (rebuilt := keyspace.summarize(rebuild.path)) != live:
             return live.revision, f"its {rebuilt.keys} keys differ from the member's {live.keys}"
         return live.revision, None
 
     def _await_backup(self, record: Record, target: Point) -> None:
-        """Until the vault reaches the target, or the leader says that it does."""
+        """Waits until the backups reach the target revision, or the leader reports that they do."""
         deadline = time.monotonic() + CATCH_UP_SECONDS
-        while self._newest(record) < target.revision:
+        while self._backed_up_revision(record) < target.revision:
             if (report := read_status(self._vault)) and report.backed_up_revision >= target.revision:
                 return
             if time.monotonic() > deadline:
                 raise AgentError(f"the leader has not backed up revision {target.revision}")
             time.sleep(1)
 
-    def _newest(self, record: Record) -> int:
+    def _backed_up_revision(self, record: Record) -> int:
         return plan.choose(self._vault, record, plan.newest(record)).reaches.revision
 
 
-def _first(damage: Damage) -> str | None:
+def _describe_first(damage: Damage) -> str | None:
     return next((f"{key} is damaged: {cause}" for key, cause in damage.items()), None)
