@@ -20,15 +20,19 @@ from etcd_agent.runtime.vault.bucket import Vault
 from etcd_agent.runtime.vault.objects import Conflict, Missing
 
 CA_KEY = "ca.pem"
-# etcd reads the CA once, at start, so it is made to outlast the cluster.
+# The CA's certificate is valid for longer than any cluster lives, because etcd reads it only at start.
 CA_SECONDS = 50 * 365 * 24 * 3600
+# Certificates are backdated by this much, so that a machine with a slow clock accepts them at once.
 CLOCK_SKEW = timedelta(minutes=5)
+# A certificate is renewed when this share of its lifetime is left.
 RENEW_AT_LIFE_LEFT = 2 / 3
+# X.509 allows this many characters in a common name.
+LONGEST_COMMON_NAME = 64
 
 
 @ec.EllipticCurvePrivateKey.register
 class KmsKey:
-    """As much of a private key as signing a certificate takes."""
+    """A KMS key that `cryptography` accepts as a private key. It has only the methods that signing needs."""
 
     def __init__(self, session: boto3.Session, arn: str) -> None:
         self._kms, self._arn = session.client("kms", config=FAIL_FAST), arn
@@ -51,10 +55,20 @@ class Authority:
 
     @classmethod
     def create(cls, key: ec.EllipticCurvePrivateKey, cluster: str) -> Self:
-        name, public = _name(f"{cluster} CA"[-64:], NameOID.COMMON_NAME), key.public_key()
+        """Returns an authority with a new self-signed certificate for the key."""
+        name = _name(f"{cluster} CA"[-LONGEST_COMMON_NAME:], NameOID.COMMON_NAME)
+        public = key.public_key()
         usage = x509.KeyUsage(
-            False, False, False, False, False, True, True, False, False
-        )  # Signs certificates.
+            digital_signature=False,
+            content_commitment=False,
+            key_encipherment=False,
+            data_encipherment=False,
+            key_agreement=False,
+            key_cert_sign=True,
+            crl_sign=True,
+            encipher_only=False,
+            decipher_only=False,
+        )
         certificate = (
             _builder(name, public, CA_SECONDS)
             .issuer_name(name)
@@ -65,8 +79,9 @@ class Authority:
 
     @classmethod
     def load(cls, kms_key: KmsKey, vault: Vault, cluster: str) -> Self:
+        """Returns the cluster's authority. Creates the CA's certificate if the vault has never held one."""
         key = cast(ec.EllipticCurvePrivateKey, kms_key)
-        stored = shared(vault, CA_KEY, lambda: pem(cls.create(key, cluster).certificate))
+        stored = get_or_create(vault, CA_KEY, lambda: pem(cls.create(key, cluster).certificate))
         public = key.public_key()
         with contextlib.suppress(ValueError):
             if (certificate := x509.load_pem_x509_certificate(stored)).public_key() == public:
@@ -82,9 +97,10 @@ class Authority:
         *,
         named: bool = True,
     ) -> bytes:
-        """A client's certificate, and a server's too if it is given names to serve.
+        """Returns a client certificate in PEM, which is also a server certificate for any names in `serves`.
 
-        Unless it is `named`, the name is only its organizational unit, which etcd does not take for a user.
+        `name` becomes the common name, which etcd takes as the user's name. If `named` is false, `name`
+        becomes the organizational unit instead, because etcd's JSON gateway refuses a common name.
         """
         usages = [ExtendedKeyUsageOID.CLIENT_AUTH]
         issuer = self.certificate.extensions.get_extension_for_class(x509.SubjectKeyIdentifier).value
@@ -104,8 +120,12 @@ class Authority:
         return pem(builder.sign(self.key, hashes.SHA256()))
 
 
-def shared(vault: Vault, key: str, make: Callable[[], bytes]) -> bytes:
-    """An object that the first agent to ask for it makes. If it was deleted, its last version comes back."""
+def get_or_create(vault: Vault, key: str, make: Callable[[], bytes]) -> bytes:
+    """Returns an object that all agents share through the vault, and creates it if it is missing.
+
+    A deleted object is brought back from its last version, and `make` is called only if there is none. If
+    several agents race to create the object, a conditional write picks one, and all return the same bytes.
+    """
     try:
         return vault.get(key)
     except Missing:
@@ -130,7 +150,7 @@ def pem(certificate: x509.Certificate) -> bytes:
 
 
 def life_left(certificate_pem: bytes) -> float:
-    """1 when it is issued, 0 when it expires."""
+    """Returns the share of the certificate's lifetime that is left: 1 at issue, and 0 at expiry."""
     certificate = x509.load_pem_x509_certificate(certificate_pem)
     end = certificate.not_valid_after_utc
     return (end - datetime.now(UTC)) / (end - certificate.not_valid_before_utc - CLOCK_SKEW)

@@ -15,15 +15,17 @@ from etcd_agent.runtime.files import replace
 from etcd_agent.runtime.tls import authority, revocation
 from etcd_agent.runtime.vault.bucket import Vault
 
-# The peer port admits only this name, and no client's name can have a space.
+# The peer port admits only this common name. No client can have it, because clients' names have no spaces.
 MEMBER_NAME = "etcd member"
-# etcd's administrator, once a user has enabled authentication.
+# The agent connects as this user, which is etcd's administrator once authentication is enabled.
 ROOT_NAME = "root"
 LOOPBACK = "127.0.0.1"
 TOKEN_KEY = "token.key"
 
 
 class TlsFiles:
+    """The files from which etcd and the agent read their keys, certificates and revocation list."""
+
     def __init__(self, folder: Path) -> None:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         self.ca = folder / "ca.pem"
@@ -34,20 +36,26 @@ class TlsFiles:
         self._shared_token_key = folder / TOKEN_KEY
         if not self.crl.exists():
             revocation.write(self.crl, 0, ())
-        # A key of its own lets etcd start while the vault is out of reach. Other members refuse the
-        # tokens that it signs, and their holders log in again.
+        # Start with a random token key, so that etcd can start while the vault is unreachable. The other
+        # members refuse tokens that are signed with this key, and the clients then log in again.
         if not self._shared_token_key.exists():
             replace(self._shared_token_key, secrets.token_bytes())
 
     def fetch_token_key(self, vault: Vault) -> None:
-        """Takes the vault's key. If the vault has none, this member's key becomes the shared one."""
-        replace(self._shared_token_key, authority.shared(vault, TOKEN_KEY, self._shared_token_key.read_bytes))
+        """Replaces the local token key with the vault's. If the vault has none, uploads the local key."""
+        key = authority.get_or_create(vault, TOKEN_KEY, self._shared_token_key.read_bytes)
+        replace(self._shared_token_key, key)
 
     def token_key(self, generation: int, crl_number: int) -> Path:
-        """Signs the tokens that passwords are exchanged for. A new generation or a revocation ends them."""
+        """Returns the path of the key with which etcd signs the tokens of clients that log in by password.
+
+        The key is derived from the shared key and both arguments, so a new generation or a revocation
+        invalidates every token. A token also expires after an hour.
+        """
         path = self._shared_token_key.with_name(f"token-{generation}-{crl_number}.key")
         key = hmac.digest(self._shared_token_key.read_bytes(), path.name.encode(), "sha256")
-        if not path.exists() or path.read_bytes() != key:  # etcd must also be able to restart on a full disk.
+        # Write the file only if it differs, because etcd must be able to restart on a full disk.
+        if not path.exists() or path.read_bytes() != key:
             replace(path, key)
         return path
 
@@ -57,7 +65,9 @@ class TlsFiles:
     def renew(
         self, issuer: authority.Authority, address: str, dns_names: Sequence[str], seconds: int
     ) -> None:
-        # etcd reads the key and the certificate separately at every handshake, so the key never changes.
+        """Issues new certificates for the member and for the root user, valid for `seconds`."""
+        # The private key is never replaced. etcd reads the key and the certificate separately at every
+        # handshake, and could otherwise read a pair that does not match.
         if not self.key.exists():
             replace(self.key, authority.key_pem(authority.new_key()))
         key = cast(ec.EllipticCurvePrivateKey, load_pem_private_key(self.key.read_bytes(), None))

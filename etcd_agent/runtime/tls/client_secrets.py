@@ -1,4 +1,7 @@
-"""The leader keeps a current certificate in each client's secret, and lists it in the record first."""
+"""The leader keeps a valid certificate in each client's secret in Secrets Manager.
+
+A certificate is listed in the record before it is stored in a secret, so that it can always be revoked.
+"""
 
 import functools
 import json
@@ -20,19 +23,20 @@ from etcd_agent.runtime.tls import authority
 from etcd_agent.runtime.vault.bucket import Vault
 from etcd_agent.runtime.vault.record import Certificate, Record
 
-# Secrets Manager charges by the call. This also bounds how long a secret that was emptied stays so.
+# A sound secret is read again only after this long, because Secrets Manager charges for each call. A secret
+# that somebody empties can therefore stay empty for this long.
 REREAD_SECONDS = 300
 
 
 def certificate_of(secret: ClientSecret, client: str) -> Certificate:
-    """Describes the secret's certificate as the record lists it."""
+    """Returns the record's entry for the certificate in the secret."""
     parsed = x509.load_pem_x509_certificate(secret.cert.encode())
     expires_at = parsed.not_valid_after_utc.timestamp()
     return Certificate(client=client, serial=f"{parsed.serial_number:x}", expires_at=expires_at)
 
 
 class Unpublished(NamedTuple):
-    """A new secret that has yet to be stored, and the circumstances in which it was issued."""
+    """A secret that was issued but not yet stored, with the old secret and the CRL number of that moment."""
 
     secret: ClientSecret
     replaces: ClientSecret | None
@@ -40,6 +44,8 @@ class Unpublished(NamedTuple):
 
 
 class ClientSecrets:
+    """Reads, fills and renews the declared clients' secrets, and caches their contents."""
+
     def __init__(
         self,
         session: boto3.Session,
@@ -49,44 +55,52 @@ class ClientSecrets:
     ) -> None:
         self._secrets = session.client("secretsmanager", config=FAIL_FAST)
         self._vault, self._config, self._issuer = vault, config, issuer
-        # Written only by the thread that calls `keep` and `forget`, and replaced whole, so that any may read.
+        # Only the thread that calls `keep` and `forget` writes these three fields. Any thread may read
+        # `_known`, because that dictionary is replaced and never changed in place.
         self._known: dict[str, ClientSecret] = {}
         self._read_at: dict[str, float] = {}
         self._unpublished: dict[str, Unpublished] = {}
-        # Stands in for a revoked password until the secret has a new one. Nobody learns it.
+        # etcd's user gets this random password in place of a revoked one, until the secret has a new
+        # password. No client is ever told this password, so the user is locked out meanwhile.
         self._unknown_password = token_hex()
 
     def life_left(self) -> float:
+        """Returns the smallest share of its lifetime that any client's cached certificate has left."""
         return min((authority.life_left(each.cert.encode()) for each in self._known.values()), default=1)
 
     def passwords(self, record: Record) -> dict[str, str]:
-        """The passwords that etcd's users must have, as far as the leader knows them."""
-        replaced = {each.client for each in record.certificates if not each.revoked}
-        return self._passwords(self._known, record, doubted=_ever_revoked(record) - replaced)
+        """Returns the password that each `http` client's etcd user must have, going by the cached secrets."""
+        unrevoked = {cert.client for cert in record.certificates if not cert.revoked}
+        return self._passwords(self._known, record, doubted=_ever_revoked(record) - unrevoked)
 
     def read_passwords(self, record: Record) -> dict[str, str]:
-        """The same for data from a backup, which may hold any password that a client ever had."""
-        found = {}
+        """Reads the secrets, and returns the passwords to set in data that was rebuilt from a backup.
+
+        A backup may hold any password that a client ever had. A client that was ever revoked is therefore
+        locked out if its secret cannot be read.
+        """
+        secrets = {}
         for name in self._config.http_clients:
             secret = outcome(f"reading the password of {name}", functools.partial(self._read, name))
             if isinstance(secret, ClientSecret):
-                found[name] = secret
-        return self._passwords(found, record, doubted=_ever_revoked(record))
+                secrets[name] = secret
+        return self._passwords(secrets, record, doubted=_ever_revoked(record))
 
     def without_password(self) -> list[str]:
-        """The `http` clients whose secrets date from before they were declared so."""
+        """Returns the `http` clients whose secrets lack a password, because they were filled for gRPC."""
         secrets = {name: self._read(name) for name in self._config.http_clients}
         return [name for name, secret in secrets.items() if secret and not secret.password]
 
     def any_filled(self) -> bool:
-        """Only a leader fills a secret, so a filled one shows that the cluster has run."""
+        """Returns whether any client's secret is filled, which proves that the cluster has had a leader."""
         return any(read_secret(self._secrets, arn) for arn in self._config.clients.values())
 
     def forget(self) -> None:
-        """Another leader may change them."""
+        """Drops the cached secrets, because another leader may change them while this member follows."""
         self._known, self._read_at = {}, {}
 
     def keep(self, name: str, record: Record) -> None:
+        """Fills or renews the client's secret if needed, and makes sure the record lists its certificate."""
         known = self._known.get(name)
         recent = time.time() - self._read_at.get(name, 0) < REREAD_SECONDS
         if (
@@ -107,7 +121,10 @@ class ClientSecrets:
         self._unpublished.pop(name, None)
 
     def flaw(self, name: str, record: Record) -> str | None:
-        """What is wrong with a secret that `keep` has just failed on. Only that thread may ask."""
+        """Returns what is wrong with a secret after `keep` has failed, or None if nothing needs reporting.
+
+        Only the thread that calls `keep` may call this method.
+        """
         secret, unread_for = self._known.get(name), time.time() - self._read_at.get(name, 0)
         if secret and certificate_of(secret, name).serial in record.revoked:
             return "holds a revoked certificate"
@@ -115,9 +132,10 @@ class ClientSecrets:
             return "holds an expired certificate"
         if unread_for < REREAD_SECONDS:
             return "is out of date" if secret else "is empty"
-        # A deployment that removes a client takes the right to read its secret from the members first.
-        being_removed = unread_for < 2 * REREAD_SECONDS or not record.agrees_on(self._config.declaration)
-        return None if being_removed else "cannot be read"
+        # The secret could not be read. A deployment that removes a client takes away the members' right to
+        # read the secret before it replaces the members, so allow time for such a deployment.
+        may_be_removed = unread_for < 2 * REREAD_SECONDS or not record.agrees_on(self._config.declaration)
+        return None if may_be_removed else "cannot be read"
 
     def _read(self, name: str) -> ClientSecret | None:
         return read_secret(self._secrets, self._config.clients[name])
@@ -130,7 +148,11 @@ class ClientSecrets:
     def _passwords(
         self, secrets: Mapping[str, ClientSecret], record: Record, doubted: set[str]
     ) -> dict[str, str]:
-        """A `doubted` client is locked out unless its secret is at hand and has not been revoked."""
+        """Returns passwords by client, with a password that nobody knows for each client to be locked out.
+
+        A client is locked out if its secret is revoked, or if the client is `doubted` and `secrets` holds no
+        password for it. A `doubted` client is one whose etcd user may still have a revoked password.
+        """
         passwords = dict.fromkeys(doubted & {*self._config.http_clients}, self._unknown_password)
         for name, secret in secrets.items():
             if secret.password:
@@ -139,7 +161,10 @@ class ClientSecrets:
         return passwords
 
     def _renew(self, name: str, before: ClientSecret | None, record: Record) -> ClientSecret:
-        """After a failure it tries the same certificate again, so that the record does not fill with them."""
+        """Issues a secret, lists its certificate in the record, and stores the secret in Secrets Manager.
+
+        A retry after a failure reuses the certificate, so that the record does not fill with unused ones.
+        """
         last = self._unpublished.get(name)
         unchanged = last is not None and (last.replaces, last.crl_number) == (before, record.crl_number)
         if last and unchanged and self._current(name, last.secret, record):
@@ -163,6 +188,7 @@ class ClientSecrets:
         return secret
 
     def _current(self, name: str, secret: ClientSecret, record: Record) -> bool:
+        """Returns whether the secret is valid, matches the deployment and is not yet due for renewal."""
         return (
             authority.life_left(secret.cert.encode()) > authority.RENEW_AT_LIFE_LEFT
             and certificate_of(secret, name).serial not in record.revoked
@@ -172,16 +198,22 @@ class ClientSecrets:
         )
 
     def _http(self, name: str, secret: ClientSecret | None, record: Record) -> bool:
-        """A secret keeps its kind until the deployment has finished."""
+        """Returns whether the client's secret should be of the `http` kind, which has a password.
+
+        An existing secret keeps its kind until every member runs the same declaration.
+        """
         if secret and not record.agrees_on(self._config.declaration):
             return bool(secret.password)
         return name in self._config.http_clients
 
     def _issue(self, name: str, before: ClientSecret | None, record: Record) -> ClientSecret:
-        issuer, key, http = self._issuer(), authority.new_key(), self._http(name, before, record)
-        # Software reads a password only as it starts, so a renewal keeps it.
-        renewed = certificate_of(before, name) if before else None
-        kept = before.password if before and renewed and renewed.serial not in record.revoked else None
+        issuer = self._issuer()
+        key = authority.new_key()
+        http = self._http(name, before, record)
+        # A renewal keeps the password unless it was revoked, because clients read a password only at start.
+        kept = None
+        if before and certificate_of(before, name).serial not in record.revoked:
+            kept = before.password
         return ClientSecret(
             endpoint=self._config.endpoint,
             ca=authority.pem(issuer.certificate).decode(),

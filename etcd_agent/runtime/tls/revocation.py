@@ -13,7 +13,11 @@ from etcd_agent.runtime.tls import authority
 
 
 def write(path: Path, number: int, serials: Iterable[str]) -> None:
-    """etcd reads only the serial numbers, so any key may sign, and KMS is not needed. 3.7 takes only DER."""
+    """Writes a certificate revocation list (CRL) of the hexadecimal serial numbers.
+
+    etcd does not check the list's signature, so a throwaway key signs it and KMS is not needed. The file is
+    in DER, the only encoding that etcd 3.7 accepts.
+    """
     now = datetime.now(UTC)
     builder = (
         x509.CertificateRevocationListBuilder()
