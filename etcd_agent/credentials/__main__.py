@@ -13,6 +13,6 @@ parser = ArgumentParser(prog="python -m etcd_agent.credentials", description=__d
 parser.add_argument("arn", type=secret_arn)
 parser.add_argument("folder", type=Path)
 arguments = parser.parse_args()
-# The containers that mount the volume can have any user.
+# The files are world-readable, because the containers that mount the volume may run as any user.
 for _ in watch(boto3.Session(), arguments.arn, Folder(arguments.folder, world_readable=True)):
     pass

@@ -1,6 +1,6 @@
 """Writes a client's files so that they all change in one step, as the kubelet does with a Secret.
 
-Each name is a symbolic link that leads through one more, and only that one is ever swapped:
+Each file is a symbolic link into a folder that is itself a symbolic link. An update swaps only that link:
 `client.pem` -> `.client/client.pem`, and `.client` -> `.client.<random>`.
 """
 
@@ -14,7 +14,10 @@ from pathlib import Path
 
 
 def file_names(client: str | None = None) -> dict[str, str]:
-    """By the secret's field. Clients that are named can share a folder."""
+    """Returns the file name for each field of a secret.
+
+    If `client` is given, the names include the client's name, so that several clients can share a folder.
+    """
     stem, prefix = _stem(client), f"{client}-" if client else ""
     names = {"ca": "ca.pem", "cert": f"{stem}.pem", "key": f"{stem}-key.pem"}
     names |= {"username": f"{prefix}username", "password": f"{prefix}password"}
@@ -22,8 +25,9 @@ def file_names(client: str | None = None) -> dict[str, str]:
 
 
 def _stem(client: str | None) -> str:
-    """Some names would give a client the CA's file, an unnamed client's files, or another client's key.
+    """Returns the name of the client's certificate file, without `.pem`.
 
+    Some client names would collide with the CA's file, an unnamed client's files or another client's key.
     Those names get a suffix with an underscore, which no client's name can contain.
     """
     if not client:
@@ -32,17 +36,20 @@ def _stem(client: str | None) -> str:
 
 
 class Folder:
+    """The folder that holds one client's credential files."""
+
     def __init__(self, path: Path, client: str | None = None, *, world_readable: bool = False) -> None:
         self.path, self.names = path, file_names(client)
         self._current = path / f".{_stem(client)}"
         self._folder_mode, self._file_mode = (0o755, 0o644) if world_readable else (0o700, 0o600)
 
     def write(self, secret: dict[str, str]) -> bool:
-        """Returns whether anything had to change."""
+        """Makes the files match the secret, and returns whether any file had to change."""
         files = {name: secret[field].encode() for field, name in self.names.items() if field in secret}
         self.path.mkdir(mode=self._folder_mode, parents=True, exist_ok=True)
         with _opened(self.path) as descriptor:
-            fcntl.flock(descriptor, fcntl.LOCK_EX)  # Another writer would delete this one's new version.
+            # Lock the folder, because a concurrent writer would delete the version that is being written.
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
             if self._holds(files):
                 return False
             self._publish(files)
@@ -51,18 +58,19 @@ class Folder:
 
     def _holds(self, files: dict[str, bytes]) -> bool:
         paths = [self.path / name for name in self.names.values()]
-        found = {path.name: path.read_bytes() for path in paths if path.exists()}
-        return self._current.exists() and found == files
+        on_disk = {path.name: path.read_bytes() for path in paths if path.exists()}
+        return self._current.exists() and on_disk == files
 
     def _publish(self, files: dict[str, bytes]) -> None:
-        # The previous version stays, for a reader that has just followed the link to it.
+        # Delete old versions, but keep the one in use, because a reader may have just followed the link.
         previous = self._current.resolve().name
         for version in self.path.glob(f"{self._current.name}.*"):
             if version.name != previous:
                 shutil.rmtree(version)
         version = self._store(files)
 
-        # New names lead nowhere until the swap, so they appear together. The others may be plain files.
+        # Link new names before the swap: they dangle until then, and so all appear at the same moment. Link
+        # existing names after the swap, because they may be plain files that must stay readable until then.
         existing = [name for name in files if (self.path / name).exists()]
         for name in files.keys() - existing:
             self._link(name, f"{self._current.name}/{name}")
@@ -73,6 +81,7 @@ class Folder:
             (self.path / name).unlink(missing_ok=True)
 
     def _store(self, files: dict[str, bytes]) -> Path:
+        """Writes the files durably to a new version folder, and returns that folder."""
         version = Path(tempfile.mkdtemp(prefix=f"{self._current.name}.", dir=self.path))
         for name, content in files.items():
             with (version / name).open("wb") as file:
@@ -86,6 +95,7 @@ class Folder:
         return version
 
     def _link(self, name: str, target: str) -> None:
+        """Makes `name` a symbolic link to `target`, atomically replacing whatever had that name."""
         draft = self.path / "..link"
         draft.unlink(missing_ok=True)
         draft.symlink_to(target)

@@ -12,7 +12,7 @@ TIMEOUTS = Config(connect_timeout=5, read_timeout=10, retries={"mode": "standard
 
 
 class NotFilled(Exception):
-    """The secret is new and empty, is gone, or someone has overwritten it."""
+    """The secret holds no credentials: it is still empty, was deleted, or was overwritten."""
 
 
 def secret_arn(text: str) -> str:
@@ -22,7 +22,8 @@ def secret_arn(text: str) -> str:
 
 
 def fetch_secret(session: boto3.Session, arn: str) -> dict[str, str]:
-    # A new client each time: one that was made while there were no AWS credentials never gets any.
+    # Create a boto3 client for each call. A client that was created while no AWS credentials were available
+    # never picks them up later.
     secrets = session.client("secretsmanager", region_name=arn.split(":")[3], config=TIMEOUTS)
     if secret := read_secret(secrets, arn):
         return secret.as_dict()

@@ -1,4 +1,4 @@
-"""Keeps a client's files current. Whatever fails, the last files stay."""
+"""Keeps a client's files up to date with its secret. After any failure, the existing files stay in place."""
 
 import signal
 import sys
@@ -11,12 +11,15 @@ from etcd_agent.credentials.folder import Folder
 from etcd_agent.credentials.secret import fetch_secret
 
 POLL_SECONDS = 30
-# Sooner, because a container may be waiting for the first files.
+# A failure is retried sooner than the next poll, because a container may be waiting for its first files.
 RETRY_SECONDS = 5
 
 
 def watch(session: boto3.Session, arn: str, folder: Folder) -> Iterator[dict[str, str]]:
-    """Yields the secret each time that the files are known to hold it. SIGTERM ends the process."""
+    """Polls the secret for ever, and yields it after each poll that leaves the files up to date.
+
+    Also installs a handler that ends the process on SIGTERM.
+    """
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     while True:
         try:
