@@ -1,6 +1,7 @@
 """The arguments of every command, and the examples that its `--help` shows."""
 
 import os
+import textwrap
 from argparse import (
     ArgumentParser,
     ArgumentTypeError,
@@ -57,54 +58,82 @@ EXAMPLES = {
     "resume": ["--stack prod-etcd"],
 }
 
+HELP_WIDTH = 78
+
 Run = Callable[[Cluster, Namespace], int]
 AddCommand = Callable[[str, Run, str], ArgumentParser]
 
 
 def parser() -> ArgumentParser:
-    top = ArgumentParser(prog=PROGRAM, description="Deploys and operates the platform's etcd.")
+    top = ArgumentParser(
+        prog=PROGRAM,
+        description="Prepares deployments of the platform, and operates its etcd clusters. A cluster "
+        "is reached through its vault, the S3 bucket that holds its backups and its members' reports.",
+    )
     top.add_argument("--version", action="version", version=f"%(prog)s {version(PROGRAM)}")
     commands = top.add_subparsers(dest="command", required=True)
-    commands.add_parser("app", **_help("be the CDK app", [f"cdk deploy --all --app '{PROGRAM} app'"]))
+    app_example = f"cdk deploy --all --app '{PROGRAM} app'"
+    commands.add_parser(
+        "app", **_help("run the platform's CDK app, for the --app option of `cdk`", [app_example])
+    )
 
     def plain_command(name: str, purpose: str) -> ArgumentParser:
         examples = [f"{PROGRAM} {name} {example}".rstrip() for example in EXAMPLES[name]]
         return commands.add_parser(name, **_help(purpose, examples))
 
-    def command(name: str, run: Run, purpose: str) -> ArgumentParser:
-        added = plain_command(name, purpose)
-        added.set_defaults(run=run)
-        where = added.add_mutually_exclusive_group()
+    def cluster_command(name: str, run: Run, purpose: str) -> ArgumentParser:
+        """Adds a command that works on a deployed cluster, with the options that choose the cluster."""
+        subparser = plain_command(name, purpose)
+        subparser.set_defaults(run=run)
+        where = subparser.add_mutually_exclusive_group()
         where.add_argument(
-            "--stack", default="platform-etcd", help="<name>-etcd, <name>-contiv or your own (%(default)s)"
+            "--stack",
+            default="platform-etcd",
+            help="the cluster's stack: <name>-etcd, <name>-contiv or your own (default: %(default)s)",
         )
-        where.add_argument("--vault", metavar="BUCKET", help="a replica, or a vault whose stack is gone")
+        where.add_argument(
+            "--vault",
+            metavar="BUCKET",
+            help="use this backup bucket in place of a stack: a replica, or the vault of a deleted stack",
+        )
         if name == "credentials":
-            where.add_argument("--secret", type=secret_arn, metavar="ARN", help="needs no other permission")
-        added.add_argument("--cluster", metavar="NAME", help="needed if the stack has several")
-        added.add_argument("--profile", help="the AWS profile")
-        added.add_argument("--region", help="the AWS region")
-        return added
+            where.add_argument(
+                "--secret",
+                type=secret_arn,
+                metavar="ARN",
+                help="read this client's secret directly, which needs no access to the stack or the vault",
+            )
+        subparser.add_argument(
+            "--cluster", metavar="NAME", help="the name of the cluster, if the stack has several"
+        )
+        subparser.add_argument("--profile", help="the AWS profile to use")
+        subparser.add_argument("--region", help="the AWS region of the stack or the vault")
+        return subparser
 
     _add_preparing_commands(plain_command)
-    _add_reading_commands(command)
-    _add_changing_commands(command)
-    _add_client_commands(command)
+    _add_reading_commands(cluster_command)
+    _add_changing_commands(cluster_command)
+    _add_client_commands(cluster_command)
     return top
 
 
 def _help(purpose: str, examples: list[str]) -> dict[str, Any]:
     return {
         "help": purpose,
-        "description": purpose,
+        # The formatter keeps the examples on their own lines, but does not wrap the description.
+        "description": textwrap.fill(purpose, HELP_WIDTH),
         "epilog": "\n  ".join(["examples:", *examples]),
         "formatter_class": RawDescriptionHelpFormatter,
     }
 
 
-def _add_point(exclusive: _ActionsContainer) -> None:
-    exclusive.add_argument("--time", type=zoned_time, help=f"what was backed up by then, such as {TIME}")
-    exclusive.add_argument("--revision", type=int, help="as `history` and `backups` list them")
+def _add_time_and_revision(exclusive: _ActionsContainer) -> None:
+    exclusive.add_argument(
+        "--time", type=zoned_time, help=f"use the last revision backed up by this time, such as {TIME}"
+    )
+    exclusive.add_argument(
+        "--revision", type=int, help="use this etcd revision; `history` and `backups` list revisions"
+    )
 
 
 def _context_key(text: str) -> tuple[str, str]:
@@ -115,104 +144,189 @@ def _context_key(text: str) -> tuple[str, str]:
 
 
 def _add_preparing_commands(command: Callable[[str, str], ArgumentParser]) -> None:
-    starting = command("init", "write a first settings.yaml for the account of your credentials")
-    starting.add_argument("--name", default="platform", help="prefixes the stacks (%(default)s)")
-    for part, default, purpose in (
-        ("etcd", True, "etcd on Fargate (on)"),
-        ("eks", True, "EKS with Karpenter (on)"),
-        ("contiv", False, "Contiv's etcd on EKS (off)"),
-    ):
-        starting.add_argument(f"--{part}", action=BooleanOptionalAction, default=default, help=purpose)
-    starting.add_argument(
-        "--architecture", choices=["amd64", "arm64"], default="amd64", help="of etcd's tasks (%(default)s)"
+    init_parser = command("init", "write a first settings.yaml for the account of your credentials")
+    init_parser.add_argument(
+        "--name", default="platform", help="the prefix of the stacks' names (default: %(default)s)"
     )
-    starting.add_argument("--region", help="the AWS region")
+    for part, default, purpose in (
+        ("etcd", True, "whether to include etcd on Fargate (default: yes)"),
+        ("eks", True, "whether to include EKS with Karpenter (default: yes)"),
+        ("contiv", False, "whether to include Contiv's etcd, which needs EKS (default: no)"),
+    ):
+        init_parser.add_argument(f"--{part}", action=BooleanOptionalAction, default=default, help=purpose)
+    init_parser.add_argument(
+        "--architecture",
+        choices=["amd64", "arm64"],
+        default="amd64",
+        help="the CPU architecture of etcd's Fargate tasks (default: %(default)s)",
+    )
+    init_parser.add_argument("--region", help="the AWS region to deploy to")
 
-    checking = command("doctor", "find what would make `cdk deploy --all` fail; exit 1 if anything would")
-    checking.add_argument(
+    doctor_parser = command(
+        "doctor", "find what would make `cdk deploy --all` fail; exit 1 if anything would"
+    )
+    doctor_parser.add_argument(
         "-c",
         "--context",
         type=_context_key,
         action="append",
         default=[],
         metavar="KEY=VALUE",
-        help="the same that you give to `cdk deploy`",
+        help="a CDK context value; give the same -c options as you give to `cdk deploy`",
     )
-    checking.add_argument("--app", metavar="COMMAND", help="runs your app, if cdk.json does not name it")
-    checking.set_defaults(region=None)  # `cdk deploy` takes it from the settings or the profile.
+    doctor_parser.add_argument(
+        "--app", metavar="COMMAND", help="the command that runs your CDK app (default: the `app` in cdk.json)"
+    )
+    # `doctor` has no --region, because `cdk deploy` takes the region from the settings or the profile.
+    doctor_parser.set_defaults(region=None)
 
-    for each in (starting, checking):
-        each.add_argument("--profile", help="the AWS profile")
+    for subparser in (init_parser, doctor_parser):
+        subparser.add_argument("--profile", help="the AWS profile to use")
 
 
 def _add_reading_commands(command: AddCommand) -> None:
-    reporting = command("status", status.status, "show the members and the backup; exit 1 unless all is well")
-    listing = command("backups", backups.backups, "list what can be restored")
-
-    getting = command("get", get.get, "print a key's value, from the newest backup or the past")
-    getting.add_argument("key", type=os.fsencode, metavar="KEY")
-    _add_point(getting.add_mutually_exclusive_group())
-    getting.add_argument("--prefix", action="store_true", help="print each key under KEY, and its value")
-
-    tracing = command("history", history.history, "list each put and delete; etcd does not record who wrote")
-    tracing.add_argument("prefix", type=os.fsencode, metavar="PREFIX", help="a key, a prefix, or '' for all")
-    tracing.add_argument("--since", type=zoned_time, metavar="TIME", help=f"such as {TIME}")
-    tracing.add_argument("--until", type=zoned_time, metavar="TIME", help="both ends are included")
-
-    measuring = command("usage", usage.usage, "show the keys and bytes by prefix, and the database's size")
-    measuring.add_argument("prefix", type=os.fsencode, metavar="PREFIX", nargs="?", default=b"")
-
-    for each in (reporting, listing, getting, tracing, measuring):
-        each.add_argument("--json", action="store_true", help="print JSON")
-
-    verifying = command(
-        "verify", verify.verify, "rebuild the newest backup here; exit 1 if any of it is damaged"
+    status_parser = command(
+        "status",
+        status.status,
+        "show the health of the members and the backups; exit 1 if there is a problem",
     )
-    verifying.add_argument("--all", action="store_true", help="check the whole retention period")
+    backups_parser = command("backups", backups.backups, "list the times and revisions that can be restored")
 
-    exporting = command(
-        "export", export.export, "write a standard snapshot, of the end of the log or the past"
+    get_parser = command(
+        "get", get.get, "print a key's value from the newest backup, or from an earlier time or revision"
     )
-    exporting.add_argument("file", type=Path)
-    _add_point(exporting.add_mutually_exclusive_group())
+    get_parser.add_argument("key", type=os.fsencode, metavar="KEY", help="the etcd key to read")
+    _add_time_and_revision(get_parser.add_mutually_exclusive_group())
+    get_parser.add_argument(
+        "--prefix", action="store_true", help="print every key that begins with KEY, and its value"
+    )
+
+    history_parser = command(
+        "history",
+        history.history,
+        "list the puts and deletes under a prefix; etcd does not record who made them",
+    )
+    history_parser.add_argument(
+        "prefix",
+        type=os.fsencode,
+        metavar="PREFIX",
+        help="list the keys that begin with PREFIX; give '' for all keys",
+    )
+    history_parser.add_argument(
+        "--since",
+        type=zoned_time,
+        metavar="TIME",
+        help=f"list only changes backed up at or after this time, such as {TIME}",
+    )
+    history_parser.add_argument(
+        "--until", type=zoned_time, metavar="TIME", help="list only changes backed up at or before this time"
+    )
+
+    usage_parser = command(
+        "usage", usage.usage, "show how many keys and bytes each prefix holds, and the database's size"
+    )
+    usage_parser.add_argument(
+        "prefix",
+        type=os.fsencode,
+        metavar="PREFIX",
+        nargs="?",
+        default=b"",
+        help="break down only the keys that begin with PREFIX (default: all keys)",
+    )
+
+    for subparser in (status_parser, backups_parser, get_parser, history_parser, usage_parser):
+        subparser.add_argument("--json", action="store_true", help="print JSON in place of text")
+
+    verify_parser = command(
+        "verify",
+        verify.verify,
+        "check the newest backup by rebuilding it on this machine; exit 1 if any of it is damaged or missing",
+    )
+    verify_parser.add_argument(
+        "--all", action="store_true", help="also check every older backup that is retained"
+    )
+
+    export_parser = command(
+        "export",
+        export.export,
+        "write a standard etcd snapshot from the newest backup, or from an earlier time or revision",
+    )
+    export_parser.add_argument("file", type=Path, help="the snapshot file to write, which must not exist yet")
+    _add_time_and_revision(export_parser.add_mutually_exclusive_group())
 
 
 def _add_changing_commands(command: AddCommand) -> None:
-    restoring = command("restore", restore, "turn back one prefix or all data; it can be undone")
-    source = restoring.add_mutually_exclusive_group(required=True)
-    _add_point(source)
+    restore_parser = command(
+        "restore",
+        restore,
+        "restore the whole cluster, which cuts clients off meanwhile, or only the keys under --prefix; "
+        "a restore can be undone",
+    )
+    source = restore_parser.add_mutually_exclusive_group(required=True)
+    _add_time_and_revision(source)
     source.add_argument(
-        "--file", type=Path, help="a snapshot or data folder of any etcd, or an archive of one"
+        "--file",
+        type=Path,
+        help="replace all data with this snapshot or data folder of any etcd, which may be in an archive",
     )
     source.add_argument("--cancel", action="store_true", help="withdraw a restore that is under way")
-    restoring.add_argument(
-        "--prefix", type=os.fsencode, help="restore only these keys, while the cluster serves"
+    restore_parser.add_argument(
+        "--prefix",
+        type=os.fsencode,
+        help="restore only the keys that begin with PREFIX, while the cluster keeps serving",
     )
-    restoring.add_argument(
+    restore_parser.add_argument(
         "--leased-keys",
         action="store_true",
-        help="turn back keys with leases too, such as locks and elections",
+        help="also restore keys that have leases, which can give a lock or an election to a past holder",
     )
-    restoring.add_argument("--v2-keys", type=Path, metavar="FILE", help="with --file, for Contiv's etcd")
-    restoring.add_argument("--yes", action="store_true", help="do not ask first")
+    restore_parser.add_argument(
+        "--v2-keys",
+        type=Path,
+        metavar="FILE",
+        help="with --file on Contiv's etcd, take the v2 keys from this JSON file, "
+        "such as the one that `export` writes",
+    )
+    restore_parser.add_argument("--yes", action="store_true", help="do not ask for confirmation")
 
-    repairing = command("repair", repair.repair, "bring back what was deleted or overwritten in the vault")
-    repairing.add_argument("--yes", action="store_true", help="do not ask first")
+    repair_parser = command(
+        "repair",
+        repair.repair,
+        "bring back deleted or overwritten backups and other objects in the vault, from S3's old versions",
+    )
+    repair_parser.add_argument("--yes", action="store_true", help="do not ask for confirmation")
 
-    command("pause", pause.pause, "keep a cluster that loses quorum from recovering by itself")
-    command("resume", pause.pause, "let it recover by itself again")
+    command(
+        "pause",
+        pause.pause,
+        "turn automatic recovery off, so that a cluster that loses quorum or stops stays down until `resume`",
+    )
+    command("resume", pause.pause, "turn automatic recovery on again after `pause`")
 
 
 def _add_client_commands(command: AddCommand) -> None:
-    writing = command(
-        "credentials", credentials.credentials, "write a client's files, print ETCDCTL_* variables"
+    credentials_parser = command(
+        "credentials",
+        credentials.credentials,
+        "write a client's certificate and other credentials to files, "
+        "and print the ETCDCTL_* variables that use them",
     )
-    writing.add_argument(
-        "folder", type=Path, nargs="?", default=Path("etcd-credentials"), help="(%(default)s)"
+    credentials_parser.add_argument(
+        "folder",
+        type=Path,
+        nargs="?",
+        default=Path("etcd-credentials"),
+        help="the folder to write the files to (default: %(default)s)",
     )
-    writing.add_argument("--client", help="needed if the stack has several")
-    writing.add_argument("--watch", action="store_true", help="keep the files current until stopped")
+    credentials_parser.add_argument("--client", help="the name of the client, if the stack declares several")
+    credentials_parser.add_argument(
+        "--watch",
+        action="store_true",
+        help="keep running, and update the files when the client's secret changes",
+    )
 
-    revoking = command("revoke", revoke.revoke, "shut out a client's certificates, and issue a new one")
-    revoking.add_argument("--client", required=True)
-    revoking.add_argument("--yes", action="store_true", help="do not ask first")
+    revoke_parser = command(
+        "revoke", revoke.revoke, "revoke a client's certificates and password, and put new ones in its secret"
+    )
+    revoke_parser.add_argument("--client", required=True, help="the name of the client to revoke")
+    revoke_parser.add_argument("--yes", action="store_true", help="do not ask for confirmation")

@@ -2,4 +2,4 @@
 
 
 class CommandError(Exception):
-    """Its message names the cause and the cure."""
+    """An expected failure of a command. The message names the cause and the cure."""

@@ -1,4 +1,4 @@
-"""Runs a command, and shows its errors."""
+"""The entry point of `etcd-eks-platform`. It runs the chosen command, and prints expected errors plainly."""
 
 import io
 import os
@@ -16,28 +16,32 @@ from platform_app.cli.commands import credentials
 from platform_app.cli.errors import CommandError
 from platform_app.cli.vault.cluster import Cluster
 
+# Exit statuses. Status 1 is left for a command that ran and found a problem.
 FAILED = 2
-# What a shell reports for a program that SIGPIPE ended.
-READER_LEFT = 141
+# A shell reports this status for a program that SIGPIPE ended.
+BROKEN_PIPE = 141
 
 
 def main() -> int:
     arguments = parser().parse_args()
     if arguments.command == "app":
-        from platform_app import app  # CDK takes seconds to import, and needs Node.
+        # Only this command imports CDK, which takes seconds and needs Node.
+        from platform_app import app
 
         app.main()
         return 0
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # The terminal's encoding may lack a key's letters.
+        # Escape the characters of a key or value that the terminal's encoding lacks, rather than fail.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         status = _run(arguments)
         sys.stdout.flush()
         return status
     except BrokenPipeError:
-        # A reader such as `head` has all that it wants. Python would try to flush once more as it exits.
+        # A reader such as `head` has closed the pipe. Point stdout at /dev/null, because Python flushes
+        # stdout once more as it exits, and that flush would fail too.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return READER_LEFT
+        return BROKEN_PIPE
     except Missing as error:
         cause = f"{error} is no longer in the vault"
     except (CommandError, AgentError, OSError) as error:
@@ -53,7 +57,7 @@ def main() -> int:
 
 def _run(arguments: Namespace) -> int:
     if arguments.command in ("init", "doctor"):
-        return _prepare(arguments)
+        return _run_init_or_doctor(arguments)
     session = boto3.Session(profile_name=arguments.profile or None, region_name=arguments.region or None)
     if arguments.command == "credentials" and arguments.secret:
         return credentials.of_secret(session, arguments)
@@ -64,7 +68,7 @@ def _run(arguments: Namespace) -> int:
     return int(arguments.run(Cluster.of_stack(session, arguments.stack, arguments.cluster), arguments))
 
 
-def _prepare(arguments: Namespace) -> int:
+def _run_init_or_doctor(arguments: Namespace) -> int:
     # Only these two commands need the settings' models, which are slow to import.
     from platform_app.cli.commands.doctor.command import doctor
     from platform_app.cli.commands.init.command import init
