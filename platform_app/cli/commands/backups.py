@@ -1,4 +1,4 @@
-"""`backups`: what can be restored."""
+"""The `backups` command, which lists the times and revisions that can be restored."""
 
 import json
 from argparse import Namespace
@@ -24,9 +24,11 @@ class Row(NamedTuple):
 
 
 def backups(cluster: Cluster, arguments: Namespace) -> int:
-    record, vault = cluster.history(), cluster.vault
+    record = cluster.history()
+    vault = cluster.vault
     with progress.step("Listing the backups"):
-        # The rows come first, so that the spans of a running cluster reach at least as far.
+        # List the rows before the spans. A running cluster keeps adding backups, and a row that is newer than
+        # the spans would be left out.
         listed = [row for generation in record.history for row in _rows(vault, generation)]
         spans = list(restorable(vault, record))
     rows = list(_within(spans, listed))
@@ -40,7 +42,8 @@ def backups(cluster: Cluster, arguments: Namespace) -> int:
 
 
 def _rows(vault: Vault, generation: Generation) -> Iterator[Row]:
-    number, snapshots = generation.number, list(Snapshot.of(vault, generation))
+    number = generation.number
+    snapshots = list(Snapshot.of(vault, generation))
     yield from (Row(number, "snapshot", each.revision, each.time_ms) for each in snapshots)
     start = snapshots[-1].revision if snapshots else generation.start
     if steps := list(plan.follow(vault, generation, start)):
@@ -51,15 +54,15 @@ def _rows(vault: Vault, generation: Generation) -> Iterator[Row]:
 
 
 def _within(spans: Sequence[Span], rows: Iterable[Row]) -> Iterator[tuple[Row, Span]]:
-    """Leaves out the rows that cannot be restored, and dates each other one within its span."""
+    """Yields each restorable row together with its span, with the row's time clamped to that span."""
     for row in rows:
         own = [each for each in spans if each.generation == row.generation]
         if row.revision is None:
-            found = [each for each in own if each.first_ms <= row.time_ms] or own[:1]
+            matching = [each for each in own if each.first_ms <= row.time_ms] or own[:1]
         else:
-            found = [each for each in own if each.holds(row.revision)]
-        if found:
-            span = found[-1]
+            matching = [each for each in own if each.holds(row.revision)]
+        if matching:
+            span = matching[-1]
             yield row._replace(time_ms=min(max(row.time_ms, span.first_ms), span.last_ms)), span
 
 

@@ -1,4 +1,4 @@
-"""`credentials`: a client's files, and the variables that point etcdctl at them."""
+"""The `credentials` command, which writes a client's files and prints the variables that etcdctl needs."""
 
 import os
 import shlex
@@ -18,13 +18,15 @@ from platform_app.cli.vault.cluster import Cluster
 def credentials(cluster: Cluster, arguments: Namespace) -> int:
     if not cluster.secrets:
         raise CommandError("no clients are known: give --secret, or give --stack a stack that declares some")
-    name = arguments.client or (next(iter(cluster.secrets)) if len(cluster.secrets) == 1 else None)
+    only_client = next(iter(cluster.secrets)) if len(cluster.secrets) == 1 else None
+    name = arguments.client or only_client
     if name not in cluster.secrets:
         raise CommandError(f"--client must be one of: {', '.join(sorted(cluster.secrets))}")
     return _write(cluster.session, cluster.secrets[name], name, arguments)
 
 
 def of_secret(session: boto3.Session, arguments: Namespace) -> int:
+    """Runs `credentials --secret`, which needs no access to the stack or the vault."""
     if arguments.client or arguments.cluster:
         raise CommandError("--client and --cluster go with --stack: a secret belongs to one client")
     return _write(session, arguments.secret, None, arguments)
@@ -41,7 +43,8 @@ def _write(session: boto3.Session, arn: str, client: str | None, arguments: Name
         secret = fetch_secret(session, arn)
     except NotFilled as error:
         raise CommandError(str(error)) from None
-    # Plain files, because tools such as `kubectl create secret --from-file` pass over links.
+    # Write plain files, not the symbolic links that --watch uses, because tools such as `kubectl create
+    # secret --from-file` skip links.
     folder.path.mkdir(mode=0o700, parents=True, exist_ok=True)
     for field, name in folder.names.items():
         if field in secret:
@@ -57,7 +60,7 @@ def _print_variables(secret: dict[str, str], folder: Folder) -> None:
     variables = {"ENDPOINTS": shlex.quote(secret["endpoint"])} if secret["endpoint"] else {}
     variables |= {"CACERT": paths["ca"], "CERT": paths["cert"], "KEY": paths["key"]}
     if secret.keys() >= {"username", "password"}:
-        # The shell reads the password, which keeps it off the screen and out of logs.
+        # Print a command that reads the password's file, to keep the password off the screen and out of logs.
         variables |= {"USER": shlex.quote(secret["username"]), "PASSWORD": f'"$(cat {paths["password"]})"'}
     elif os.environ.get("ETCDCTL_USER"):
         print(

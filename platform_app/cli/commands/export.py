@@ -1,4 +1,4 @@
-"""`export`: a standard snapshot, of the end of the log or of the past. It only reads the vault."""
+"""The `export` command, which writes a standard etcd snapshot from the backups. It only reads the vault."""
 
 import json
 import tempfile
@@ -22,14 +22,16 @@ def export(cluster: Cluster, arguments: Namespace) -> int:
     if not target.parent.is_dir():
         raise CommandError(f"the folder {target.parent} does not exist")
 
-    record, vault = cluster.history(), cluster.vault
+    record = cluster.history()
+    vault = cluster.vault
     with tempfile.TemporaryDirectory(dir=target.parent) as name:
-        path, chosen, _, keys, _ = past.asked_for_or_newest(vault, record, arguments, Path(name))
-        snapshot.append_checksum(path)
-        path.chmod(0o600)
-        path.replace(target)
-    print(f"Wrote {target}, at revision {chosen.reaches.revision}, backed up {moment(chosen.time_ms)}.")
-    if keys:
-        replace(v2_target, json.dumps({"node": {"dir": True, "nodes": keys.nodes}}).encode())
+        rebuilt = past.asked_for_or_newest(vault, record, arguments, Path(name))
+        snapshot.append_checksum(rebuilt.path)
+        rebuilt.path.chmod(0o600)
+        rebuilt.path.replace(target)
+    plan = rebuilt.plan
+    print(f"Wrote {target}, at revision {plan.reaches.revision}, backed up {moment(plan.time_ms)}.")
+    if rebuilt.v2_keys:
+        replace(v2_target, json.dumps({"node": {"dir": True, "nodes": rebuilt.v2_keys.nodes}}).encode())
         print(f"Wrote {v2_target}, with the v2 keys, which no snapshot holds.")
     return 0

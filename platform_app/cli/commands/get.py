@@ -1,4 +1,4 @@
-"""`get`: a key's value, or the keys under a prefix, from the backups."""
+"""The `get` command, which prints a key's value, or the keys under a prefix, from the backups."""
 
 import contextlib
 import itertools
@@ -33,11 +33,11 @@ def get(cluster: Cluster, arguments: Namespace) -> int:
     if not (key or arguments.prefix):
         raise CommandError("KEY is empty: name a key, or add --prefix for all keys")
     with tempfile.TemporaryDirectory() as folder:
-        found = past.asked_for_or_newest(cluster.vault, cluster.history(), arguments, Path(folder))
-        with contextlib.closing(_under(found, key, exactly=not arguments.prefix)) as items:
+        rebuilt = past.asked_for_or_newest(cluster.vault, cluster.history(), arguments, Path(folder))
+        with contextlib.closing(_matching_items(rebuilt, key, exactly=not arguments.prefix)) as items:
             with progress.step("Reading the keys"):
                 first = list(itertools.islice(items, 1))
-            at = f"at revision {found.plan.reaches.revision}, backed up {moment(found.plan.time_ms)}"
+            at = f"at revision {rebuilt.plan.reaches.revision}, backed up {moment(rebuilt.plan.time_ms)}"
             if arguments.prefix:
                 _print_all(itertools.chain(first, items), as_json=arguments.json)
                 if not first:
@@ -45,45 +45,50 @@ def get(cluster: Cluster, arguments: Namespace) -> int:
             elif first:
                 _print_one(first[0], as_json=arguments.json)
                 if any(items):
-                    warn("that is the v3 key, and a v2 key has the same name: --prefix prints both")
+                    warn("this is the v3 key's value, but a v2 key has the same name: --prefix prints both")
             else:
-                raise CommandError(_absent(cluster, found, key, at))
+                raise CommandError(_missing_key_message(cluster, rebuilt, key, at))
     return 0
 
 
-def _absent(cluster: Cluster, found: past.Past, key: bytes, at: str) -> str:
-    if found.dump:
+def _missing_key_message(cluster: Cluster, rebuilt: past.Past, key: bytes, at: str) -> str:
+    if rebuilt.dump:
         return (
             f"the key {shell_word(key)} did not exist {at}, or in the v2 keys of "
-            f"{moment(found.dump.time_ms)}: try an earlier --time, or --prefix for a folder"
+            f"{moment(rebuilt.dump.time_ms)}: try an earlier --time, or --prefix for a folder"
         )
     history = past.suggestion(cluster, "history", key)
     return f"the key {shell_word(key)} did not exist {at}. To see when it did, run: {history}"
 
 
-def _under(found: past.Past, prefix: bytes, *, exactly: bool) -> Generator[Item, None, None]:
-    """The v3 keys in order, then any v2 keys in order."""
-    for kv in keyspace.by_key(found.path, prefix):
+def _matching_items(rebuilt: past.Past, prefix: bytes, *, exactly: bool) -> Generator[Item, None, None]:
+    """Yields the matching v3 keys in order, and then the matching v2 keys in order.
+
+    A key matches if it begins with `prefix`, or with `exactly` if it equals `prefix`.
+    """
+    for kv in keyspace.by_key(rebuilt.path, prefix):
         if exactly and kv.key != prefix:
             break
         details: dict[str, object] = {
             "create_revision": kv.create_revision,
             "mod_revision": kv.mod_revision,
             "version": kv.version,
-            # As etcdctl writes it. Many readers of JSON would round a number this large.
+            # The lease id is in hexadecimal, as etcdctl prints it. Many JSON parsers would round a 64-bit
+            # number.
             "lease": f"{kv.lease:016x}" if kv.lease else None,
         }
         yield Item(kv.key, kv.value, details)
-    if found.dump and found.v2_keys:
-        leaves = ((key.encode(), value.encode()) for key, value in v2.leaves(found.v2_keys.nodes))
+    if rebuilt.dump and rebuilt.v2_keys:
+        leaves = ((key.encode(), value.encode()) for key, value in v2.leaves(rebuilt.v2_keys.nodes))
         items = [
             Item(key, value, {"v2": True})
             for key, value in sorted(leaves)
             if (key == prefix if exactly else key.startswith(prefix))
         ]
         if items:
-            # Old backups of v2 keys are thinned, so this one can be well before the time asked for.
-            print(f"The v2 keys are as backed up {moment(found.dump.time_ms)}.", file=sys.stderr)
+            # Say when the v2 keys were backed up. The leader keeps only some of the older v2 backups, so that
+            # time can be well before the time asked for.
+            print(f"The v2 keys are as backed up {moment(rebuilt.dump.time_ms)}.", file=sys.stderr)
         yield from items
 
 
@@ -97,7 +102,10 @@ def _print_one(item: Item, *, as_json: bool) -> None:
 
 
 def _print_all(items: Iterable[Item], *, as_json: bool) -> None:
-    """The text is escaped in a pipe too, so that every key and every value takes exactly one line."""
+    """Prints the keys and their values as JSON or as text.
+
+    The text is escaped even in a pipe, so that every key and every value takes exactly one line.
+    """
     if as_json:
         print_list(item.as_json() for item in items)
     else:

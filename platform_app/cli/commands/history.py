@@ -1,4 +1,4 @@
-"""`history`: each put and delete under a prefix, across generations."""
+"""The `history` command, which lists each put and delete under a prefix, across generations."""
 
 import math
 import tempfile
@@ -12,14 +12,15 @@ from platform_app.cli.errors import CommandError
 from platform_app.cli.terminal.json_output import lossless, print_list
 from platform_app.cli.terminal.text import escaped, moment
 from platform_app.cli.vault import past
-from platform_app.cli.vault.changes import Change, Changes, Entry, Gap, Period
+from platform_app.cli.vault.changes import Change, Changes, Gap, HistoryRow, Period
 from platform_app.cli.vault.cluster import Cluster
 
 ROW = "{:<20}  {:>11}  {:<6}  {:>7}  {}"
 
 
 def history(cluster: Cluster, arguments: Namespace) -> int:
-    period, record = _period(arguments.since, arguments.until), cluster.history()
+    period = _period(arguments.since, arguments.until)
+    record = cluster.history()
     past.warn_of_v2_keys(cluster.vault, "history")
     with tempfile.TemporaryDirectory() as folder:
         entries = Changes(cluster.vault, record, arguments.prefix, period, Path(folder))
@@ -33,12 +34,13 @@ def history(cluster: Cluster, arguments: Namespace) -> int:
 def _period(since: datetime | None, until: datetime | None) -> Period:
     if since and until and since > until:
         raise CommandError(f"--since {since.isoformat()} is after --until {until.isoformat()}: swap them")
-    # Times are shown rounded up, and --since with a time that is shown must include that row.
+    # Times are printed rounded up to a second. Begin a second early, so that --since with the time printed on
+    # a row includes that row.
     after_ms = (math.ceil(since.timestamp()) - 1) * 1000 if since else -math.inf
     return Period(after_ms, until.timestamp() * 1000 if until else math.inf)
 
 
-def _print_text(cluster: Cluster, entries: Iterable[Entry]) -> None:
+def _print_text(cluster: Cluster, entries: Iterable[HistoryRow]) -> None:
     print(ROW.format("BACKED UP", "REVISION", "CHANGE", "BYTES", "KEY"))
     last_change = last_deletion = None
     for entry in entries:
@@ -47,7 +49,8 @@ def _print_text(cluster: Cluster, entries: Iterable[Entry]) -> None:
             key = escaped(entry.key) + ("  (dropped by a recovery)" if entry.dropped else "")
             print(ROW.format(moment(entry.time_ms), entry.revision, kind, size, key))
             last_change = entry
-            last_deletion = entry if entry.size is None and not entry.dropped else last_deletion
+            if entry.size is None and not entry.dropped:
+                last_deletion = entry
         elif isinstance(entry, Gap):
             print(f"-- {_describe_gap(entry)}")
         else:
@@ -79,7 +82,7 @@ def _describe_generation(generation: Generation) -> str:
     return f"{began}, from a snapshot. No row shows how its keys differ from the earlier ones."
 
 
-def _as_json(entry: Entry) -> dict[str, object]:
+def _as_json(entry: HistoryRow) -> dict[str, object]:
     if isinstance(entry, Change):
         return {
             "kind": "delete" if entry.size is None else "put",

@@ -1,4 +1,4 @@
-"""`repair`: brings back what was deleted or overwritten in a vault, from its old versions."""
+"""The `repair` command, which brings back a vault's deleted or overwritten objects from S3's old versions."""
 
 import contextlib
 import tempfile
@@ -20,7 +20,7 @@ from etcd_agent.runtime.vault.catalog import Backup, Listed, Segment, Snapshot, 
 from etcd_agent.runtime.vault.objects import Conflict, Versions
 from etcd_agent.runtime.vault.parsing import Unreadable
 from etcd_agent.runtime.vault.record import Generation, Record
-from platform_app.cli.commands.verify import Check
+from platform_app.cli.commands.verify import BackupCheck
 from platform_app.cli.terminal.confirm import confirm
 from platform_app.cli.terminal.progress import step
 from platform_app.cli.vault.cluster import Cluster
@@ -39,13 +39,14 @@ def repair(cluster: Cluster, arguments: Namespace) -> int:
     print(f"Reading the old versions in {vault.bucket}.", flush=True)
     stored = _stored_backups(vault)
     with step("Looking for what was deleted or overwritten"):
-        versioned = _read(vault)
+        versioned = _find_record(vault)
         record = _completed(cluster, versioned.record)
         files = [
-            each for key in (CA_KEY, TOKEN_KEY) for each in vault.versions(key) if _lost(vault, key, each)
+            each for key in (CA_KEY, TOKEN_KEY) for each in vault.versions(key) if _is_lost(vault, key, each)
         ]
-        backups = _harmed(vault, record, stored)
-    # No member reads a replica's record, and commands find it among its old versions.
+        backups = _backups_to_bring_back(vault, record, stored)
+    # A replica's record is never rewritten: no member reads it, and the commands can find the right record
+    # among its old versions.
     rewrite = (versioned.slip or record != versioned.record) and not vault.is_replica()
     if not (rewrite or files or backups):
         print("Nothing needs repair.")
@@ -61,20 +62,22 @@ def repair(cluster: Cluster, arguments: Namespace) -> int:
 
     lost = [*files, *(stored[each.key] for each in backups)]
     with (
-        step("Bringing back", "objects", lambda: len(lost)) as advance,
+        step("Copying old versions back", "objects", lambda: len(lost)) as advance,
         ThreadPoolExecutor(COPIES_AT_ONCE) as pool,
     ):
+        # These objects are written only once, so the oldest version, which is listed last, is the right one.
         for _ in pool.map(lambda each: vault.store_again(each.key, each.stored[-1]), lost):
             advance(1)
     if rewrite:
-        _write(vault, versioned, record)
+        _write_record(vault, versioned, record)
     print(f"Repaired. Check it with: etcd-eks-platform verify --all {cluster.options}")
     return 0
 
 
 def _stored_backups(vault: Vault) -> dict[str, Versions]:
+    """Returns the versions of every backup that S3 still has, deleted backups included, by S3 key."""
     stored = {}
-    with step("Listing", "objects") as advance:
+    with step("Listing old versions", "objects") as advance:
         for kind in KINDS:
             for each in vault.versions(f"{kind.FOLDER}/"):
                 advance(1)
@@ -83,7 +86,8 @@ def _stored_backups(vault: Vault) -> dict[str, Versions]:
     return stored
 
 
-def _read(vault: Vault) -> VersionedRecord:
+def _find_record(vault: Vault) -> VersionedRecord:
+    """Returns the newest record among S3's versions, or an empty record if no version can be parsed."""
     try:
         return vault.search()
     except Unreadable:
@@ -91,13 +95,19 @@ def _read(vault: Vault) -> VersionedRecord:
 
 
 def _completed(cluster: Cluster, record: Record) -> Record:
-    """The record, with the generations that no version of it lists. It is paused if any had to be added."""
+    """Returns the record with the generations added that no stored version of it lists.
+
+    If any generation had to be added, automatic recovery is paused in the result.
+    """
     whole = completed(cluster.vault, record)
     if not whole.history and (traces.has_run(cluster.vault, record) or _has_filled_secret(cluster)):
-        # `restore --file` needs a generation to follow. At a higher number, members would drop their data.
+        # A cluster has run here, but no backup shows its generation. Add a placeholder, because `restore
+        # --file` needs a generation to follow. Use the lowest possible number, because a running member that
+        # saw a higher generation than its candidates would discard its data.
         lost = Generation(number=max(record.generation, 1), began_at=time.time(), start=1, reason=UNKNOWN)
         whole = record.replace(generation=lost.number, history=(lost,))
-    # Its members are unknown, so only an operator can say that none of them still runs.
+    # The members of an added generation are unknown. Pause recovery, because only an operator can confirm
+    # that none of those members still runs.
     return record if whole == record else whole.replace(members={}, paused=True, restore=None)
 
 
@@ -106,7 +116,8 @@ def _has_filled_secret(cluster: Cluster) -> bool:
     return any(read_secret(secrets, arn) for arn in cluster.secrets.values())
 
 
-def _lost(vault: Vault, key: str, versions: Versions) -> bool:
+def _is_lost(vault: Vault, key: str, versions: Versions) -> bool:
+    """Returns whether the object `key` was deleted, or now differs from its first version."""
     if versions.key != key or not versions.stored:
         return False
     return versions.deleted or (
@@ -114,11 +125,11 @@ def _lost(vault: Vault, key: str, versions: Versions) -> bool:
     )
 
 
-class Unpruned(Listed):
-    """The backups as they would be if nothing had been deleted, for a pruner to work on."""
+class SimulatedVault(Listed):
+    """A listing of the backups, deleted ones included, on which the leader's pruning is replayed."""
 
     def tag(self, key: str, tags: Mapping[str, str]) -> None:
-        """Only S3's lifecycle rules read tags."""
+        """Does nothing, because only S3's lifecycle rules read the tags."""
 
     def delete(self, keys: Iterable[str]) -> int:
         doomed = set(keys)
@@ -126,25 +137,29 @@ class Unpruned(Listed):
         return len(doomed)
 
 
-def _harmed(vault: Vault, record: Record, stored: Mapping[str, Versions]) -> list[Backup]:
-    """The backups to bring back, with those that a recovery needs first. Pruned ones stay deleted."""
-    kept = Unpruned(stored)
+def _backups_to_bring_back(vault: Vault, record: Record, stored: Mapping[str, Versions]) -> list[Backup]:
+    """Returns the backups that were deleted or overwritten with bad data, except those that were pruned.
+
+    The backups that a recovery needs first come first.
+    """
+    kept = SimulatedVault(stored)
     snapshots = [each for generation in record.history for each in Snapshot.of(kept, generation)]
     retentions = [each.retention_seconds for each in record.members.values() if each.retention_seconds]
-    if snapshots and retentions:  # As the leader did after the newest snapshot.
+    # Replay the pruning that the leader did after its newest snapshot, so that pruned backups stay deleted.
+    if snapshots and retentions:
         Pruner(kept, max(retentions)).prune(record, max(each.time_ms for each in snapshots))
-    own = [
+    candidates = [
         each
         for kind in KINDS
         for generation in reversed(record.history)
         for each in reversed(list(kind.of(kept, generation)))
     ]
     with tempfile.TemporaryDirectory() as folder:
-        check = Check(vault, record, Path(folder))
+        check = BackupCheck(vault, record, Path(folder))
         return [
             each
-            for each in own
-            if stored[each.key].deleted or (stored[each.key].overwritten and not check.sound(each))
+            for each in candidates
+            if stored[each.key].deleted or (stored[each.key].overwritten and not check.is_sound(each))
         ]
 
 
@@ -163,9 +178,9 @@ def _describe_record(versioned: VersionedRecord, record: Record) -> str:
     )
 
 
-def _write(vault: Vault, versioned: VersionedRecord, record: Record) -> None:
-    """A member may have repaired the record while the question was open."""
-    now = _read(vault)
+def _write_record(vault: Vault, versioned: VersionedRecord, record: Record) -> None:
+    """Writes the repaired record, unless a member changed or repaired it during the confirmation prompt."""
+    now = _find_record(vault)
     if now.record == versioned.record and (now.slip or record != now.record):
         with contextlib.suppress(Conflict):
             vault.write(now, record)

@@ -1,4 +1,4 @@
-"""`status`: the cluster's health, and what to do about each problem."""
+"""The `status` command, which shows the cluster's health and what to do about each problem."""
 
 import json
 import time
@@ -10,37 +10,43 @@ from etcd_agent.runtime.vault.record import Generation
 from etcd_agent.runtime.vault.status import Status, Verification
 from platform_app.cli.terminal.text import mebibytes, moment, table
 from platform_app.cli.vault.cluster import Cluster
-from platform_app.cli.vault.findings import Findings, Problem
+from platform_app.cli.vault.findings import Findings, HealthProblem
 
 
 def status(cluster: Cluster, arguments: Namespace) -> int:
     findings = Findings.of(cluster)
-    problems, report = list(findings.problems()), findings.report
+    problems = list(findings.problems())
+    report = findings.report
     verdict = _verdict(findings, report, problems)
     if arguments.json:
         print(json.dumps(_summary(findings, report, verdict, problems), indent=2))
-        return int(bool(problems))
+        return 1 if problems else 0
     print(verdict)
     for text, next_step in problems:
         print(f"Problem: {text.removesuffix(f': {next_step}')}\n   Next: {next_step}")
-    for rows in (_members(report), _agents(findings, report), _facts(findings, report)):
+    for rows in (_member_rows(report), _agent_rows(findings, report), _fact_rows(findings, report)):
         if listed := list(rows):
             print()
             table(listed)
-    return int(bool(problems))
+    return 1 if problems else 0
 
 
-def _verdict(findings: Findings, report: Status | None, problems: list[Problem]) -> str:
+def _verdict(findings: Findings, report: Status | None, problems: list[HealthProblem]) -> str:
     if report is None:
-        # With no word from any agent, the cluster may be serving while S3 is out of its reach.
+        # Say "No leader" only if the agents confirm it. Otherwise the cluster may still be serving, and
+        # merely unable to reach S3.
         return "No leader." if findings.leaderless else "No leader is reporting."
     if report.alarms:
         return "Refusing writes."
     return "Serving, with problems." if problems else "All is well."
 
 
-def _summary(findings: Findings, report: Status | None, verdict: str, problems: list[Problem]) -> object:
-    last, members, loss = findings.last_report, report.members if report else (), findings.lossy_recovery
+def _summary(
+    findings: Findings, report: Status | None, verdict: str, problems: list[HealthProblem]
+) -> object:
+    last = findings.last_report
+    members = report.members if report else ()
+    loss = findings.lossy_recovery
     return {
         "verdict": verdict,
         "healthy": not problems,
@@ -54,7 +60,7 @@ def _summary(findings: Findings, report: Status | None, verdict: str, problems: 
         "revision": last and last.revision,
         "database_bytes": last and last.database_bytes,
         "quota_bytes": last and last.quota_bytes,
-        "backup_age_seconds": last and _age(last.backed_up_at),
+        "backup_age_seconds": last and _seconds_since(last.backed_up_at),
         "verification": last and last.verification and _verification(last.verification),
         "lossy_recovery": loss and _loss(loss),
         "members": [member.model_dump() for member in members],
@@ -82,40 +88,56 @@ def _note(note: Note) -> dict[str, object]:
     }
 
 
-def _members(report: Status | None) -> Iterator[tuple[object, ...]]:
+def _member_rows(report: Status | None) -> Iterator[tuple[object, ...]]:
     if report:
         yield "MEMBER", "ADDRESS", "ZONE", "ROLE", "LAG", "VERSION", "DATABASE"
-        for m in report.members:
-            role, lag = m.role if m.answering else "silent", "-" if m.lag is None else m.lag
-            yield m.name, m.address, m.zone, role, lag, m.version, mebibytes(m.database_bytes)
+        for member in report.members:
+            role = member.role if member.answering else "silent"
+            lag = "-" if member.lag is None else member.lag
+            yield (
+                member.name,
+                member.address,
+                member.zone,
+                role,
+                lag,
+                member.version,
+                mebibytes(member.database_bytes),
+            )
 
 
-def _agents(findings: Findings, report: Status | None) -> Iterator[tuple[str, ...]]:
-    """Those that wait or fail. With no report, also the rest of those that may be running etcd."""
+def _agent_rows(findings: Findings, report: Status | None) -> Iterator[tuple[str, ...]]:
+    """Yields a table of the agents that have published a note, such as those that are waiting or failing.
+
+    If no leader is reporting, the table also lists the record's other members, which may be running etcd.
+    """
     noted = {note.name for note in findings.notes}
     entries = {} if report else findings.record.members
     rest = {address: entry for address, entry in entries.items() if entry.name not in noted}
     if noted or rest:
         yield "AGENT", "ADDRESS", "SAYS"
     for note in findings.notes:
-        yield note.name, note.address, f"{note.action}: {note.reason} ({_age(note.written_at)} s ago)"
+        yield (
+            note.name,
+            note.address,
+            f"{note.action}: {note.reason} ({_seconds_since(note.written_at)} s ago)",
+        )
         for task, error in note.failures.items():
             yield "", "", f"failed {task}: {' '.join(error.split())}"
     for address, entry in rest.items():
         yield entry.name, address, "its etcd has stopped" if entry.stopped else "nothing"
 
 
-def _facts(findings: Findings, report: Status | None) -> Iterator[tuple[str, object]]:
+def _fact_rows(findings: Findings, report: Status | None) -> Iterator[tuple[str, object]]:
     last = findings.last_report
     yield "Generation", findings.record.generation
     if report:
         yield "Reported", moment(report.written_at * 1000)
         yield "Revision", report.revision
         yield "Database", f"{mebibytes(report.database_bytes)} of {mebibytes(report.quota_bytes)}"
-        yield "Last backup", f"{_age(report.backed_up_at)} s ago"
+        yield "Last backup", f"{_seconds_since(report.backed_up_at)} s ago"
         yield "Verified", _verified(report.verification)
     elif last:
-        when = f"{moment(last.written_at * 1000)}, {_age(last.written_at)} s ago"
+        when = f"{moment(last.written_at * 1000)}, {_seconds_since(last.written_at)} s ago"
         yield "Stale report", f"{when}, at revision {last.revision}"
     if findings.lossy_recovery:
         loss = _loss(findings.lossy_recovery)
@@ -130,5 +152,5 @@ def _verified(result: Verification | None) -> str:
     return f"{verdict} {moment(result.at * 1000)}, at revision {result.revision}"
 
 
-def _age(seconds: float) -> int:
-    return max(0, round(time.time() - seconds))
+def _seconds_since(timestamp: float) -> int:
+    return max(0, round(time.time() - timestamp))

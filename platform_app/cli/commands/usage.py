@@ -1,4 +1,4 @@
-"""`usage`: which prefixes hold the keys and the bytes, and how much of the database holds neither."""
+"""The `usage` command, which shows the space taken by each prefix, by history and by free pages."""
 
 import heapq
 import itertools
@@ -26,36 +26,45 @@ ROW = "{:>13}  {:>9}  {}"
 
 @dataclass
 class Group:
+    """The number and size of the keys under one prefix."""
+
     prefix: bytes
     keys: int = 0
     size: int = 0
-    """The bytes of its keys and values."""
+    """The total size of the keys and their values, in bytes."""
 
 
 @dataclass(frozen=True)
 class Sizes:
-    """The rebuilt file's own size means nothing: the rebuild leaves pages behind, and never compacts."""
+    """How much of the backup is live keys, and how much is history.
+
+    The size of the rebuilt file is not used, because a rebuild leaves unused pages behind and never compacts.
+    """
 
     live: int
-    """Of a database that holds only the live keys."""
+    """The size in bytes of a database that holds only the live keys."""
     history: int
-    """Of the old versions and deletions in the backup. etcd may have compacted some of them since."""
+    """The bytes of old versions and deletions in the backup. etcd may have compacted some of them since."""
 
 
 def usage(cluster: Cluster, arguments: Namespace) -> int:
-    record, report = cluster.history(), cluster.last_status()
+    record = cluster.history()
+    report = cluster.last_status()
     past.warn_of_v2_keys(cluster.vault, "usage")
-    total, limit = Group(arguments.prefix), sys.maxsize if arguments.json else GROUPS_SHOWN
+    total = Group(arguments.prefix)
+    limit = sys.maxsize if arguments.json else GROUPS_SHOWN
     with tempfile.TemporaryDirectory() as folder:
-        found = past.newest(cluster.vault, record, Path(folder))
+        rebuilt = past.newest(cluster.vault, record, Path(folder))
         with progress.step("Measuring the keys"):
-            sizes = _copy_live_keys(found.path, live := Path(folder, "live.db"))
-            found.path.unlink()
+            live = Path(folder, "live.db")
+            sizes = _copy_live_keys(rebuilt.path, live)
+            rebuilt.path.unlink()
             groups = _groups(keyspace.by_key(live, total.prefix), total)
             largest = heapq.nlargest(limit, groups, key=lambda each: each.size)
-    end, backed_up = found.plan.reaches, moment(found.plan.time_ms)
+    end = rebuilt.plan.reaches
+    backed_up = moment(rebuilt.plan.time_ms)
     if report and report.generation != end.generation:
-        report = None  # It measured other data.
+        report = None  # The report describes another generation's database.
     if arguments.json:
         summary = {"revision": end.revision, "time": backed_up, "keys": total.keys, "bytes": total.size}
         rows = [
@@ -81,10 +90,11 @@ def _stored_bytes(database: Database) -> int:
 
 
 def _groups(in_order: Iterable[pb.KeyValue], total: Group) -> Iterator[Group]:
-    """Groups the keys by their next path element after `total.prefix`, and counts them in `total` too."""
+    """Yields a group for each path element that follows `total.prefix`, and adds each group to `total`."""
 
     def prefix_of(kv: pb.KeyValue) -> bytes:
-        # A slash that comes first opens the element, so /a and /a/ are split alike.
+        # Ignore a slash directly after the prefix, so that the prefixes /a and /a/ both group /a/b/c as
+        # /a/b/.
         end = kv.key.find(b"/", len(total.prefix) + 1)
         return kv.key if end < 0 else kv.key[: end + 1]
 

@@ -1,1 +1,1 @@
-"""How the commands print, ask and read times."""
+"""The commands' output, progress display, confirmation prompt and parsing of times."""

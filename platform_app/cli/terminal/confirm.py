@@ -1,4 +1,4 @@
-"""The question before a command that changes a cluster."""
+"""The confirmation prompt of the commands that change a cluster."""
 
 import sys
 from argparse import Namespace
@@ -9,8 +9,11 @@ from platform_app.cli.vault.cluster import Cluster
 
 
 def confirm(cluster: Cluster, arguments: Namespace, remark: str, *, keys: int) -> None:
-    """`keys` is how many of etcd's keys the command will change."""
-    print(f"{counted(keys, 'key') if keys else 'No key'} will change in {cluster.place()}.", flush=True)
+    """Says how many etcd `keys` will change and in which cluster, then asks the user to confirm.
+
+    Raises CommandError unless the answer is yes. With --yes, the remark and the question are skipped.
+    """
+    print(f"{counted(keys, 'key') if keys else 'No key'} will change in {cluster.location()}.", flush=True)
     if not arguments.yes:
         print(f"{remark} Type yes to go on: ", end="", flush=True)
         if sys.stdin.readline().strip().lower() != "yes":

@@ -1,4 +1,4 @@
-"""JSON that holds keys and values. It is plain ASCII, so it is safe on a terminal."""
+"""JSON output for etcd's keys and values. The output is plain ASCII, so it is safe on a terminal."""
 
 import base64
 import json
@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 
 
 def lossless(name: str, data: bytes) -> dict[str, str]:
-    """The field `name` if the bytes are UTF-8, and otherwise `name_base64`."""
+    """Returns `data` as the JSON field `name`, or as `<name>_base64` if the bytes are not UTF-8."""
     try:
         return {name: data.decode()}
     except UnicodeDecodeError:
@@ -14,9 +14,9 @@ def lossless(name: str, data: bytes) -> dict[str, str]:
 
 
 def print_list(rows: Iterable[Mapping[str, object]]) -> None:
-    """Prints each row as it comes, on a line of its own."""
-    before = "["
+    """Prints a JSON array with one row on each line, without holding all the rows in memory."""
+    separator = "["
     for row in rows:
-        print(f"{before}\n  {json.dumps(row)}", end="")
-        before = ","
-    print("[]" if before == "[" else "\n]")
+        print(f"{separator}\n  {json.dumps(row)}", end="")
+        separator = ","
+    print("[]" if separator == "[" else "\n]")

@@ -14,17 +14,22 @@ from rich.text import Text
 
 from etcd_agent.runtime.vault.objects import BYTES, Advance
 
+STDOUT = 1
+STDERR = 2
+
 _lock = threading.Lock()
-# A terminal has room for one display, so all open steps share it. Guarded by `_lock`.
+# A terminal can show only one live display, so all open steps share `_display`. `_lock` guards it.
 _display: Progress | None = None
 
 
 @contextlib.contextmanager
 def step(description: str, unit: str = "", total: Callable[[], int] | None = None) -> Iterator[Advance]:
-    """Shows the description until the block ends. Whole lines that are printed meanwhile appear above it.
+    """Shows the description with a spinner until the block ends, and yields a function to report progress.
 
-    With a `unit`, it also shows the sum of what the yielded function was given. `total` is called only
-    on a terminal. Steps may nest, and any thread may open one. Ask no question inside a step.
+    With a `unit`, the display also shows the sum of the amounts passed to that function. `total` computes the
+    expected sum, and is called only on a terminal. Whole lines that are printed meanwhile appear above the
+    display. Steps may nest, and any thread may open one. Do not prompt the user inside a step, because the
+    display would draw over the prompt.
     """
     global _display
     if not _on_terminal():
@@ -32,7 +37,8 @@ def step(description: str, unit: str = "", total: Callable[[], int] | None = Non
         return
     size = total() if total else None
     with _lock:
-        display = _display = _display or _new_display()
+        _display = _display or _new_display()
+        display = _display
         task = display.add_task(description, total=size, unit=unit)
         display.start()
     try:
@@ -47,11 +53,15 @@ def step(description: str, unit: str = "", total: Callable[[], int] | None = Non
 
 
 def _on_terminal() -> bool:
-    """rich would take a pipe for a terminal under FORCE_COLOR, so it is not asked."""
-    if not os.isatty(2) or os.environ.get("TERM") == "dumb":
+    """Returns whether stderr is a terminal on which progress can be drawn.
+
+    rich's own check is not used, because it takes a pipe for a terminal when FORCE_COLOR is set.
+    """
+    if not os.isatty(STDERR) or os.environ.get("TERM") == "dumb":
         return False
-    # The program after a pipe, such as `less` or `tee`, writes to the same terminal.
-    mode = os.fstat(1).st_mode
+    # If stdout is piped, the next program, such as `less` or `tee`, writes to the same terminal, and its
+    # output would be mixed up with the display.
+    mode = os.fstat(STDOUT).st_mode
     return not (stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode))
 
 
@@ -63,7 +73,7 @@ def _new_display() -> Progress:
         TimeElapsedColumn(),
         console=Console(stderr=True, soft_wrap=True, markup=False, highlight=False, emoji=False),
         transient=True,
-        redirect_stdout=os.isatty(1),
+        redirect_stdout=os.isatty(STDOUT),
     )
 
 

@@ -1,4 +1,4 @@
-"""How the commands print."""
+"""Formats times, sizes, tables, keys and values for the commands' text output."""
 
 import shlex
 import sys
@@ -7,8 +7,12 @@ from datetime import UTC, datetime
 
 
 def moment(milliseconds: float) -> str:
-    """Rounded up, so that `restore --time` with it includes what it dates."""
-    return datetime.fromtimestamp(-(-milliseconds // 1000), UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+    """Formats milliseconds since 1970 as a UTC time, rounded up to a whole second.
+
+    Rounding up ensures that `--time` with the printed time includes the backup that was made at that time.
+    """
+    seconds_rounded_up = -(-milliseconds // 1000)
+    return datetime.fromtimestamp(seconds_rounded_up, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
 def mebibytes(size: int) -> str:
@@ -30,7 +34,7 @@ def table(rows: Sequence[Sequence[object]]) -> None:
 
 
 def escaped(data: bytes) -> str:
-    """Makes a key or a value safe for a terminal. Only printable characters stay as they are."""
+    """Returns a key or a value as text that is safe for a terminal, with unprintable bytes escaped."""
     text = data.decode(errors="surrogateescape").replace("\\", "\\\\")
     return text if text.isprintable() else "".join(map(_escaped_character, text))
 
@@ -43,7 +47,7 @@ def _escaped_character(character: str) -> str:
 
 
 def shell_word(data: bytes) -> str:
-    """Quotes a key for a command that is suggested."""
+    """Quotes a key as one shell word, for a command line that the user can paste."""
     if (text := data.decode(errors="surrogateescape")).isprintable():
         return shlex.quote(text)
     return "$'" + escaped(data).replace("'", "\\'") + "'"

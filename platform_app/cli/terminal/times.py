@@ -1,11 +1,12 @@
-"""Reads the times that the commands take."""
+"""Parses the values of --time, --since and --until."""
 
 import contextlib
 import re
 from argparse import ArgumentTypeError
 from datetime import datetime
 
-# `datetime.fromisoformat` takes far more. It reads 2020-01-31_09-15 as 09:00 in the zone -15:00.
+# Only these forms are accepted, because `datetime.fromisoformat` misreads others. For example, it reads
+# 2020-01-31_09-15 as 09:00 in the zone -15:00.
 UNAMBIGUOUS = re.compile(
     r"""
     (?P<local> \d{4}-\d\d-\d\d [T\ ] \d\d:\d\d (:\d\d ([.,]\d+)?)?

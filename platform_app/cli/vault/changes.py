@@ -1,4 +1,4 @@
-"""Reads what happened to the keys under a prefix from the change log, and where the log does not tell."""
+"""Reads the changes under a prefix from the change log, and finds the gaps in that log, for `history`."""
 
 import itertools
 import math
@@ -25,28 +25,35 @@ SEGMENTS_AT_ONCE = 1000
 
 
 class Change(NamedTuple):
+    """One put or delete of one key."""
+
     generation: int
     revision: int
     time_ms: int
-    """When it was backed up. etcd keeps no time of its own."""
+    """When the change was backed up, in milliseconds since 1970. etcd does not record when a write happened.
+    """
     key: bytes
     size: int | None
-    """The value's bytes, or None for a deletion."""
+    """The value's size in bytes, or None for a deletion."""
     dropped: bool
-    """Whether a later recovery continued from an earlier revision."""
+    """Whether the change was lost because a later recovery continued from an earlier revision."""
 
 
 class Gap(NamedTuple):
+    """The revisions `first` to `last`, both included, whose changes cannot be read from the log."""
+
     generation: int
     first: int
     last: int
     cause: str
 
 
-Entry = Change | Gap | Generation
+HistoryRow = Change | Gap | Generation
 
 
 class Period(NamedTuple):
+    """A range of time in milliseconds since 1970. It excludes `after_ms` and includes `until_ms`."""
+
     after_ms: float = -math.inf
     until_ms: float = math.inf
 
@@ -58,19 +65,27 @@ class Period(NamedTuple):
 
 
 class Changes:
-    """Iterates in the order of revisions. Works in a folder that the caller deletes."""
+    """The changes, gaps and starts of generations within a period, as an iterable in revision order.
+
+    Segments of the log are downloaded into `folder`, which the caller deletes.
+    """
 
     def __init__(self, vault: Vault, record: Record, prefix: bytes, period: Period, folder: Path) -> None:
-        self._vault, self._record, self._prefix, self._period = vault, record, prefix, period
+        self._vault = vault
+        self._record = record
+        self._prefix = prefix
+        self._period = period
         self._folder = folder
         self._fetched: dict[Segment, Path] = {}
-        # Read before the log is listed, so that it cannot name a revision that was stored after that.
+        # Read the leader's report before listing the log. A later report could name a revision that was
+        # stored after the listing, and that revision would look like a gap.
         self._report = read_status(vault)
 
-    def __iter__(self) -> Iterator[Entry]:
-        history, period = self._record.history, self._period
-        # The log is pruned up to the oldest snapshot.
-        oldest = next((each for one in history for each in Snapshot.of(self._vault, one)), None)
+    def __iter__(self) -> Iterator[HistoryRow]:
+        history = self._record.history
+        period = self._period
+        # The leader prunes the log up to the oldest snapshot, so changes up to `floor` cannot be listed.
+        oldest = next((each for generation in history for each in Snapshot.of(self._vault, generation)), None)
         floor = oldest.revision if oldest else history[0].start
         if oldest and floor > history[0].start and period.overlaps(history[0].began_ms, oldest.time_ms):
             cause = f"the log is pruned up to the oldest snapshot, of {moment(oldest.time_ms)}"
@@ -84,25 +99,32 @@ class Changes:
             if period.overlaps(generation.began_ms, ended_ms):
                 yield from self._of_generation(generation, max(floor, generation.start), ended_ms)
 
-    def _of_generation(self, generation: Generation, start: int, ended_ms: float) -> Iterator[Entry]:
+    def _of_generation(self, generation: Generation, start: int, ended_ms: float) -> Iterator[HistoryRow]:
+        """Yields the generation's changes and gaps that come after revision `start` and lie in the period."""
         period = self._period
         with progress.step(f"Listing the log of generation {generation.number}"):
             snapshots = list(Snapshot.of(self._vault, generation))
-            # A segment can be stored after a snapshot that holds its revisions, so go back two snapshots.
+            # Skip the log from before the period. Start at the second-last snapshot before the period,
+            # because a segment can be stored after a snapshot that already holds its revisions.
             earlier = [each.revision for each in snapshots if each.time_ms <= period.after_ms]
             reached = earlier[-2] if len(earlier) > 1 else start
             walk = LogWalk(self._vault, generation, reached)
-        reached_ms, damaged = generation.began_ms, dict[Segment, str]()
+        reached_ms = generation.began_ms
+        damaged: dict[Segment, str] = {}
 
         def gap(last: int, before_ms: float) -> Iterator[Gap]:
-            """The revisions after `reached` up to `last`, if they may lie in the period."""
+            """Yields a Gap for the revisions after `reached` up to `last`, if there are any.
+
+            Those revisions were written by `before_ms`. The gap is left out if it lies outside the period,
+            unless a damaged segment caused it.
+            """
             covering = [each for each in snapshots if each.revision >= last]
             blamed = {
                 each.key: why for each, why in damaged.items() if each.last > reached and each.first <= last
             }
             before_ms = min([before_ms, *(each.time_ms for each in covering)])
             if last > reached and (blamed or period.overlaps(reached_ms, before_ms)):
-                yield Gap(generation.number, reached + 1, last, self._cause(blamed, covering))
+                yield Gap(generation.number, reached + 1, last, self._gap_cause(blamed, covering))
 
         for step in walk:
             segment = step.segment
@@ -118,15 +140,20 @@ class Changes:
             yield from changes
             reached, reached_ms = segment.last, segment.time_ms
 
+        # The log may end before the last revision that the generation is known to have reached.
         end = known_end(self._record, generation, snapshots, self._report)
         yield from gap(max([end, *(each.last for each in damaged)]), ended_ms)
 
     def _read(self, step: Step, walk: LogWalk) -> list[Change]:
-        """Returns nothing until the whole segment has proved sound."""
+        """Returns the step's changes under the prefix, or raises Damaged.
+
+        The result is a list, so that no change is printed before the whole segment has proved sound.
+        """
         segment, revisions = step
         if segment not in self._fetched:
             self._fetch([segment, *itertools.islice(walk.ahead, SEGMENTS_AT_ONCE - 1)])
-        path, kept_until = self._fetched[segment], self._kept_until(segment.generation)
+        path = self._fetched[segment]
+        kept_until = self._kept_until(segment.generation)
         with blaming(segment.key):
             if not path.exists():
                 raise Missing(segment.key)
@@ -146,7 +173,7 @@ class Changes:
             ]
 
     def _fetch(self, segments: list[Segment]) -> None:
-        """They take the place of the last batch."""
+        """Deletes the previous batch of downloads, and downloads those `segments` that lie in the period."""
         for path in self._fetched.values():
             path.unlink(missing_ok=True)
         wanted = (each for each in segments if self._period.holds(each.time_ms))
@@ -155,17 +182,24 @@ class Changes:
             self._vault.download_many({each.key: path for each, path in self._fetched.items()})
 
     def _kept_until(self, number: int) -> float:
-        """A recovery drops what came after the point that it continues, even a whole generation."""
+        """Returns the last revision of generation `number` that no later recovery dropped, or infinity.
+
+        A recovery drops everything after the point from which it continues, which can include whole
+        generations.
+        """
         points = (each.continues for each in self._record.history if each.number > number)
         return min((each.revision for each in points if each and each.generation <= number), default=math.inf)
 
-    def _cause(self, blamed: Damage, covering: list[Snapshot]) -> str:
+    def _gap_cause(self, blamed: Damage, covering: list[Snapshot]) -> str:
         if blamed:
             key, why = min(blamed.items())
             others = f", nor can {len(blamed) - 1} more" if len(blamed) > 1 else ""
             return f"{key} cannot be read ({why}){others}: {RUN_REPAIR}"
         if covering:
-            return f"only the result is kept, in the snapshot of revision {covering[0].revision}"
+            return (
+                "the log lacks these changes, "
+                f"but their result is in the snapshot of revision {covering[0].revision}"
+            )
         if self._vault.is_replica():
             return "that part of the log has not reached this replica"
         return f"that part of the log is missing: {RUN_REPAIR}"

@@ -1,4 +1,4 @@
-"""Finds a cluster from its stack's outputs. Everything after that goes through the vault."""
+"""Finds a cluster's vault and client secrets from its stack's outputs, and reads the cluster's record."""
 
 import shlex
 import time
@@ -27,12 +27,14 @@ POLL_SECONDS = 0.5
 
 @dataclass(frozen=True)
 class Cluster:
+    """The deployed cluster that a command works on. Commands use its vault, and never connect to etcd."""
+
     session: boto3.Session
     vault: Vault
     secrets: dict[str, str]
-    """Each client's name and its secret's ARN."""
+    """The ARN of each client's secret, by the client's name. Empty with --vault."""
     options: str
-    """How to name this cluster in a command that is suggested."""
+    """The command-line options that select this cluster, for commands that are suggested to the user."""
     stack_arn: str | None = None
 
     @classmethod
@@ -40,27 +42,35 @@ class Cluster:
         cloudformation = session.client("cloudformation")
         if not (stack := describe_stack(cloudformation, name)):
             with step(f"Looking for a deleted stack called {name}"):
-                cause = missing_stack.explain(cloudformation, name, _with_session([], session))
+                cause = missing_stack.explain(cloudformation, name, _with_region_and_profile([], session))
             raise CommandError(cause)
         outputs = stack.get("Outputs", [])
         described = [(each.get("Description", ""), each["OutputValue"]) for each in outputs]
         _require_distinct_names(described)
-        # The platform's own stacks have this output, also when an extension adds a cluster to them.
+        # The platform's own stacks have an output called Vault. It selects the default cluster, even if an
+        # extension has added other clusters to the stack.
         default = next((each["OutputValue"] for each in outputs if each["OutputKey"] == "Vault"), None)
         chosen = _choose(by_cluster(dict(described)), cluster, default)
         if not chosen:
             raise CommandError(f"the stack {name} has no Vault output: give --stack an etcd or contiv stack")
-        secrets = {what.removeprefix(SECRET): arn for what, arn in chosen.items() if what.startswith(SECRET)}
+        secrets = {
+            label.removeprefix(SECRET): arn for label, arn in chosen.items() if label.startswith(SECRET)
+        }
         options = ["--stack", name, *(["--cluster", cluster] if cluster else [])]
-        vault = _vault(session, chosen[VAULT])
-        return cls(session, vault, secrets, _with_session(options, session), stack["StackId"])
+        vault = _vault_with_progress(session, chosen[VAULT])
+        return cls(session, vault, secrets, _with_region_and_profile(options, session), stack["StackId"])
 
     @classmethod
     def of_vault(cls, session: boto3.Session, bucket: str) -> Self:
-        return cls(session, _vault(session, bucket), {}, _with_session(["--vault", bucket], session))
+        return cls(
+            session,
+            _vault_with_progress(session, bucket),
+            {},
+            _with_region_and_profile(["--vault", bucket], session),
+        )
 
-    def place(self) -> str:
-        """Names the stack, account and region, for a question."""
+    def location(self) -> str:
+        """Returns the stack or vault with its account and region, as text for a confirmation prompt."""
         if self.stack_arn:
             _, _, _, region, account, resource = self.stack_arn.split(":")
             return f"the stack {resource.split('/')[1]} (account {account}, {region})"
@@ -69,6 +79,7 @@ class Cluster:
         return f"the vault {self.vault.bucket} (reached from account {account}, {region})"
 
     def record(self) -> Record:
+        """Returns the cluster's record, or raises CommandError if the record lists no generation."""
         record = self.vault.read().record
         if record.history:
             return record
@@ -80,15 +91,21 @@ class Cluster:
         )
 
     def history(self) -> Record:
-        """The record, for reading backups. A replica can have the snapshots before it has the record."""
+        """Returns the record for reading backups, with any generations that only the backups show added to
+        it.
+
+        S3 copies objects in no fixed order, so a replica can hold snapshots that its record does not list
+        yet.
+        """
         record = self.vault.read().record
         whole = completed(self.vault, record)
         if whole == record:
             return self.record()
-        warn(f"{RECORD_KEY} lacks generation {whole.history[-1].number}. Its backups stand in")
+        warn(f"{RECORD_KEY} lacks generation {whole.history[-1].number}. It is inferred from its backups")
         return whole
 
     def record_to_change(self) -> Record:
+        """Returns the record, or raises CommandError on a replica, where a change would have no effect."""
         record = self.record()
         if self.vault.is_replica():
             raise CommandError(
@@ -98,7 +115,9 @@ class Cluster:
         return record
 
     def last_status(self) -> Status | None:
-        """For the commands that can do without it."""
+        """Returns the leader's last report, or None if it is missing. An unreadable report warns and gives
+        None.
+        """
         try:
             return load_status(self.vault)
         except Unreadable as error:
@@ -107,35 +126,40 @@ class Cluster:
 
 
 def describe_stack(cloudformation: Any, name: str) -> dict[str, Any] | None:
-    """As DescribeStacks gives it, or None if there is no such stack."""
+    """Returns the stack as DescribeStacks gives it, or None if there is no such stack."""
     try:
         (stack,) = cloudformation.describe_stacks(StackName=name)["Stacks"]
     except ClientError as error:
-        if "does not exist" in str(error):  # Its code, ValidationError, has other causes too.
+        # Match the message, because the error code, ValidationError, has other causes too.
+        if "does not exist" in str(error):
             return None
         raise
     return dict(stack)
 
 
 def latest_members(record: Record) -> list[Entry]:
-    """The members that run, or else those that last ran."""
+    """Returns the record's members that have not stopped, or all its members if every one has stopped."""
     return [each for each in record.members.values() if not each.stopped] or [*record.members.values()]
 
 
-def _vault(session: boto3.Session, bucket: str) -> Vault:
+def _vault_with_progress(session: boto3.Session, bucket: str) -> Vault:
     vault = Vault(session, bucket)
     vault.meter = step
     return vault
 
 
-def _with_session(options: list[str], session: boto3.Session) -> str:
-    """Names the region and the profile even if they came from variables, which another shell may lack."""
+def _with_region_and_profile(options: list[str], session: boto3.Session) -> str:
+    """Returns the options as shell text, with the session's --region and --profile added.
+
+    Both are added even if they came from environment variables, which another shell may lack.
+    """
     region = ["--region", session.region_name] if session.region_name else []
     profile = ["--profile", session.profile_name] if session.profile_name != "default" else []
     return shlex.join([*options, *region, *profile])
 
 
 def _require_distinct_names(described: list[tuple[str, str]]) -> None:
+    """Raises CommandError if the outputs, as (description, value) pairs, give two clusters the same name."""
     vaults: dict[str, set[str]] = defaultdict(set)
     for text, value in described:
         for name in by_cluster({text: value}):
@@ -151,13 +175,17 @@ def _require_distinct_names(described: list[tuple[str, str]]) -> None:
 def _choose(
     clusters: dict[str, dict[str, str]], wanted: str | None, default_vault: str | None
 ) -> dict[str, str] | None:
-    """The outputs of the cluster that is meant, or None if the stack has none."""
+    """Returns the outputs of the cluster called `wanted`, or of the default or only cluster.
+
+    Returns None if no name was given and the stack has no cluster.
+    """
     if not wanted and default_vault:
         known = (outputs for outputs in clusters.values() if outputs[VAULT] == default_vault)
         return next(known, {VAULT: default_vault})
     if not wanted and len(clusters) <= 1:
         return next(iter(clusters.values()), None)
-    # ContivEtcd adds the suffix to its `name`, because an EtcdService can have the same one.
+    # ContivEtcd appends "-contiv" to its `name`, because an EtcdService can have the same name. The user may
+    # leave that suffix out.
     if wanted and (chosen := clusters.get(wanted) or clusters.get(f"{wanted}-contiv")):
         return chosen
     if not clusters:
@@ -166,7 +194,7 @@ def _choose(
 
 
 def is_current(status: Status | None, record: Record) -> bool:
-    """Whether a leader is reporting."""
+    """Returns whether the report is fresh and from the present generation, and a member may still run."""
     return (
         status is not None
         and status.generation == record.generation

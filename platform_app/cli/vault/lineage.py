@@ -1,4 +1,4 @@
-"""Works out from the backups which generations a record lacks, when no version of it has them."""
+"""Infers from the backups the generations that no stored version of the record lists."""
 
 import itertools
 from collections.abc import Iterator, Sequence
@@ -8,14 +8,18 @@ from etcd_agent.runtime.vault.bucket import Vault
 from etcd_agent.runtime.vault.catalog import GENERATION_ID, Backup, Segment, Snapshot
 from etcd_agent.runtime.vault.record import Generation, Record
 
+# The `reason` of an inferred generation: backups do not say why their generation began.
 UNKNOWN = "unknown"
 
 
 def completed(vault: Vault, record: Record) -> Record:
-    """The record, with the generations that began after it was written."""
+    """Returns the record with the generations added that began after it was written."""
     unlisted = Unlisted(vault, record)
-    by_generation = itertools.groupby(_last_cluster(unlisted.missed()), lambda each: each.generation)
-    added = [_generation(list(backups), unlisted) for _, backups in by_generation][::-1]
+    by_generation = itertools.groupby(
+        _backups_of_last_cluster(unlisted.missed()), lambda each: each.generation
+    )
+    added = [_inferred_generation(list(backups), unlisted) for _, backups in by_generation]
+    added.reverse()  # The record lists its oldest generation first.
     if not added:
         return record
     return record.replace(
@@ -23,23 +27,32 @@ def completed(vault: Vault, record: Record) -> Record:
     )
 
 
-def _last_cluster(backups: Sequence[Backup]) -> Iterator[Backup]:
-    """Goes back in time until the generations' numbers rise, or a first start has been passed."""
+def _backups_of_last_cluster(backups: Sequence[Backup]) -> Iterator[Backup]:
+    """Yields the backups of the last cluster that used the bucket, newest first.
+
+    A replica can also hold an earlier cluster's backups. Going back in time, those begin where the generation
+    number rises, or just beyond the snapshot of a first start.
+    """
     later = None
-    for each in sorted(backups, key=lambda each: each.stored_ms, reverse=True):
-        if later and each.generation > later.generation:
+    for backup in sorted(backups, key=lambda backup: backup.stored_ms, reverse=True):
+        if later and backup.generation > later.generation:
             return
-        if later and _is_first_start(later) and not _is_first_start(each):
+        if later and _is_first_start(later) and not _is_first_start(backup):
             return
-        yield (later := each)
+        later = backup
+        yield backup
 
 
 def _is_first_start(backup: Backup) -> bool:
     return isinstance(backup, Snapshot) and backup.revision == 1
 
 
-def _generation(newest_first: Sequence[Backup], unlisted: Unlisted) -> Generation:
-    """One that has only a log cannot be rebuilt, but listing it keeps its number and revisions from reuse."""
+def _inferred_generation(newest_first: Sequence[Backup], unlisted: Unlisted) -> Generation:
+    """Returns the record's entry for the generation that made these backups.
+
+    A generation with a log but no snapshot cannot be rebuilt. It is listed all the same, so that its number
+    and its revisions are not used again.
+    """
     oldest = newest_first[-1]
     snapshots = [each for each in newest_first if isinstance(each, Snapshot)]
     revisions = [each.revision for each in snapshots] or [

@@ -8,18 +8,22 @@ from etcd_agent.runtime.backup.plan import Step
 from etcd_agent.runtime.vault.catalog import Listing, Segment
 from etcd_agent.runtime.vault.record import Generation
 
-# Segments are listed by their last revision, so one that fills a gap can be listed after many later ones.
+# How many segments of the listing are searched for the next revision. S3 lists segments by their last
+# revision, so a long segment that fills a gap can be listed after many that begin later.
 LOOKAHEAD = 5000
 
 
 class LogWalk:
-    """Yields each revision after `reached` once, from the segment that a recovery would take it from."""
+    """An iterable of steps that cover each logged revision after `reached` once, in order.
+
+    Where segments overlap, a revision comes from the segment that a recovery would use.
+    """
 
     def __init__(self, vault: Listing, generation: Generation, reached: int) -> None:
         self._reached = reached
         self._listing = Segment.of(vault, generation, since=reached + 1)
         self.ahead = deque(itertools.islice(self._listing, LOOKAHEAD))
-        """The next segments in the listing."""
+        """The next segments in the listing that have not been walked yet."""
 
     def __iter__(self) -> Iterator[Step]:
         while self.ahead:
@@ -32,5 +36,5 @@ class LogWalk:
                 yield Step(segment, revisions)
 
     def reject(self, step: Step) -> None:
-        """Takes back the last step, whose segment is damaged. Another segment may hold its revisions."""
+        """Undoes the last step, whose segment is damaged, because another segment may hold its revisions."""
         self._reached = step.revisions.start - 1

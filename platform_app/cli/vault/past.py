@@ -1,4 +1,4 @@
-"""Rebuilds, on this machine, the point in history that a time or a revision stands for."""
+"""Rebuilds etcd's database from the backups on the user's machine, as of a time or a revision."""
 
 import contextlib
 import itertools
@@ -26,14 +26,19 @@ SEE_BACKUPS = "`backups` lists what can be restored"
 
 
 class Past(NamedTuple):
+    """The cluster's data as of one point in its history, rebuilt locally."""
+
     path: Path
-    """The database, with no checksum."""
+    """The rebuilt database file, without the checksum that ends a snapshot."""
     plan: plan.Plan
     dump: V2Dump | None
+    """The backup of the v2 keys that goes with the database, or None if there are no v2 keys."""
     v2_keys: v2.Keys | None
-    """What the dump holds."""
+    """The contents of `dump`."""
     unusable: tuple[str, ...]
-    """The backups that were passed over."""
+    """The S3 keys of the backups that were skipped, because they are damaged or newer than the time asked
+    for.
+    """
 
 
 def asked_for_or_newest(vault: Vault, record: Record, arguments: Namespace, folder: Path) -> Past:
@@ -43,12 +48,14 @@ def asked_for_or_newest(vault: Vault, record: Record, arguments: Namespace, fold
 
 
 def newest(vault: Vault, record: Record, folder: Path) -> Past:
-    """Gets as far as the sound backups allow, and warns on stderr of whatever that leaves out."""
+    """Rebuilds the newest revision that undamaged backups reach, and warns of whatever that leaves out."""
     damage: Damage = {}
-    report = read_status(vault)  # Read first, so that it cannot name a revision stored during the rebuild.
+    # Read the leader's report first. A later report could name a revision that was stored during the rebuild,
+    # and that revision would look missing from the log.
+    report = read_status(vault)
     rebuild = Rebuild(vault, record, folder, damage)
     with progress.step("Rebuilding the newest backup"):
-        chosen = _latest_generation(rebuild, record)
+        chosen = _rebuild_newest_usable(rebuild, record)
         end = chosen.reaches
         generation = record.find(end.generation)
         has_v2 = any(V2Dump.of(vault, generation))
@@ -68,8 +75,9 @@ def warn_of_v2_keys(vault: Vault, command: str) -> None:
 
 
 def suggestion(cluster: Cluster, command: str, key: bytes, *options: str) -> str:
-    """A command line to paste, for a command that takes a key."""
-    word, rest = shell_word(key), [*options, cluster.options]
+    """Returns a command line for the user to paste, which runs `command` on `key` in this cluster."""
+    word = shell_word(key)
+    rest = [*options, cluster.options]
     words = [*rest, "--", word] if key.startswith(b"-") else [word, *rest]
     return " ".join(["etcd-eks-platform", command, *words])
 
@@ -81,16 +89,19 @@ def _warn_of_damage(damage: Damage) -> None:
 
 
 def _lacks_next(vault: Vault, record: Record, point: Point, report: Status | None, damage: Damage) -> bool:
-    """Whether the cluster went on after the point, and the log does not."""
+    """Returns whether the cluster wrote revisions after `point`, but the usable log lacks the next one."""
     generation = record.find(point.generation)
     went_on = known_end(record, generation, list(Snapshot.of(vault, generation)), report) > point.revision
     went_on = went_on or any(Segment.of(vault, generation, since=point.revision + 1))
-    # The log is looked at last, because a running cluster keeps adding to it.
+    # Follow the log last, so that a segment which a running cluster has just added does not look like a gap.
     return went_on and not any(plan.follow(vault, generation, point.revision, bad=damage.keys()))
 
 
-def _latest_generation(rebuild: Rebuild, record: Record) -> plan.Plan:
-    """A replica's record can name a generation whose snapshot has not arrived."""
+def _rebuild_newest_usable(rebuild: Rebuild, record: Record) -> plan.Plan:
+    """Rebuilds the newest generation that has a usable snapshot, and returns the plan that was used.
+
+    A replica's record can list a generation whose snapshot has not been copied yet.
+    """
     for generation in reversed(record.history):
         with contextlib.suppress(plan.NoBackup):
             return rebuild.build(Point(generation=generation.number, revision=plan.END), check_pages=True)
@@ -98,20 +109,23 @@ def _latest_generation(rebuild: Rebuild, record: Record) -> plan.Plan:
 
 
 def _newest_dump(vault: Vault, generation: Generation, damage: Damage) -> tuple[V2Dump, v2.Keys]:
-    keys = v2.newest(vault, generation, damage)  # Adds each damaged one that it passes over to `damage`.
+    # `v2.newest` adds the dumps that it skips to `damage`, so the first dump not in `damage` is the one read.
+    keys = v2.newest(vault, generation, damage)
     return next(each for each in v2.latest_first(vault, generation) if each.key not in damage), keys
 
 
 def asked_for(vault: Vault, record: Record, arguments: Namespace, folder: Path) -> Past:
+    """Rebuilds the point that --time or --revision names. Raises CommandError if the backups fall short."""
     when = arguments.time
     point = _at_time(vault, record, when) if when else _at_revision(record, arguments.revision)
     asked = f"--time {when.isoformat()}" if when else f"--revision {point.revision}"
-    limit = when.timestamp() * 1000 if when else plan.END
-    # A later snapshot of the same revision has later users and roles.
+    limit_ms = when.timestamp() * 1000 if when else plan.END
     generation = record.find(point.generation)
     snapshots = Snapshot.of(vault, generation)
+    # Skip snapshots taken after the time asked for. Even at the same revision, such a snapshot can hold later
+    # users and roles. The empty cause keeps these snapshots out of the warnings about damage.
     unusable: Damage = {
-        each.key: "" for each in snapshots if each.time_ms > limit and each.revision <= point.revision
+        each.key: "" for each in snapshots if each.time_ms > limit_ms and each.revision <= point.revision
     }
     rebuild = Rebuild(vault, record, folder, unusable)
     try:
@@ -130,21 +144,29 @@ def asked_for(vault: Vault, record: Record, arguments: Namespace, folder: Path) 
 
     dump = keys = None
     if any(V2Dump.listed(vault)):
+        # v2 keys have no revisions, so they are chosen by time. A generation's last revision gets the newest
+        # v2 keys, and an earlier revision gets those from when it was backed up.
         if not when and plan.choose(vault, record, point.replace(revision=plan.END)).reaches != point:
-            limit = _v2_limit(vault, generation, chosen)
-        dump, keys = _dump(vault, generation, limit, asked)
+            limit_ms = _v2_limit(vault, generation, chosen)
+        dump, keys = _load_v2_dump(vault, generation, limit_ms, asked)
     return Past(rebuild.path, chosen, dump, keys, tuple(unusable))
 
 
 def _v2_limit(vault: Vault, generation: Generation, chosen: plan.Plan) -> int:
-    """When the revision was backed up, or the first v2 keys if it was still the newest revision by then."""
+    """Returns the latest time, in milliseconds, of a v2 backup that may go with the rebuilt revision.
+
+    That is normally when the revision was backed up. If the first v2 backup came later, while the revision
+    was still the newest, the time of that first v2 backup is returned.
+    """
     first_ms = min((each.time_ms for each in V2Dump.of(vault, generation)), default=0)
     if first_ms > chosen.time_ms and backed_up_by(vault, generation, first_ms) == chosen.reaches.revision:
         return first_ms
     return chosen.time_ms
 
 
-def _dump(vault: Vault, generation: Generation, limit_ms: float, asked: str) -> tuple[V2Dump, v2.Keys]:
+def _load_v2_dump(
+    vault: Vault, generation: Generation, limit_ms: float, asked: str
+) -> tuple[V2Dump, v2.Keys]:
     dump = max((each for each in V2Dump.of(vault, generation) if each.time_ms <= limit_ms), default=None)
     if dump is None:
         raise CommandError(f"no backup of the v2 keys is as old as {asked}: {SEE_BACKUPS}")
@@ -173,7 +195,7 @@ def _at_time(vault: Vault, record: Record, when: datetime) -> Point:
 
 
 def backed_up_by(vault: Vault, generation: Generation, limit_ms: float) -> int:
-    """The last revision that had been backed up by then."""
+    """Returns the generation's last revision that had been backed up by the time `limit_ms`."""
     revisions = [each.revision for each in Snapshot.of(vault, generation) if each.time_ms <= limit_ms]
     start = max(revisions, default=generation.start)
     steps = itertools.takewhile(

@@ -13,7 +13,7 @@ from platform_app.cli.vault.log_walk import LogWalk
 
 
 class Span(NamedTuple):
-    """Every revision and every time in it can be restored, both ends included."""
+    """A range of one generation in which every revision and time can be restored, both ends included."""
 
     generation: int
     first: int
@@ -26,19 +26,25 @@ class Span(NamedTuple):
 
 
 def restorable(vault: Vault, record: Record) -> Iterator[Span]:
-    of_v3_keys: list[Span] = []
+    v3_spans: list[Span] = []
     has_v2 = any(V2Dump.listed(vault))
     for generation, following in itertools.zip_longest(record.history, record.history[1:]):
-        spans = _of_generation(vault, generation, of_v3_keys)
-        of_v3_keys += spans
-        # Times are shown rounded up, which must not carry them into the next generation.
+        spans = _of_generation(vault, generation, v3_spans)
+        v3_spans += spans
+        # End each span at the last whole second before the next generation began. Times are printed rounded
+        # up, and a later time would select the next generation.
         latest_ms = (following.began_ms - 1) // 1000 * 1000 if following else math.inf
-        for span in _with_v2_keys(vault, generation, spans) if has_v2 else spans:
+        complete_spans = _with_v2_keys(vault, generation, spans) if has_v2 else spans
+        for span in complete_spans:
             yield span._replace(last_ms=max(span.first_ms, int(min(span.last_ms, latest_ms))))
 
 
 def _of_generation(vault: Vault, generation: Generation, earlier: Sequence[Span]) -> list[Span]:
-    """A span begins with a snapshot, or with the point that a recovery continues, and follows the log."""
+    """Returns the spans in which the generation's v3 keys can be restored.
+
+    A span begins at a snapshot, or at the start of a generation that was recovered from a point in the
+    `earlier` spans. It extends as far as the change log has no gap.
+    """
     starts = [
         (each.revision, max(each.time_ms, generation.began_ms)) for each in Snapshot.of(vault, generation)
     ]
@@ -62,6 +68,7 @@ def _unbroken_runs(vault: Vault, generation: Generation, after: int) -> list[Spa
 
 
 def _extend(spans: list[Span], later: Span) -> None:
+    """Merges `later` into the last span if their revisions adjoin or overlap, and otherwise appends it."""
     if spans and later.first <= spans[-1].last + 1:
         span = spans[-1]
         spans[-1] = span._replace(last=max(span.last, later.last), last_ms=max(span.last_ms, later.last_ms))
@@ -70,7 +77,11 @@ def _extend(spans: list[Span], later: Span) -> None:
 
 
 def _with_v2_keys(vault: Vault, generation: Generation, spans: Sequence[Span]) -> Iterator[Span]:
-    """A restore needs the v2 keys too. They are pruned apart from the rest, and change with no revision."""
+    """Yields the parts of the spans for which the vault also has v2 keys, which a restore needs too.
+
+    v2 backups are pruned separately, so the oldest one can cut a span short at its start. v2 writes take no
+    revision, so the newest v2 backup can extend the time of the last span.
+    """
     times = [each.time_ms for each in V2Dump.of(vault, generation)]
     if not (times and spans):
         return

@@ -1,4 +1,8 @@
-"""`restore`: asks the agents, through the record, to begin a new generation from other data."""
+"""The `restore` command.
+
+To restore the whole cluster, the command writes a request into the record. The agents then stop, and begin a
+new generation from the requested data.
+"""
 
 import tempfile
 import time
@@ -9,7 +13,7 @@ from etcd_agent.runtime.backup import plan
 from etcd_agent.runtime.vault.record import PrefixRestore, Record, Restore
 from etcd_agent.runtime.vault.status import read_status
 from platform_app.cli.commands.restore import impact, sources
-from platform_app.cli.commands.restore.prefix import LEASED_KEYS_CHANGE, restore_prefix, unless_busy
+from platform_app.cli.commands.restore.prefix import LEASED_KEYS_CHANGE, require_no_restore, restore_prefix
 from platform_app.cli.errors import CommandError
 from platform_app.cli.terminal import progress
 from platform_app.cli.terminal.confirm import confirm
@@ -34,17 +38,20 @@ def restore(cluster: Cluster, arguments: Namespace) -> int:
 
 
 def _prepare(cluster: Cluster, arguments: Namespace, folder: Path) -> Restore:
-    record, report = unless_busy(cluster.record_to_change()), cluster.last_status()
+    """Checks the data to restore, shows what will change, asks for confirmation, and returns the request."""
+    record = require_no_restore(cluster.record_to_change())
+    report = cluster.last_status()
     keeps_leased = not (arguments.file or arguments.leased_keys)
+    # A leader that reports no `limits` cannot keep leased keys in their present state during a restore.
     if keeps_leased and report and is_current(report, record) and report.limits is None:
         raise CommandError(
-            "the members' release would hand locks and elections to their past holders: "
+            "the members run an older release, which would hand locks and elections to their past holders: "
             "deploy this one first, or accept that with --leased-keys"
         )
     silent = [each.name for each in report.members if not each.answering] if report else []
     if silent and is_current(report, record):
         raise CommandError(f"a restore waits for every member, and {silent[0]} is silent: replace it first")
-    with progress.step("Comparing it with the present keys"):
+    with progress.step("Comparing the data to restore with the present keys"):
         if arguments.file:
             source = sources.from_file(cluster, record, report, arguments, folder)
         else:
@@ -71,14 +78,19 @@ def _leased_fate(effect: impact.Impact, *, keeps_leased: bool) -> str:
 
 
 def _carry_out(cluster: Cluster, request: Restore) -> int:
-    cluster.vault.update(lambda now: unless_busy(now).replace(restore=request) if _new(now, request) else now)
+    """Writes the request into the record, waits for the restore, and prints how to undo it."""
+
+    def add_request(now: Record) -> Record:
+        return now if _has_request(now, request) else require_no_restore(now).replace(restore=request)
+
+    cluster.vault.update(add_request)
     print("Requested. The members carry on with it even if this command is interrupted.")
     with progress.step("Restoring"):
         record = _follow(cluster, request)
     print(f"Generation {record.generation} is serving. The other members are joining: see `status`.")
     if request.v2:
         print("Restart Contiv: its watches do not list the keys again by themselves.")
-    # A recovery may already have followed the restore.
+    # Look up the restore's generation, which is not the newest if a recovery has already followed it.
     restored = max(each.number for each in record.history if each.reason == "restore")
     before = record.replace(history=tuple(each for each in record.history if each.number < restored))
     try:
@@ -123,13 +135,17 @@ def _cancel_prefix(cluster: Cluster, request: PrefixRestore) -> int:
     return 0
 
 
-def _new(record: Record, request: Restore) -> bool:
-    """False when a write whose reply was lost is being repeated."""
-    return request.id not in {each.id for each in (record.restore, record.outcome) if each}
+def _has_request(record: Record, request: Restore) -> bool:
+    """Returns whether the record already has the request or its outcome.
+
+    That happens when a write succeeded, but is retried because S3's reply was lost.
+    """
+    return request.id in {each.id for each in (record.restore, record.outcome) if each}
 
 
 def _follow(cluster: Cluster, request: Restore) -> Record:
-    said = ""
+    """Prints the restore's progress until a leader reports on the restored data, and returns the record."""
+    last_printed = ""
     while True:
         record = cluster.record()
         if record.outcome and record.outcome.id == request.id:
@@ -141,19 +157,19 @@ def _follow(cluster: Cluster, request: Restore) -> Record:
                 return record
         elif record.restore != request:
             raise CommandError("a later restore has taken this one's place: see `status`")
-        if (step := _step(record)) != said:
-            print(said := step, flush=True)
+        phase = _describe_phase(record)
+        if phase != last_printed:
+            print(phase, flush=True)
+            last_printed = phase
         time.sleep(POLL_SECONDS)
 
 
-def _step(record: Record) -> str:
+def _describe_phase(record: Record) -> str:
     if not record.restore:
         return "Starting etcd on the restored data."
     if record.generation > record.history[-1].number:
         return f"Building generation {record.generation}."
     running = sum(not entry.stopped for entry in record.members.values())
-    return (
-        f"Members still to stop and save their data: {running}."
-        if running
-        else "Waiting for a member to begin."
-    )
+    if running:
+        return f"Members still to stop and save their data: {running}."
+    return "Waiting for a member to begin."

@@ -1,4 +1,7 @@
-"""`restore --prefix`: has the leader write some keys back, while the cluster serves."""
+"""The `restore --prefix` command, which restores some keys while the cluster keeps serving.
+
+The command uploads the puts and deletes that undo the later changes, and the leader applies them.
+"""
 
 import itertools
 import tempfile
@@ -29,13 +32,15 @@ def restore_prefix(cluster: Cluster, arguments: Namespace) -> int:
         raise CommandError("--prefix is empty: name the keys, or leave it out to restore every key")
     record, limits = _await_current_backup(cluster)
     with tempfile.TemporaryDirectory() as name:
-        folder, path, prefix = Path(name), Path(name, "changes"), escaped(arguments.prefix)
+        folder = Path(name)
+        path = folder / "changes"
+        prefix = escaped(arguments.prefix)
         with progress.step("Comparing the past with the present"):
             then = past.asked_for(cluster.vault, record, arguments, folder)
             if (now := present.rebuild(cluster.vault, record, folder)) is None:
                 raise CommandError(f"the last backups are damaged or missing: run `verify {cluster.options}`")
             leased = _write_changes(path, then.path, now.path, arguments)
-        count = _show(path, limits)
+        count = _print_changes(path, limits)
         if then.dump:
             print("This cluster also has v2 keys. --prefix does not touch them.")
         if leased:
@@ -51,30 +56,38 @@ def restore_prefix(cluster: Cluster, arguments: Namespace) -> int:
             return 0
         _require_room(path, limits)
         print(f"This makes the keys under {prefix} what they were at {goal}.")
-        if (transactions := sum(1 for _ in changes.batches(changes.read(path), limits))) > 1:
+        transactions = sum(1 for _ in changes.batches(changes.read(path), limits))
+        if transactions > 1:
             print(f"It takes {transactions:,} transactions, so clients can see it half done.")
         remark = "No client is cut off, and a key that changes meanwhile is left."
         confirm(cluster, arguments, remark, keys=count)
-        request = _follow(cluster, _request(cluster, record, path), count, arguments)
+        request = _follow(cluster, _submit_request(cluster, record, path), count, arguments)
         return _report(request, path)
 
 
-def unless_busy(record: Record) -> Record:
+def require_no_restore(record: Record) -> Record:
+    """Returns the record unchanged, or raises CommandError if a restore of either kind is under way."""
     if record.restore or record.restoring_prefix:
         raise CommandError("another restore is under way: wait for it, or run `restore --cancel`")
     return record
 
 
 def _await_current_backup(cluster: Cluster) -> tuple[Record, Limits]:
-    """The present keys are read from the backup, so it must hold every write from before the command."""
+    """Waits until the backup holds every write made before this call. Returns the record and etcd's limits.
+
+    The command reads the present keys from the backup, so a backup that lags would give the wrong changes.
+    """
     began = time.time()
     with progress.step("Waiting for the leader to report that the backup is current"):
         while time.time() < began + STALE_SECONDS:
-            record, report = unless_busy(cluster.record_to_change()), cluster.last_status()
+            record = require_no_restore(cluster.record_to_change())
+            report = cluster.last_status()
             if report is None or not is_current(report, record):
                 raise CommandError("--prefix needs a leader to write, and none is reporting: see `status`")
             if report.limits is None:
-                raise CommandError("the members' release cannot restore a prefix: deploy this one first")
+                raise CommandError(
+                    "the members run an older release, which cannot restore a prefix: deploy this one first"
+                )
             if report.backed_up_at >= began:
                 return record, report.limits
             time.sleep(POLL_SECONDS)
@@ -82,13 +95,17 @@ def _await_current_backup(cluster: Cluster) -> tuple[Record, Limits]:
 
 
 def _write_changes(path: Path, then: Path, now: Path, arguments: Namespace) -> int:
-    """Returns how many of the keys that differ have a lease, then or now."""
+    """Writes to `path` the changes that turn the prefix in the database `now` back to its state in `then`.
+
+    Returns how many of the differing keys have a lease in either database.
+    """
     leased = 0
 
     def wanted() -> Iterator[pb.Event]:
         nonlocal leased
         for difference in changes.differences(then, now, arguments.prefix):
-            leased += difference.leased
+            if difference.leased:
+                leased += 1
             if difference.leased and not arguments.leased_keys:
                 print(f"keep    {escaped(difference.key)}")
             else:
@@ -109,26 +126,31 @@ def _require_room(path: Path, limits: Limits) -> None:
         )
 
 
-def _show(path: Path, limits: Limits) -> int:
-    """Returns how many changes there are."""
+def _print_changes(path: Path, limits: Limits) -> int:
+    """Prints each change, and returns their number. Raises CommandError if one is too large for etcd."""
     count = 0
     for change in changes.read(path):
-        key, count = escaped(change.kv.key), count + 1
+        key = escaped(change.kv.key)
+        count += 1
         if not changes.fits([change], limits):
             raise CommandError(f"{key} is too large for one request: raise etcd.max_request_kib, and deploy")
-        is_put = change.type == pb.Event.PUT
-        print(f"put     {key}  ({counted(len(change.kv.value), 'byte')})" if is_put else f"delete  {key}")
+        if change.type == pb.Event.PUT:
+            print(f"put     {key}  ({counted(len(change.kv.value), 'byte')})")
+        else:
+            print(f"delete  {key}")
     return count
 
 
-def _request(cluster: Cluster, record: Record, path: Path) -> PrefixRestore:
+def _submit_request(cluster: Cluster, record: Record, path: Path) -> PrefixRestore:
     name = uuid.uuid4().hex
     request = PrefixRestore(id=name, generation=record.generation, upload=f"{UPLOADS}{now_ms()}-{name}.gz")
     cluster.vault.upload(path, request.upload)
 
     def ask(now: Record) -> Record:
-        repeated = now.prefix_restore and now.prefix_restore.id == name  # The reply to this write was lost.
-        return now if repeated else unless_busy(now).replace(prefix_restore=request)
+        # The record already has this request if a write succeeded, but is retried because S3's reply was
+        # lost.
+        repeated = now.prefix_restore and now.prefix_restore.id == name
+        return now if repeated else require_no_restore(now).replace(prefix_restore=request)
 
     cluster.vault.update(ask)
     print("Requested. The leader carries on with it even if this command is interrupted.", flush=True)
@@ -136,7 +158,10 @@ def _request(cluster: Cluster, record: Record, path: Path) -> PrefixRestore:
 
 
 def _follow(cluster: Cluster, request: PrefixRestore, count: int, arguments: Namespace) -> PrefixRestore:
-    """Prints the undo as soon as it is known, in case the command is interrupted."""
+    """Waits until the leader has ended the restore, and returns the final state of the request.
+
+    The command to undo the restore is printed as soon as it is known, in case this command is interrupted.
+    """
     with progress.step(f"Writing {counted(count, 'key')}"):
         while not request.ended:
             time.sleep(POLL_SECONDS)
@@ -152,9 +177,12 @@ def _follow(cluster: Cluster, request: PrefixRestore, count: int, arguments: Nam
 
 
 def _report(request: PrefixRestore, path: Path) -> int:
+    """Prints the outcome, and returns the exit status, which is 1 if the leader skipped any key."""
     if request.error:
         written = "Some keys may have been written" if request.began_after else "Nothing was changed"
         raise CommandError(f"the restore has stopped: {request.error}. {written}")
+    # `first_left` holds the positions of the first skipped changes. Read the file only as far as the last
+    # one.
     first = itertools.islice(changes.read(path), max(request.first_left, default=-1) + 1)
     for position, change in enumerate(first):
         if position in request.first_left:
@@ -162,4 +190,4 @@ def _report(request: PrefixRestore, path: Path) -> int:
     print(f"Restored {counted(request.done - request.left, 'key')}.")
     if request.left:
         print(f"Left {counted(request.left, 'key')} that changed meanwhile. Run this again to restore all.")
-    return int(bool(request.left))
+    return 1 if request.left else 0

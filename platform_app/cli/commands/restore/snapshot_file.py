@@ -14,16 +14,20 @@ from platform_app.cli.terminal.progress import step
 
 
 def as_snapshot(path: Path, folder: Path) -> Path:
-    """Returns a copy in the folder, with its checksum.
+    """Checks the database at `path`, and returns a snapshot of it in `folder`, with a checksum.
 
-    A restore compacts the history anyway, so the copy leaves it out, and only live keys count for the quota.
+    The snapshot leaves out old revisions, which a restore would compact anyway. So only the live keys count
+    towards the quota.
     """
     copy = folder / "snapshot.db"
     try:
         with tempfile.TemporaryDirectory(dir=folder) as scratch, step(f"Checking {path}"):
-            # `by_revision` works beside the database, and the operator's own folder may be read-only.
-            (original := Path(scratch, "original")).symlink_to(unpack(path, Path(scratch)).resolve())
-            if summed := snapshot.has_checksum(original):
+            # Link to the database from the scratch folder. `by_revision` writes temporary files beside the
+            # database, and the user's own folder may be read-only.
+            original = Path(scratch, "original")
+            original.symlink_to(unpack(path, Path(scratch)).resolve())
+            has_checksum = snapshot.has_checksum(original)
+            if has_checksum:
                 snapshot.verify(original)
             with Database(original) as database:
                 database.check()
@@ -34,16 +38,20 @@ def as_snapshot(path: Path, folder: Path) -> Path:
             f"--file {path}: {error}. Give one file that `etcdctl snapshot save` wrote, or one member's "
             "data folder or member/snap/db, plain or in tar, zip, gzip, bzip2, xz or zstd"
         ) from error
-    if not summed:
+    if not has_checksum:
         print(f"{path} has no checksum, so every page was checked instead.")
         print("That cannot show a changed value, or writes that were only in etcd's write-ahead log.")
-    if os.path.samestat(path.stat(), os.fstat(0)):
+    came_from_stdin = os.path.samestat(path.stat(), os.fstat(0))
+    if came_from_stdin:
         _take_answers_from_terminal()
     return copy
 
 
 def _take_answers_from_terminal() -> None:
-    """Standard input held the snapshot. With no terminal, the question gets no answer and names --yes."""
+    """Reopens standard input on the terminal for the confirmation prompt, because the snapshot used it up.
+
+    Without a terminal, the prompt reads an empty answer, and its error tells the user to pass --yes.
+    """
     try:
         sys.stdin = Path("/dev/tty").open()  # noqa: SIM115
     except OSError:

@@ -1,4 +1,4 @@
-"""What a restore is made from, fully verified before any member stops."""
+"""Prepares the data for a whole-cluster restore, and verifies it before any member stops."""
 
 import uuid
 from argparse import Namespace
@@ -24,12 +24,14 @@ from platform_app.cli.vault.cluster import Cluster, latest_members
 
 
 class Source(NamedTuple):
+    """The verified data that a restore will put in place, from the backups or from a file."""
+
     description: str
     path: Path
-    """Its database, on this machine."""
+    """The database file on the user's machine."""
     v2_keys: v2.Keys | None
     request: Callable[[], Restore]
-    """Uploads whatever the agent will need."""
+    """Uploads any files that the agents will need, and returns the request to write into the record."""
 
 
 class V2Node(BaseModel, hide_input_in_errors=True):
@@ -56,33 +58,36 @@ class V2Listing(BaseModel):
 
 
 def from_backups(vault: Vault, record: Record, arguments: Namespace, folder: Path) -> Source:
-    found = past.asked_for(vault, record, arguments, folder)
-    point, dump = found.plan.reaches, found.dump
-    description = (
-        f"revision {point.revision} of generation {point.generation}, backed up {moment(found.plan.time_ms)}"
-    )
+    rebuilt = past.asked_for(vault, record, arguments, folder)
+    point = rebuilt.plan.reaches
+    dump = rebuilt.dump
+    backed_up = moment(rebuilt.plan.time_ms)
+    description = f"revision {point.revision} of generation {point.generation}, backed up {backed_up}"
     if dump:
         description += f", and the v2 keys of {moment(dump.time_ms)}"
-    newest = max(Snapshot.listed(vault, record.history[-1].number), default=found.plan.snapshot)
-    if newest.auth != found.plan.snapshot.auth:
+    newest = max(Snapshot.listed(vault, record.history[-1].number), default=rebuilt.plan.snapshot)
+    if newest.auth != rebuilt.plan.snapshot.auth:
         print("Warning: etcd's users or roles have changed since. Those that were made by hand go back too.")
     request = Restore(
         id=uuid.uuid4().hex,
         point=point if arguments.leased_keys else None,
         guarded_point=None if arguments.leased_keys else point,
-        unusable=found.unusable,
+        unusable=rebuilt.unusable,
         v2=dump.key if dump else None,
         leased_keys=arguments.leased_keys,
     )
-    return Source(description, found.path, found.v2_keys, lambda: request)
+    return Source(description, rebuilt.path, rebuilt.v2_keys, lambda: request)
 
 
 def from_file(
     cluster: Cluster, record: Record, report: Status | None, arguments: Namespace, folder: Path
 ) -> Source:
-    vault, path, v2_path = cluster.vault, arguments.file, arguments.v2_keys
+    vault = cluster.vault
+    path = arguments.file
+    v2_path = arguments.v2_keys
     checked = as_snapshot(path, folder)
-    # A cluster that is down recovers with the release that its members last had, or with the next.
+    # Check that the members' oldest etcd version can read the snapshot. If the cluster is down, use the
+    # members that ran last, because it will recover with their version or the next one.
     members = latest_members(record)
     if members:
         check_snapshot(checked, min((each.version for each in members), key=versions.parse))
@@ -91,15 +96,14 @@ def from_file(
             f"the keys in --file {path} take {mebibytes(checked.stat().st_size)}, which is over the quota of "
             f"{mebibytes(report.quota_bytes)}: raise etcd.memory_mib, and deploy"
         )
-    if any(V2Dump.listed(vault)) != bool(v2_path):
-        raise CommandError(
-            "this cluster has no v2 keys: leave --v2-keys out"
-            if v2_path
-            else "a snapshot holds no v2 keys, so this would delete them all: add --v2-keys"
-        )
+    has_v2_keys = any(V2Dump.listed(vault))
+    if v2_path and not has_v2_keys:
+        raise CommandError("this cluster has no v2 keys: leave --v2-keys out")
+    if has_v2_keys and not v2_path:
+        raise CommandError("a snapshot holds no v2 keys, so this would delete them all: add --v2-keys")
     keys = _read_v2(v2_path) if v2_path else None
     if not any(each.enforces_access for each in members):
-        # With --vault, only the record tells who the clients are.
+        # With --vault there are no stack outputs, so the clients' names come from the record's certificates.
         clients = {*cluster.secrets} or {each.client for each in record.certificates if not each.revoked}
         _warn_of_lockout(checked, clients)
 
@@ -116,9 +120,13 @@ def from_file(
 
 
 def _warn_of_lockout(snapshot: Path, clients: set[str]) -> None:
-    """Without declared access, the snapshot's own users decide which clients etcd lets in."""
+    """Warns of the clients that have no user with a role in a snapshot that has authentication on.
+
+    Without `etcd.access` the agents create no users, so the snapshot's own users decide whom etcd admits.
+    """
     with Database(snapshot) as database:
-        # The agents turn authentication off again if it was they who turned it on.
+        # ENABLED_ROLE marks authentication that agents turned on. Without `etcd.access`, the agents turn such
+        # authentication off again, so no client is locked out.
         if not database.auth_enabled or database.has_role(users.ENABLED_ROLE):
             return
         locked_out = clients - database.users_with_roles()

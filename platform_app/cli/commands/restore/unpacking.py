@@ -1,6 +1,7 @@
-"""Finds the one etcd database in a file, a pipe, an archive or a folder, whatever they are called.
+"""Finds the one etcd database in a file, a pipe, an archive or a folder.
 
-No name from an archive ever becomes a path: the database is copied to a file that the caller names.
+Formats are recognised by their contents, not by file names. A name inside an archive is never used as a path,
+so an archive cannot write outside the scratch folder.
 """
 
 import bz2
@@ -31,7 +32,7 @@ else:
     from backports.zstd import zipfile
 
 Opener = Callable[[], Any]
-Entry = tuple[PurePosixPath, Opener]
+NamedFile = tuple[PurePosixPath, Opener]
 
 DECOMPRESSORS: tuple[Callable[[Path], Any], ...] = (
     gzip.open,
@@ -39,36 +40,45 @@ DECOMPRESSORS: tuple[Callable[[Path], Any], ...] = (
     functools.partial(lzma.open, format=lzma.FORMAT_XZ),
     zstd.open,
 )
+# What a decompressor raises for a file in another format.
 WRONG_FORMAT = (OSError, zlib.error, lzma.LZMAError, zstd.ZstdError)
-# zipfile raises RuntimeError for a password, and for a compression method that it lacks.
+# zipfile raises RuntimeError for an encrypted file, and for a compression method that it does not support.
 DAMAGED = (*WRONG_FORMAT, EOFError, tarfile.TarError, zipfile.BadZipFile, RuntimeError, UnicodeDecodeError)
-LONGEST_HEADER = 12
-CHUNK = 1 << 20
+# Of the compression formats above, xz has the longest fixed header.
+LONGEST_HEADER_BYTES = 12
+MAGIC_BYTES = 4
+CHUNK_BYTES = 1 << 20
 
 
 def unpack(path: Path, scratch: Path) -> Path:
-    """Returns the database, which may be `path` itself. Raises Corrupt unless there is exactly one."""
+    """Returns the database's path, which may be `path` itself. Raises Corrupt unless there is exactly one."""
     try:
         if path.is_dir():
             return _copy("Copying the database", _only_database(_in_folder(path)), scratch / "database")
-        if not path.is_file():  # A pipe can be read only once.
+        if not path.is_file():  # Copy a pipe to a file, because a pipe can be read only once.
             path = _copy(f"Reading {path}", functools.partial(path.open, "rb"), scratch / "piped")
-        # tarfile could decompress by itself, but it stops before the checksum at the stream's end.
+        # Decompress here rather than in tarfile, which stops reading before the checksum that ends the
+        # stream.
         if decompressed := _decompressor(path):
             path = _copy("Decompressing", decompressed, scratch / "decompressed")
-        # This comes first because a database whose last value is a zip file passes for one.
+        # Check for a database before an archive, because zipfile mistakes a database whose last value is a
+        # zip file for an archive.
         if _is_database(functools.partial(path.open, "rb")):
             return path
         with _archive(path) as entries:
             return _copy("Unpacking", _only_database(entries), scratch / "database")
     except DAMAGED as error:
-        if getattr(error, "errno", None):  # Such as a full disk. gzip and bz2 raise OSError with no number.
+        # An error with an errno is local trouble, such as a full disk. For bad data, gzip and bz2 raise
+        # OSError without an errno.
+        if getattr(error, "errno", None):
             raise
         raise Corrupt(f"it cannot be unpacked ({error})") from error
 
 
 def _decompressor(path: Path) -> Opener | None:
-    if path.stat().st_size < LONGEST_HEADER:  # It would pass for a compressed file that was cut short.
+    """Returns a function that opens the file decompressed, or None if the file is not compressed."""
+    # A decompressor would mistake a file this short for a truncated file of its own format.
+    if path.stat().st_size < LONGEST_HEADER_BYTES:
         return None
     for opener in DECOMPRESSORS:
         with contextlib.suppress(*WRONG_FORMAT), opener(path) as file:
@@ -78,13 +88,15 @@ def _decompressor(path: Path) -> Opener | None:
 
 
 def _is_database(opener: Opener) -> bool:
+    """Returns whether the file has bbolt's magic number directly after its first page header."""
     with opener() as file:
-        return int.from_bytes(file.read(PAGE.size + 4)[PAGE.size :], "little") == MAGIC
+        return int.from_bytes(file.read(PAGE.size + MAGIC_BYTES)[PAGE.size :], "little") == MAGIC
 
 
-def _in_folder(folder: Path) -> Iterator[Entry]:
+def _in_folder(folder: Path) -> Iterator[NamedFile]:
     def fail(error: OSError) -> None:
-        if Path(error.filename).name != "lost+found":  # A data folder is often a volume's root.
+        # Ignore an unreadable lost+found, which is there when the data folder is a volume's root.
+        if Path(error.filename).name != "lost+found":
             raise error
 
     for parent, _, names in os.walk(folder, onerror=fail):
@@ -94,7 +106,7 @@ def _in_folder(folder: Path) -> Iterator[Entry]:
 
 
 @contextlib.contextmanager
-def _archive(path: Path) -> Iterator[Iterator[Entry]]:
+def _archive(path: Path) -> Iterator[Iterator[NamedFile]]:
     if tarfile.is_tarfile(path):
         with tarfile.open(path) as tar:
             files = (each for each in tar if each.isfile())
@@ -107,21 +119,25 @@ def _archive(path: Path) -> Iterator[Iterator[Entry]]:
         raise Corrupt("it is not an etcd database")
 
 
-def _only_database(entries: Iterator[Entry]) -> Opener:
-    found = [(name, opener) for name, opener in entries if _is_database(opener)]
-    # Beside a member's snap/db lie the databases that etcd was receiving or defragmenting.
-    members = {name.parent for name, _ in found if name.match("snap/db")}
-    found = [(name, opener) for name, opener in found if name.name == "db" or name.parent not in members]
-    if not found:
+def _only_database(entries: Iterator[NamedFile]) -> Opener:
+    databases = [(name, opener) for name, opener in entries if _is_database(opener)]
+    # Ignore the other databases beside a member's snap/db. They are copies that etcd was receiving or
+    # defragmenting.
+    snap_folders = {name.parent for name, _ in databases if name.match("snap/db")}
+    databases = [
+        (name, opener) for name, opener in databases if name.name == "db" or name.parent not in snap_folders
+    ]
+    if not databases:
         raise Corrupt("it holds no etcd database")
-    if len(found) > 1:
-        names = ", ".join(sorted(escaped(os.fsencode(name)) for name, _ in found))
+    if len(databases) > 1:
+        names = ", ".join(sorted(escaped(os.fsencode(name)) for name, _ in databases))
         raise Corrupt(f"it holds several databases ({names})")
-    return found[0][1]
+    _, opener = databases[0]
+    return opener
 
 
 def _copy(description: str, opener: Opener, target: Path) -> Path:
     with opener() as source, target.open("wb") as file, step(description, BYTES) as advance:
-        while chunk := source.read(CHUNK):
+        while chunk := source.read(CHUNK_BYTES):
             advance(file.write(chunk))
     return target
