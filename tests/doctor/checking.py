@@ -1,4 +1,4 @@
-"""Runs one of doctor's checks on real templates, against the stand-in for AWS."""
+"""Runs one of doctor's checks on real templates, against the fake AWS."""
 
 import json
 from datetime import UTC, datetime
@@ -7,7 +7,7 @@ from platform_app.cli.commands.doctor.assembly import read_stacks
 from platform_app.cli.commands.doctor.deployment import Deployment
 from platform_app.cli.commands.doctor.results import Caution, Problem, attempt
 from platform_app.cli.deploying.account import Account
-from platform_app.cli.deploying.asking import NotMade
+from platform_app.cli.deploying.not_made import NotMade
 from platform_app.settings import Settings
 from tests.doctor.aws import ACCOUNT, Aws, Refusal
 from tests.support.synth import synthesize
@@ -16,12 +16,15 @@ THEN = datetime(2026, 1, 1, tzinfo=UTC)
 
 
 def synthesized(settings=None):
-    """Each new value of `settings` costs a synth, so use few, and edit copies of templates for the rest."""
+    """Returns the stacks that these settings synthesize.
+
+    Each new value of `settings` costs a slow synth, so prefer editing a copy of a template.
+    """
     return read_stacks(synthesize(settings).folder)
 
 
 def new_account(region="eu-west-1"):
-    """It has no stacks. `deploy` adds some."""
+    """Returns a fake account with no stacks. `deploy` adds stacks to it."""
     aws = Aws(region)
     aws.stacks = {}
     answer_for_stacks(aws, region)
@@ -43,7 +46,10 @@ def answer_for_stacks(aws, region):
 
 
 def deploy(aws, stacks, status="CREATE_COMPLETE", resource_status="CREATE_COMPLETE"):
-    """Each parameter gets its default, and each resource its logical id as its physical one."""
+    """Adds the stacks to the fake account.
+
+    Each parameter has its default value, and each resource's physical id is its logical id.
+    """
     for stack in stacks:
         region = stack.region or aws.region
         answer_for_stacks(aws, region)
@@ -75,6 +81,8 @@ def deploy(aws, stacks, status="CREATE_COMPLETE", resource_status="CREATE_COMPLE
 
 
 class Found(list):
+    """The results of a check, with properties that give the texts of each kind of result."""
+
     def _texts(self, kind):
         return [f"{each.what} {each.cure}" for each in self if isinstance(each, kind)]
 
@@ -92,6 +100,9 @@ class Found(list):
 
 
 def run(check, aws, settings=None, stacks=None):
-    """An empty result means that the check passed. Without `stacks`, a check that reads them is not made."""
+    """Runs the check and returns its results, which are empty if it passed.
+
+    If `stacks` is None, a check that needs the synthesized stacks gives NotMade.
+    """
     account = Account.of(aws.session, aws.region)
     return Found(attempt(check(Deployment(Settings.model_validate(settings or {}), account, stacks))))

@@ -1,1 +1,1 @@
-"""What `init` and `doctor` both need to know about the AWS account and the CDK project."""
+"""Code that `init` and `doctor` share to read the AWS account and the CDK project."""

@@ -8,18 +8,20 @@ from typing import Any, Self
 import boto3
 from botocore.config import Config
 
-# A service that does not answer should cost the user seconds, not minutes.
-IMPATIENT = Config(connect_timeout=5, read_timeout=20, retries={"mode": "standard", "max_attempts": 3})
+# With boto3's default timeouts, a service that does not answer would hold the command up for minutes.
+SHORT_TIMEOUTS = Config(connect_timeout=5, read_timeout=20, retries={"mode": "standard", "max_attempts": 3})
 SPOT_ROLE = "AWSServiceRoleForEC2Spot"
 
 
 def default_region(session: boto3.Session) -> str | None:
-    """As the CDK CLI finds it. boto3 does not read AWS_REGION."""
+    """Returns the default region as the CDK CLI finds it. Unlike boto3, the CDK CLI reads AWS_REGION."""
     return os.environ.get("AWS_REGION") or session.region_name
 
 
 @dataclass(frozen=True)
 class Account:
+    """The account of the credentials and the region to deploy to, with cached boto3 clients."""
+
     session: boto3.Session
     caller_arn: str
     region: str
@@ -27,8 +29,9 @@ class Account:
 
     @classmethod
     def of(cls, session: boto3.Session, region: str | None) -> Self:
-        region = region or "us-east-1"  # Where the CDK CLI deploys if nothing names a region.
-        sts = session.client("sts", region_name=region, config=IMPATIENT)
+        """Asks STS whose credentials the session has, and returns that account."""
+        region = region or "us-east-1"  # The CDK CLI also falls back to us-east-1.
+        sts = session.client("sts", region_name=region, config=SHORT_TIMEOUTS)
         return cls(session, sts.get_caller_identity()["Arn"], region)
 
     @property
@@ -40,18 +43,19 @@ class Account:
         return self.caller_arn.split(":")[4]
 
     def client(self, service: Any, region: str | None = None) -> Any:
-        key = (service, region or self.region)
+        region = region or self.region
+        key = (service, region)
         if key not in self._clients:
-            self._clients[key] = self.session.client(service, region_name=key[1], config=IMPATIENT)
+            self._clients[key] = self.session.client(service, region_name=region, config=SHORT_TIMEOUTS)
         return self._clients[key]
 
-    def listed(self, service: str, operation: str, key: str, **parameters: Any) -> Iterator[Any]:
-        """The items under `key` in every page of a paginated call."""
+    def list_all(self, service: str, operation: str, key: str, **parameters: Any) -> Iterator[Any]:
+        """Yields the items under `key` from every page of a paginated call."""
         for page in self.client(service).get_paginator(operation).paginate(**parameters):
             yield from page.get(key, [])
 
     def eks_cluster(self, name: str, region: str | None = None) -> dict[str, Any]:
-        """As DescribeCluster gives it. It is empty if there is no such cluster."""
+        """Returns the cluster as DescribeCluster describes it, or {} if there is no such cluster."""
         eks = self.client("eks", region)
         try:
             return dict(eks.describe_cluster(name=name)["cluster"])
@@ -59,7 +63,7 @@ class Account:
             return {}
 
     def role_arn(self, name: str) -> str | None:
-        """The role's whole ARN, with its path, or None if the account has no such role."""
+        """Returns the role's full ARN, including its path, or None if the account has no such role."""
         iam = self.client("iam")
         try:
             return str(iam.get_role(RoleName=name)["Role"]["Arn"])

@@ -7,19 +7,19 @@ from typing import Any
 
 from platform_app.cli.errors import CommandError
 
-CONFIG, LOOKUPS = "cdk.json", "cdk.context.json"
+CONFIG = "cdk.json"
+LOOKUPS = "cdk.context.json"
 
 
-def context(given: Mapping[str, str]) -> dict[str, Any]:
-    """What the CDK CLI gives the app, with `given` as its `-c` options."""
-    users, projects = (
-        read_config(path).get("context", {}) for path in (Path.home() / f".{CONFIG}", Path(CONFIG))
-    )
-    return {**users, **read_config(Path(LOOKUPS)), **projects, **given}
+def context(cli_context: Mapping[str, str]) -> dict[str, Any]:
+    """Returns the context that the CDK CLI would give the app, with `cli_context` as its `-c` options."""
+    user_context = read_config(Path.home() / f".{CONFIG}").get("context", {})
+    project_context = read_config(Path(CONFIG)).get("context", {})
+    return {**user_context, **read_config(Path(LOOKUPS)), **project_context, **cli_context}
 
 
 def configured(option: str) -> str | None:
-    """What the CDK CLI uses when it is not given this option, such as `app` or `profile`."""
+    """Returns a CDK CLI option, such as `app` or `profile`, from cdk.json or else from ~/.cdk.json."""
     return read_config(Path(CONFIG)).get(option) or read_config(Path.home() / f".{CONFIG}").get(option)
 
 

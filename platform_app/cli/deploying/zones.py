@@ -1,21 +1,23 @@
-"""Which availability zones EKS and Fargate accept.
+"""Lists the availability zones that EKS and Fargate accept.
 
-AWS lists the exceptions by id, because a zone's name can stand for another zone in each account.
+AWS lists the unsupported zones by id, because the same zone name can mean a different zone in each account.
 """
 
 from typing import Any
 
 from platform_app.cli.deploying.account import Account
 
-# From "Subnet requirements for clusters", in the EKS User Guide.
+# The zones that cannot hold an EKS control plane, from "Subnet requirements for clusters" in the EKS User
+# Guide.
 NO_CONTROL_PLANE = frozenset({"use1-az3", "usw1-az2", "cac1-az3"})
-# From "Supported Regions for Amazon ECS on AWS Fargate" and the page on 64-bit ARM, in ECS's guide.
+# The zones without Fargate, and without Fargate on arm64. They come from "Supported Regions for Amazon ECS on
+# AWS Fargate" and the page on 64-bit ARM, in the ECS Developer Guide.
 NO_FARGATE = frozenset({"usw1-az2", "apne1-az3", "cnn1-az4"})
 NO_FARGATE_ON_ARM64 = NO_FARGATE | {"use1-az3"}
 
 
 def ordinary_zones(account: Account) -> dict[str, dict[str, Any]]:
-    """The region's zones by name, sorted, without Local Zones and Wavelength Zones."""
+    """Returns the region's zones by name, sorted, without Local Zones and Wavelength Zones."""
     zones = account.client("ec2").describe_availability_zones()["AvailabilityZones"]
     return {
         zone["ZoneName"]: zone
@@ -25,7 +27,10 @@ def ordinary_zones(account: Account) -> dict[str, dict[str, Any]]:
 
 
 def acceptable_zones(account: Account, *, eks: bool, arm64: bool) -> list[str]:
-    """The sorted names of the available zones that Fargate accepts, and with `eks` the control plane too."""
+    """Returns the sorted names of the available zones that Fargate accepts.
+
+    With `eks`, the zones must also accept an EKS control plane. With `arm64`, they must run arm64 tasks.
+    """
     refused = NO_FARGATE_ON_ARM64 if arm64 else NO_FARGATE
     if eks:
         refused |= NO_CONTROL_PLANE

@@ -1,4 +1,4 @@
-"""Reads the stacks from a cloud assembly."""
+"""Reads the stacks from a cloud assembly, which is the folder that `cdk synth` writes."""
 
 import json
 from collections.abc import Callable
@@ -10,8 +10,10 @@ from eks_karpenter.settings.nested import at
 
 
 class Template(dict[str, Any]):
+    """A parsed CloudFormation template."""
+
     def resources(self, kind: str) -> dict[str, dict[str, Any]]:
-        """The properties of each resource of one type, by logical id."""
+        """Returns the properties of each resource of the type `kind`, by logical id."""
         return {
             logical_id: resource.get("Properties", {})
             for logical_id, resource in self.get("Resources", {}).items()
@@ -20,7 +22,11 @@ class Template(dict[str, Any]):
 
 
 def joined(value: Any, stand_in: Callable[[Any], str]) -> str:
-    """The text of a property. `stand_in` gives the text of each part that only CloudFormation knows."""
+    """Returns a template's value as text, resolving any `Fn::Join`.
+
+    Other expressions, such as `Ref`, have no value until deployment. `stand_in` is called with each such
+    expression, and returns the text to put in its place.
+    """
     if isinstance(value, str):
         return value
     match value:
@@ -31,16 +37,20 @@ def joined(value: Any, stand_in: Callable[[Any], str]) -> str:
 
 @dataclass(frozen=True)
 class Stack:
+    """A synthesized stack, which may or may not be deployed."""
+
     name: str
     account: str | None
+    """The account to deploy to, or None for the account of the credentials."""
     region: str | None
-    """None stands for the region of the credentials, and likewise for `account`."""
+    """The region to deploy to, or None for the default region."""
     template: Template
     bootstrap_parameter: str | None = None
-    """The SSM parameter in which `cdk bootstrap` has put its version."""
+    """The name of the SSM parameter in which `cdk bootstrap` stores the bootstrap's version."""
     bootstrap_version: int = 0
+    """The lowest version of the bootstrap that the stack needs."""
     image_platforms: frozenset[str] = frozenset()
-    """Such as linux/arm64. An image for the platform of the machine that builds it has an empty one."""
+    """The platforms of the stack's Docker images, such as linux/arm64. "" is the build machine's own."""
 
 
 def read_stacks(folder: Path) -> list[Stack]:
@@ -51,12 +61,12 @@ def read_stacks(folder: Path) -> list[Stack]:
             continue
         properties = artifact["properties"]
         account, region = artifact["environment"].removeprefix("aws://").split("/")
-        assets = [artifacts[each] for each in artifact.get("dependencies", [])]
+        dependencies = [artifacts[name] for name in artifact.get("dependencies", [])]
         images = [
             image["source"]
-            for each in assets
-            if each["type"] == "cdk:asset-manifest"
-            for image in _read(folder / each["properties"]["file"]).get("dockerImages", {}).values()
+            for dependency in dependencies
+            if dependency["type"] == "cdk:asset-manifest"
+            for image in _read(folder / dependency["properties"]["file"]).get("dockerImages", {}).values()
         ]
         stacks.append(
             Stack(

@@ -1,4 +1,4 @@
-"""Every check, in the order of the report."""
+"""Lists every check, in the order of the report."""
 
 from collections.abc import Callable
 
@@ -20,7 +20,8 @@ from platform_app.cli.commands.doctor.updates import (
 from platform_app.settings import Settings
 
 Check = Callable[[Deployment], Results]
-# These read only the stacks, so they also suit an app that uses the constructs without the settings.
+# These checks also run for an app that uses the constructs without the platform's settings, because the
+# checks take what to look for from the synthesized stacks.
 FOR_ANY_APP = {
     bootstrap.check_bootstrap,
     docker.check_docker,
@@ -34,7 +35,7 @@ FOR_ANY_APP = {
 
 
 def checks(settings: Settings) -> list[tuple[str, Check]]:
-    """The title and the function of each check that applies to these settings."""
+    """Returns the title and the function of each check that applies to these settings."""
     etcd, eks, contiv = settings.etcd.enabled, settings.eks.enabled, settings.contiv.enabled
     existing_vpc = bool(settings.network.vpc_id)
     names_roles = eks and bool(settings.eks.admin_role_arns or settings.eks.access)

@@ -1,4 +1,8 @@
-"""Reads the settings, the account and the stacks, and runs every check that applies."""
+"""Reads the settings, the account and the stacks, and runs every check that applies.
+
+The checks only read, and use the caller's credentials, not CDK's deployment roles. The checks of add-ons and
+node images follow the settings, so they miss add-ons and node classes that the user's own CDK code adds.
+"""
 
 import dataclasses
 import os
@@ -15,7 +19,7 @@ from platform_app.cli.commands.doctor.results import Caution, Problem, Results, 
 from platform_app.cli.commands.doctor.synth import synthesize
 from platform_app.cli.deploying import project
 from platform_app.cli.deploying.account import Account, default_region
-from platform_app.cli.deploying.asking import NotMade, asking_aws
+from platform_app.cli.deploying.not_made import NotMade, aws_errors_as_not_made
 from platform_app.cli.errors import CommandError
 from platform_app.cli.terminal.progress import step
 from platform_app.settings import Settings
@@ -32,12 +36,14 @@ ALL_DEFAULTS = Caution(
 def doctor(session: boto3.Session, arguments: Namespace) -> int:
     if not (app := arguments.app or project.configured("app")):
         raise CommandError("no cdk.json here names an app: go to your project's folder, or run `init` first")
-    given, report = dict(arguments.context), Report()
-    context = project.context(given)
+    report = Report()
+    cli_context = dict(arguments.context)
+    context = project.context(cli_context)
     context |= default_file(context)
     caller = _caller(session)
     try:
-        # Only the synth can tell whether the app has extensions that read other context keys.
+        # Allow context keys that are not settings, because the app's extensions may read them. If the app has
+        # no extensions, the synth below reports such keys.
         settings = load(context, extended=True)
     except SettingsError as error:
         report.add("Settings", [Problem("\n".join(error.problems), "Correct them: see docs/settings.md.")])
@@ -45,39 +51,48 @@ def doctor(session: boto3.Session, arguments: Namespace) -> int:
     is_unset = "settings" not in context and not settings.model_fields_set
     report.add(f"Settings: {context.get('settings', 'no file')}", [ALL_DEFAULTS] if is_unset else [])
 
-    account = _account(report, caller, settings)
-    stacks = _stacks(report, app, given, arguments.profile, account)
-    deployment, applying = Deployment(settings, account, stacks), checks(settings)
+    account = _report_credentials(report, caller, settings)
+    stacks = _report_synth(report, app, cli_context, arguments.profile, account)
+    deployment = Deployment(settings, account, stacks)
+    applicable = checks(settings)
+    # Every app that is built from the settings has the stack `<name>-guard`.
     if stacks is not None and not deployment.stack("guard"):
-        report.add("The checks of the settings", [NotMade("This app does not take its stacks from them.")])
-        applying = [(title, check) for title, check in applying if check in FOR_ANY_APP]
-    for title, check in applying:
+        report.add("The checks of the settings", [NotMade("This app is not built from the settings.")])
+        applicable = [(title, check) for title, check in applicable if check in FOR_ANY_APP]
+    for title, check in applicable:
         with step(title):
-            results = list(_whatever_happens(attempt(check(deployment))))
+            results = list(_tolerating_unexpected_data(attempt(check(deployment))))
         report.add(title, results)
     return report.close()
 
 
-def _whatever_happens(results: Results) -> Results:
-    """A user's own stack can hold an expression wherever ours hold text, and AWS may leave any field out."""
+def _tolerating_unexpected_data(results: Results) -> Results:
+    """Yields a check's results, and then NotMade if the check fails on data of an unexpected shape.
+
+    A user's own stack can hold an expression where the platform's stacks hold plain text, and AWS may omit
+    any field from a response. Neither should stop the other checks.
+    """
     try:
         yield from results
     except (AttributeError, LookupError, TypeError, ValueError) as error:
-        yield NotMade(f"A template or an answer from AWS has a form that it cannot read ({error!r}).")
+        yield NotMade(f"A template or an answer from AWS has a form that `doctor` cannot read ({error!r}).")
 
 
 def _caller(session: boto3.Session) -> Account | Problem:
+    """Returns the account of the credentials, or a Problem if the credentials do not work."""
     try:
-        with asking_aws():
+        with aws_errors_as_not_made():
             account = Account.of(session, default_region(session))
     except NotMade as reason:
         return Problem(str(reason), LOG_IN)
-    # The settings read these, which the CDK CLI sets for the app.
+    # The CDK CLI sets these variables for the app. Set them here too, so that the settings load as they do in
+    # the app.
     os.environ.update(CDK_DEFAULT_ACCOUNT=account.id, CDK_DEFAULT_REGION=account.region)
     return account
 
 
-def _account(report: Report, caller: Account | Problem, settings: Settings) -> Account | None:
+def _report_credentials(report: Report, caller: Account | Problem, settings: Settings) -> Account | None:
+    """Reports on the credentials, and returns the account to check, or None if they cannot be used."""
     if isinstance(caller, Account) and settings.account not in (None, caller.id):
         what = f"The credentials are for the account {caller.id}, and the settings name {settings.account}."
         caller = Problem(what, f"Use credentials for {settings.account}, or correct `account`.")
@@ -89,11 +104,12 @@ def _account(report: Report, caller: Account | Problem, settings: Settings) -> A
     return account
 
 
-def _stacks(
-    report: Report, app: str, given: Mapping[str, str], profile: str | None, account: Account | None
+def _report_synth(
+    report: Report, app: str, cli_context: Mapping[str, str], profile: str | None, account: Account | None
 ) -> list[Stack] | None:
+    """Reports on the synth, and returns the stacks that go to this account, or None if the synth failed."""
     with step("Synthesizing"):
-        stacks = synthesize(app, given, profile)
+        stacks = synthesize(app, cli_context, profile)
     if isinstance(stacks, Problem):
         report.add("Synth", [stacks])
         return None

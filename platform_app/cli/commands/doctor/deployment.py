@@ -1,4 +1,4 @@
-"""What the checks know: the settings, the synthesized stacks and the account."""
+"""The input of every check: the settings, the synthesized stacks and the account."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -7,34 +7,38 @@ from typing import Any
 
 from platform_app.cli.commands.doctor.assembly import Stack, Template
 from platform_app.cli.deploying.account import Account
-from platform_app.cli.deploying.asking import NotMade
+from platform_app.cli.deploying.not_made import NotMade
 from platform_app.cli.vault.cluster import describe_stack
 from platform_app.settings import Settings
 
-GONE = ("CREATE_FAILED", "DELETE_COMPLETE", "DELETE_SKIPPED")
+# A stack lists resources with these statuses, but does not own them.
+NOT_OWNED = ("CREATE_FAILED", "DELETE_COMPLETE", "DELETE_SKIPPED")
 
 
 @dataclass
 class DeployedStack:
+    """A stack that exists in CloudFormation. Its resources and template are fetched on first use."""
+
     cloudformation: Any
     description: dict[str, Any]
-    """As DescribeStacks gives it."""
+    """The stack's entry in the response of DescribeStacks."""
 
     @cached_property
     def physical_ids(self) -> dict[str, str]:
-        """Of each resource that the stack has now, by logical id."""
+        """Returns the physical id of each resource that the stack owns now, by logical id."""
         pages = self.cloudformation.get_paginator("list_stack_resources").paginate(StackName=self._id)
         return {
-            each["LogicalResourceId"]: each["PhysicalResourceId"]
+            resource["LogicalResourceId"]: resource["PhysicalResourceId"]
             for page in pages
-            for each in page.get("StackResourceSummaries", [])
-            if each["ResourceStatus"] not in GONE and "PhysicalResourceId" in each
+            for resource in page.get("StackResourceSummaries", [])
+            if resource["ResourceStatus"] not in NOT_OWNED and "PhysicalResourceId" in resource
         }
 
     @cached_property
     def template(self) -> Template:
         body = self.cloudformation.get_template(StackName=self._id)["TemplateBody"]
-        # botocore has parsed a template in JSON. Any other is not from CDK.
+        # botocore parses a JSON template into a dict, and leaves a YAML template as text. CDK deploys only
+        # JSON, so a YAML template is treated as empty.
         return Template(body if isinstance(body, dict) else {})
 
     @property
@@ -43,8 +47,13 @@ class DeployedStack:
 
 
 class Deployment:
+    """The deployment that `doctor` checks.
+
+    `account` is None if the credentials cannot be used, and `stacks` is None if the synth failed. Reading the
+    missing property then raises NotMade, which ends only the checks that need it.
+    """
+
     def __init__(self, settings: Settings, account: Account | None, stacks: Sequence[Stack] | None) -> None:
-        """Without `account` or `stacks`, each check that needs it is not made."""
         self.settings = settings
         self._account, self._stacks = account, stacks
         self._deployed: dict[tuple[str, str], DeployedStack | None] = {}
@@ -57,28 +66,30 @@ class Deployment:
 
     @property
     def stacks(self) -> Sequence[Stack]:
-        """Those that `cdk deploy --all` deploys to this account, the user's own too."""
+        """Returns the stacks that `cdk deploy --all` deploys to this account, including the user's own."""
         if self._stacks is None:
             raise NotMade("It needs the synthesized stacks.")
         return self._stacks
 
     def stack(self, part: str) -> Stack | None:
-        """The platform's stack `<name>-<part>`, if the settings enable it."""
-        return next((each for each in self.stacks if each.name == f"{self.settings.name}-{part}"), None)
+        """Returns the synthesized stack `<name>-<part>`, or None if the app has no such stack."""
+        return next((stack for stack in self.stacks if stack.name == f"{self.settings.name}-{part}"), None)
 
     def region(self, stack: Stack) -> str:
         return stack.region or self.account.region
 
     def deployed(self, stack: Stack) -> DeployedStack | None:
+        """Returns the CloudFormation stack of the same name and region, in any state, or None."""
         key = (stack.name, self.region(stack))
         if key not in self._deployed:
             self._deployed[key] = self._describe(*key)
         return self._deployed[key]
 
     def to_create(self, kind: str) -> Iterator[tuple[Stack, dict[str, Any]]]:
-        """The stack and the properties of each resource of this type that is not deployed yet.
+        """Yields the stack and the properties of each resource of this type that is not deployed yet.
 
-        Only CloudFormation knows whether it creates a resource that has a condition, so those are left out.
+        Resources with a `Condition` are skipped, because only CloudFormation knows whether it will create
+        them.
         """
         for stack in self.stacks:
             for logical_id, properties in stack.template.resources(kind).items():

@@ -5,10 +5,10 @@ from collections import Counter
 from collections.abc import Iterable
 
 from platform_app.cli.commands.doctor.results import Caution, Problem, Result
-from platform_app.cli.deploying.asking import NotMade
+from platform_app.cli.deploying.not_made import NotMade
 from platform_app.cli.terminal.text import counted
 
-# From the gravest. A check is labelled with the gravest of its results.
+# The labels, most severe first. A check gets the label of its most severe result.
 LABELS = {Problem: "PROBLEM", NotMade: "not made", Caution: "caution"}
 INDENT = " " * 10
 
@@ -18,14 +18,19 @@ class Report:
         self._counts: Counter[type] = Counter()
 
     def add(self, title: str, results: Iterable[Result]) -> None:
-        texts = {_text(result): type(result) for result in results}
-        kinds = [kind for kind in LABELS if kind in texts.values()]
-        print(f"{LABELS[kinds[0]] if kinds else 'passed':<{len(INDENT)}}{title}")
-        for text, kind in texts.items():
-            label = "" if kind is kinds[0] else f"{LABELS[kind].capitalize()}: "
+        """Prints one check's label and title, and then its results without duplicates."""
+        kind_by_text = {_text(result): type(result) for result in results}
+        kinds = kind_by_text.values()
+        most_severe = next((kind for kind in LABELS if kind in kinds), None)
+        check_label = LABELS[most_severe] if most_severe else "passed"
+        print(check_label.ljust(len(INDENT)) + title)
+        for text, kind in kind_by_text.items():
+            label = "" if kind is most_severe else f"{LABELS[kind].capitalize()}: "
             print(textwrap.indent(label + text, INDENT))
-        self._counts.update(kind for kind in texts.values() if kind is not NotMade)
-        self._counts[NotMade] += NotMade in kinds
+        # The verdict counts every problem and caution, but counts a check that was not made only once.
+        self._counts.update(kind for kind in kinds if kind is not NotMade)
+        if NotMade in kinds:
+            self._counts[NotMade] += 1
 
     def close(self) -> int:
         """Prints the verdict, and returns the command's exit status."""

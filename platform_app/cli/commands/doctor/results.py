@@ -1,14 +1,14 @@
-"""What a check can find. A check that yields none of these has passed."""
+"""The results that a check can yield. A check that yields nothing has passed."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from platform_app.cli.deploying.asking import NotMade, asking_aws
+from platform_app.cli.deploying.not_made import NotMade, aws_errors_as_not_made
 
 
 @dataclass(frozen=True)
 class Problem:
-    """The deployment would fail."""
+    """A finding that would make the deployment fail, with the way to fix it."""
 
     what: str
     cure: str
@@ -16,7 +16,7 @@ class Problem:
 
 @dataclass(frozen=True)
 class Caution:
-    """The deployment can succeed, but the user should know this."""
+    """A finding that the user should know of, although the deployment can succeed."""
 
     what: str
     cure: str
@@ -27,9 +27,13 @@ Results = Iterator[Result]
 
 
 def attempt(results: Results) -> Results:
-    """Keeps what a check found before it had to end. Wrap a part of a check in it, and the rest goes on."""
+    """Yields `results`. If they raise NotMade or an AWS error, yields a NotMade as the last result.
+
+    A check wraps each of its independent parts in this function, so that a failed call to AWS ends only that
+    part.
+    """
     try:
-        with asking_aws():
+        with aws_errors_as_not_made():
             yield from results
     except NotMade as reason:
         yield reason

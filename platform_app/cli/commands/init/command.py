@@ -14,7 +14,7 @@ from platform_app.cli.commands.init.first_settings import Facts, first_settings
 from platform_app.cli.deploying import project
 from platform_app.cli.deploying.account import SPOT_ROLE, Account, default_region
 from platform_app.cli.deploying.amis import newest_alias
-from platform_app.cli.deploying.asking import NotMade, asking_aws
+from platform_app.cli.deploying.not_made import NotMade, aws_errors_as_not_made
 from platform_app.cli.deploying.zones import acceptable_zones
 from platform_app.cli.errors import CommandError
 from platform_app.cli.terminal.progress import step
@@ -24,30 +24,33 @@ from platform_app.settings.model import ZONES
 from platform_app.settings.problems import SettingsError
 
 T = TypeVar("T")
-OUR_APP = "etcd-eks-platform app"
+APP_COMMAND = "etcd-eks-platform app"
 
 
 def init(session: boto3.Session, arguments: Namespace) -> int:
     settings = _chosen(arguments, arguments.region or default_region(session))
     if not os.path.lexists(project.CONFIG):
-        _create(project.CONFIG, json.dumps({"app": OUR_APP}, indent=2) + "\n")
+        _create(project.CONFIG, json.dumps({"app": APP_COMMAND}, indent=2) + "\n")
     if existing := default_file({}).get("settings"):
         raise CommandError(f"{existing} exists already, and was left as it is. `doctor` checks it")
-    named = project.context({}).get("settings", DEFAULT_FILE)
+    settings_file = project.context({}).get("settings", DEFAULT_FILE)
     survey = _Survey(settings)
     with step("Reading the account"):
         survey.read(session)
-    if named != DEFAULT_FILE:
-        survey.left.append(f"Remove `settings` from CDK's context, which makes the app read {named} instead.")
+    if settings_file != DEFAULT_FILE:
+        survey.todo.append(
+            f"Remove `settings` from CDK's context, which makes the app read {settings_file} instead."
+        )
     _create(DEFAULT_FILE, first_settings(settings, survey.facts))
-    if survey.left:
-        print("\nLeft for you to do:", *(f"- {each}" for each in survey.left), sep="\n")
+    if survey.todo:
+        print("\nLeft for you to do:", *(f"- {task}" for task in survey.todo), sep="\n")
     profile = f" --profile {shlex.quote(arguments.profile)}" if arguments.profile else ""
     print(f"\nThen run `etcd-eks-platform doctor{profile}`, and `cdk deploy --all{profile}`.")
     return 0
 
 
 def _chosen(arguments: Namespace, region: str | None) -> Settings:
+    """Returns the settings that the command's options choose. Raises CommandError if they are invalid."""
     if arguments.contiv and not arguments.eks:
         raise CommandError("Contiv's etcd runs on EKS: leave out --contiv or --no-eks")
     if not (arguments.etcd or arguments.eks):
@@ -72,15 +75,19 @@ def _create(name: str, text: str) -> None:
 
 
 class _Survey:
-    """Asks AWS for each fact, and notes what the user must do about each one that it cannot get."""
+    """Collects the facts for the settings file from AWS.
+
+    For each fact that AWS does not give, `todo` gets a sentence that tells the user what to do instead.
+    """
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self.facts = Facts()
-        self.left: list[str] = []
+        self.todo: list[str] = []
 
     def read(self, session: boto3.Session) -> None:
-        region, eks = self._settings.region, self._settings.eks.enabled
+        region = self._settings.region
+        eks = self._settings.eks.enabled
         keys = (
             "`account`, `network.zones` and `eks.admin_role_arns`" if eks else "`account` and `network.zones`"
         )
@@ -89,7 +96,7 @@ class _Survey:
             f"Set {keys}, or log in to AWS, delete {DEFAULT_FILE} and run `init` again.",
         )
         if not region:
-            self.left.append(
+            self.todo.append(
                 "Set `region`, and then `network.zones`: your AWS configuration names no region."
             )
         if account:
@@ -99,7 +106,7 @@ class _Survey:
             if eks:
                 self._read_for_eks(account)
         if eks:
-            self.left.append(
+            self.todo.append(
                 "Set `eks.public_cidrs` or `eks.private_cidrs`. Until then, kubectl cannot reach the cluster."
             )
 
@@ -125,17 +132,23 @@ class _Survey:
         return zones[:ZONES]
 
     def _ask(self, question: Callable[[], T], otherwise: str) -> T | None:
+        """Returns the result of `question`. If it fails, adds `otherwise` to `todo` and returns None."""
         try:
-            with asking_aws():
+            with aws_errors_as_not_made():
                 return question()
         except NotMade as reason:
-            self.left.append(f"{otherwise} {reason}")
+            self.todo.append(f"{otherwise} {reason}")
             return None
 
 
 def _own_role(account: Account) -> str:
-    """A session's ARN has the name of its role, but EKS needs the role's path too."""
-    kind, _, rest = account.caller_arn.split(":", 5)[5].partition("/")
-    if kind == "assumed-role" and (arn := account.role_arn(rest.partition("/")[0])):
+    """Returns the full ARN of the IAM role that the caller has assumed. Raises NotMade if there is none.
+
+    An assumed-role ARN holds the role's name but not its path. EKS needs the path, so IAM is asked for it.
+    """
+    resource = account.caller_arn.split(":", 5)[5]  # For a role, this is assumed-role/<role>/<session>.
+    kind, _, role_and_session = resource.partition("/")
+    role_name = role_and_session.partition("/")[0]
+    if kind == "assumed-role" and (arn := account.role_arn(role_name)):
         return arn
     raise NotMade(f"Your credentials are not those of an IAM role, but of {account.caller_arn}.")

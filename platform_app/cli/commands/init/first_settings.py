@@ -1,4 +1,4 @@
-"""The text of the settings file that `init` writes."""
+"""Builds the text of the settings file that `init` writes."""
 
 import json
 from collections.abc import Iterator
@@ -8,13 +8,14 @@ from eks_karpenter.settings import NodePool
 from platform_app.settings import Settings
 from platform_app.settings.model import ZONES
 
-# The default of etcd.version is older, because a running cluster cannot skip a minor version.
+# The etcd version for a new cluster. The default of `etcd.version` is older, because running clusters rely on
+# that default and cannot skip a minor version when they upgrade.
 ETCD_VERSION = "3.7.2"
 
 
 @dataclass
 class Facts:
-    """What AWS said. A fact that is missing becomes a comment, which is refused until it is filled in."""
+    """What `init` learned from AWS. A field is empty if AWS was not asked or did not answer."""
 
     account: str | None = None
     zones: list[str] = field(default_factory=list)
@@ -29,7 +30,12 @@ def first_settings(settings: Settings, facts: Facts) -> str:
 
 
 def _line(key: str, value: object, example: object, comment: str) -> str:
-    """JSON is YAML too, and its quotes keep a value such as an account's id as text."""
+    """Returns the YAML line for a setting. Without a `value`, the line is commented out and shows `example`.
+
+    The examples are invalid on purpose, so that a line which is uncommented but not filled in is refused.
+    Values are written as JSON, which is valid YAML, and whose quotes keep an account id from becoming a
+    number.
+    """
     return f"{'' if value else '# '}{key}: {json.dumps(value or example)} # {comment}"
 
 

@@ -1,1 +1,1 @@
-"""What a deployment needs of the account and of this machine."""
+"""Checks that the AWS account and this machine are ready for a deployment."""

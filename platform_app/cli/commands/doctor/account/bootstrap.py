@@ -1,4 +1,4 @@
-"""Whether `cdk bootstrap` has run in each region that a stack goes to."""
+"""Checks that `cdk bootstrap` has run, in a recent enough version, in each region that has a stack."""
 
 import re
 
@@ -6,8 +6,9 @@ from platform_app.cli.commands.doctor.deployment import Deployment
 from platform_app.cli.commands.doctor.results import Problem, Results, attempt
 from platform_app.cli.deploying.account import Account
 
-# The default qualifier needs no option.
-WITH_OWN_QUALIFIER = re.compile(r"/cdk-bootstrap/(?!hnb659fds/)([\w-]+)/version")
+# Captures a custom qualifier from the name of the bootstrap's version parameter. CDK's default qualifier,
+# hnb659fds, does not match, because `cdk bootstrap` needs no `--qualifier` for it.
+CUSTOM_QUALIFIER = re.compile(r"/cdk-bootstrap/(?!hnb659fds/)([\w-]+)/version")
 
 
 def check_bootstrap(deployment: Deployment) -> Results:
@@ -22,7 +23,8 @@ def check_bootstrap(deployment: Deployment) -> Results:
 
 
 def _check_region(account: Account, region: str, parameter: str, needed: int) -> Results:
-    qualifier = f" --qualifier {own[1]}" if (own := WITH_OWN_QUALIFIER.fullmatch(parameter)) else ""
+    custom = CUSTOM_QUALIFIER.fullmatch(parameter)
+    qualifier = f" --qualifier {custom[1]}" if custom else ""
     cure = f"Run `cdk bootstrap aws://{account.id}/{region}{qualifier}`."
     ssm = account.client("ssm", region)
     try:

@@ -1,4 +1,4 @@
-"""Whether this machine can build the images."""
+"""Checks that this machine can build the stacks' Docker images."""
 
 import os
 import re
@@ -6,9 +6,9 @@ import subprocess
 
 from platform_app.cli.commands.doctor.deployment import Deployment
 from platform_app.cli.commands.doctor.results import Problem, Results
-from platform_app.cli.deploying.asking import NotMade
+from platform_app.cli.deploying.not_made import NotMade
 
-PATIENCE_SECONDS = 30
+TIMEOUT_SECONDS = 30
 
 
 def check_docker(deployment: Deployment) -> Results:
@@ -25,9 +25,10 @@ def check_docker(deployment: Deployment) -> Results:
         )
         return
     if engine.returncode != 0:
-        said = engine.stderr.strip().partition("\n")[0]
+        first_error_line = engine.stderr.strip().partition("\n")[0]
         yield Problem(
-            f"`{program} info` fails: {said}", "Start Docker, and make sure that your user may use it."
+            f"`{program} info` fails: {first_error_line}",
+            "Start Docker, and make sure that your user may use it.",
         )
         return
     native = _run(program, "version", "--format", "{{.Server.Os}}/{{.Server.Arch}}").stdout.strip()
@@ -36,7 +37,10 @@ def check_docker(deployment: Deployment) -> Results:
 
 
 def _check_emulation(program: str, platform: str) -> Results:
-    """The Dockerfiles have RUN steps, which need an emulator on a machine of another architecture."""
+    """Checks that Docker can build for `platform`, which is not this machine's own.
+
+    The Dockerfiles have RUN steps, which need an emulator to run on another architecture.
+    """
     listed = " ".join(re.findall(r"^Platforms:(.*)", _run(program, "buildx", "inspect").stdout, re.MULTILINE))
     if not listed.strip():
         yield NotMade(f"`{program} buildx inspect` does not say whether it can build for {platform}.")
@@ -52,7 +56,7 @@ def _check_emulation(program: str, platform: str) -> Results:
 def _run(*command: str) -> subprocess.CompletedProcess[str]:
     try:
         return subprocess.run(
-            command, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=PATIENCE_SECONDS
+            command, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=TIMEOUT_SECONDS
         )
     except subprocess.TimeoutExpired:
-        return subprocess.CompletedProcess(command, 1, "", f"It gave no answer in {PATIENCE_SECONDS} s.")
+        return subprocess.CompletedProcess(command, 1, "", f"It gave no answer in {TIMEOUT_SECONDS} s.")

@@ -1,4 +1,4 @@
-"""How many Fargate vCPUs the stacks take."""
+"""Works out from a template how many Fargate vCPUs its ECS services and Helm charts use."""
 
 import json
 import re
@@ -11,15 +11,19 @@ from eks_karpenter.settings.nested import at, items
 from etcd_fargate.settings import FARGATE_SIZES
 from platform_app.cli.commands.doctor.assembly import Template, joined
 
-UNITS = 1024
-# Each chart that runs on Fargate, the value that counts its pods, and the path of a pod's resources.
+UNITS_PER_VCPU = 1024
+# The charts that run on Fargate, by release name. Each has the key of its replica count in the chart's
+# values, and the path to the section that holds `resources`.
 CHARTS = {COREDNS.name: ("replicaCount", ()), KARPENTER.name: ("replicas", ("controller",))}
-# Karpenter's chart has this default, and the platform sets it for CoreDNS.
-REPLICAS = 2
+# The replica count if the values give none. It is the default of Karpenter's chart, and the count that the
+# platform sets for CoreDNS.
+DEFAULT_REPLICAS = 2
 
 
 @dataclass(frozen=True)
 class Load:
+    """The Fargate vCPUs that one ECS service or one chart uses."""
+
     spot: bool
     running: float
     """The vCPUs in use between deployments."""
@@ -35,31 +39,38 @@ def loads(template: Template) -> Iterator[Load]:
 def _services(template: Template) -> Iterator[Load]:
     tasks = template.resources("AWS::ECS::TaskDefinition")
     for service in template.resources("AWS::ECS::Service").values():
-        providers = {str(at(each, "CapacityProvider")) for each in items(service, "CapacityProviderStrategy")}
+        providers = {
+            str(at(strategy, "CapacityProvider")) for strategy in items(service, "CapacityProviderStrategy")
+        }
         on_fargate = service.get("LaunchType") == "FARGATE" or providers & {"FARGATE", "FARGATE_SPOT"}
         units = str(at(tasks.get(at(service, "TaskDefinition", "Ref")), "Cpu"))
         count = service.get("DesiredCount", 1)
-        # A service of the user's own can take its size from a parameter.
+        # Skip a service whose size or count is an expression, as it can be in a user's own stack.
         if on_fargate and units.isdigit() and isinstance(count, int):
-            size = int(units) / UNITS
-            # ECS replaces a task as soon as it has room for one more.
+            size = int(units) / UNITS_PER_VCPU
+            # A rolling deployment can proceed with room for just one extra task.
             yield Load(providers == {"FARGATE_SPOT"}, count * size, (count + 1) * size)
 
 
 def _charts(template: Template) -> Iterator[Load]:
     for release in template.resources("Custom::AWSCDK-EKS-HelmChart").values():
+        # `Owned` marks the charts that the platform installs, as opposed to the user's CDK code.
         if release.get("Owned") and release["Release"] in CHARTS:
             count_key, path = CHARTS[release["Release"]]
             values = json.loads(joined(release["Values"], lambda _: "unknown"))
             count = values.get(count_key)
             size = _pod_size(at(values, *path, "resources", "requests", "cpu"))
-            total = size * (count if isinstance(count, int) else REPLICAS)
-            # Kubernetes stops an old pod first if a new one cannot start.
+            total = size * (count if isinstance(count, int) else DEFAULT_REPLICAS)
+            # A rolling update needs no extra room: Kubernetes stops an old pod if a new pod cannot start.
             yield Load(spot=False, running=total, peak=total)
 
 
 def _pod_size(request: Any) -> float:
-    """Fargate rounds a pod's request up to one of its sizes."""
+    """Returns the vCPUs that Fargate gives a pod: its CPU request, rounded up to a Fargate size."""
     quantity = re.fullmatch(r"(\d*\.?\d+)(m?)", str(request))
-    vcpus = float(quantity[1]) / (1000 if quantity[2] else 1) if quantity else 0
-    return min((units / UNITS for units in FARGATE_SIZES if units / UNITS >= vcpus), default=vcpus)
+    vcpus: float = 0
+    if quantity:
+        number, milli = quantity.groups()
+        vcpus = float(number) / 1000 if milli else float(number)
+    sizes = (units / UNITS_PER_VCPU for units in FARGATE_SIZES)
+    return min((size for size in sizes if size >= vcpus), default=vcpus)

@@ -1,6 +1,7 @@
-"""Finds resources that already have a name which the templates fix. CloudFormation adopts none of them.
+"""Finds existing resources that have a name which the deployment would give to a new resource.
 
-Such a resource may be left from an earlier life of this platform, or belong to something that is running.
+CloudFormation does not adopt an existing resource, so the deployment would fail. The resource may be left
+from a destroyed deployment of this platform, or belong to something else that is running.
 """
 
 import shlex
@@ -9,13 +10,14 @@ from contextlib import suppress
 from typing import Any
 
 from platform_app.cli.commands.doctor.assembly import Stack
+from platform_app.cli.commands.doctor.deployed_resources import NAMESPACE, deployed_resources
 from platform_app.cli.commands.doctor.deployment import Deployment
-from platform_app.cli.commands.doctor.in_place import NAMESPACE, in_place
 from platform_app.cli.commands.doctor.results import Problem, Results, attempt
 from platform_app.cli.deploying.account import Account
-from platform_app.cli.deploying.asking import NotMade, asking_aws
+from platform_app.cli.deploying.not_made import NotMade, aws_errors_as_not_made
 
-# The property that names each type of resource. CloudFormation makes up the names of our dashboards.
+# The property that holds the name, for each type of resource whose name the templates set. Dashboards are not
+# listed, because CloudFormation generates their names.
 NAMED_BY = {
     "AWS::EKS::Cluster": "Name",
     "AWS::Logs::LogGroup": "LogGroupName",
@@ -31,11 +33,14 @@ def check_taken_names(deployment: Deployment) -> Results:
 
 
 def check_namespace(deployment: Deployment) -> Results:
-    """Route 53 refuses a second private zone of one name in a VPC, but not in another VPC."""
+    """Checks that the VPC has no other private DNS zone with the name of etcd's namespace.
+
+    Route 53 refuses two private zones of the same name in one VPC. A zone in another VPC is no conflict.
+    """
     account, name = deployment.account, deployment.settings.etcd.namespace
-    if any(own["Name"] == name for own in in_place(deployment, *NAMESPACE).values()):
+    if any(own["Name"] == name for own in deployed_resources(deployment, *NAMESPACE).values()):
         return
-    own_vpcs = in_place(deployment, "network", "AWS::EC2::VPC")
+    own_vpcs = deployed_resources(deployment, "network", "AWS::EC2::VPC")
     if not (vpc_id := deployment.settings.network.vpc_id or next(iter(own_vpcs), None)):
         return
     for zone in _private_zones(account, vpc_id):
@@ -44,7 +49,7 @@ def check_namespace(deployment: Deployment) -> Results:
             yield Problem(
                 f"{vpc_id} already has a private DNS zone called {name}, with the id {zone_id}.",
                 "Set etcd.namespace to another name. The zone may be the endpoint of a running cluster, so "
-                f"remove it only if you know that nothing uses it. {_removing(account, zone_id)}",
+                f"remove it only if you know that nothing uses it. {_zone_removal_advice(account, zone_id)}",
             )
 
 
@@ -70,14 +75,17 @@ def _log_groups(deployment: Deployment) -> Results:
             if group and group["logGroupName"] == name:
                 yield Problem(
                     f"The log group {name} exists, and {stack.name} does not own it.",
-                    _freeing_log_group(deployment.account, name, region),
+                    _log_group_cure(deployment.account, name, region),
                 )
 
 
-def _freeing_log_group(account: Account, name: str, region: str) -> str:
+def _log_group_cure(account: Account, name: str, region: str) -> str:
+    """Returns the cure for a log group whose name is taken."""
     if name.startswith("/aws/eks/"):
-        cluster_name = name.split("/")[3]
-        with suppress(NotMade), asking_aws():  # The other cure warns of a cluster that cannot be seen.
+        cluster_name = name.removeprefix("/aws/eks/").partition("/")[0]
+        # If the cluster cannot be looked up, give the general cure below, which also warns that the log group
+        # may be in use.
+        with suppress(NotMade), aws_errors_as_not_made():
             cluster = account.eks_cluster(cluster_name, region)
             if cluster and cluster["status"] != "DELETING":
                 return f"It holds the logs of the EKS cluster {cluster_name}, so leave it alone and {RENAME}."
@@ -109,14 +117,15 @@ def _alarms(deployment: Deployment) -> Results:
 
 
 def _new_names(deployment: Deployment, kind: str) -> Iterator[tuple[Stack, str, str]]:
-    """The stack, name and region of each resource to create, if its template gives the name as plain text."""
+    """Yields the stack, name and region of each resource to create whose name is not an expression."""
     for stack, properties in deployment.to_create(kind):
         if isinstance(name := properties.get(NAMED_BY[kind]), str):
             yield stack, name, deployment.region(stack)
 
 
 def _private_zones(account: Account, vpc_id: str) -> Iterator[dict[str, Any]]:
-    """Those of every account. botocore has no paginator for this call."""
+    """Yields the private hosted zones that are associated with the VPC, whichever account owns them."""
+    # botocore has no paginator for ListHostedZonesByVPC.
     request = {"VPCId": vpc_id, "VPCRegion": account.region}
     while True:
         page = account.client("route53").list_hosted_zones_by_vpc(**request)
@@ -126,9 +135,11 @@ def _private_zones(account: Account, vpc_id: str) -> Iterator[dict[str, Any]]:
         request["NextToken"] = page["NextToken"]
 
 
-def _removing(account: Account, zone_id: str) -> str:
-    with suppress(NotMade), asking_aws():  # The conflict is certain, whoever made the zone.
-        for namespace in account.listed("servicediscovery", "list_namespaces", "Namespaces"):
+def _zone_removal_advice(account: Account, zone_id: str) -> str:
+    """Returns advice on removing the zone, which depends on whether Cloud Map created it."""
+    # This lookup only improves the advice, so its failure must not hide the name conflict.
+    with suppress(NotMade), aws_errors_as_not_made():
+        for namespace in account.list_all("servicediscovery", "list_namespaces", "Namespaces"):
             if namespace.get("Properties", {}).get("DnsProperties", {}).get("HostedZoneId") == zone_id:
                 return (
                     f"Cloud Map made it: `aws servicediscovery delete-namespace --region {account.region} "

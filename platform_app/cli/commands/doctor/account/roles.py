@@ -1,4 +1,4 @@
-"""Whether the IAM roles and policies that the stacks name exist, and those that they create do not."""
+"""Checks that the IAM roles and policies that the deployment needs exist, and that new roles do not."""
 
 from typing import Any
 
@@ -8,13 +8,17 @@ from platform_app.cli.commands.doctor.assembly import joined
 from platform_app.cli.commands.doctor.deployment import Deployment
 from platform_app.cli.commands.doctor.results import Caution, Problem, Results, attempt
 from platform_app.cli.deploying.account import SPOT_ROLE, Account
-from platform_app.cli.deploying.asking import NotMade
+from platform_app.cli.deploying.not_made import NotMade
 
+# Replaces each part of a policy's ARN that only CloudFormation can resolve. No real ARN contains it.
 UNKNOWN = "\0"
 
 
 def check_service_linked_roles(deployment: Deployment) -> Results:
-    """EKS and Elastic Load Balancing create theirs, and wait for them."""
+    """Checks the service-linked roles of ECS and of EC2 Spot.
+
+    EKS and Elastic Load Balancing need no check: they create their own roles, and wait until the roles work.
+    """
     if deployment.settings.etcd.enabled:
         yield from attempt(_check_ecs_role(deployment.account))
     if deployment.settings.eks.enabled:
@@ -25,13 +29,14 @@ def _check_ecs_role(account: Account) -> Results:
     if not account.role_arn("AWSServiceRoleForECS"):
         yield Caution(
             "The account has never used ECS. ECS creates its service-linked role during the deployment, "
-            "which fails if IAM is slow to spread that role.",
+            "which fails if IAM is slow to propagate that role.",
             "Run `aws iam create-service-linked-role --aws-service-name ecs.amazonaws.com` first.",
         )
 
 
 def _check_spot_role(deployment: Deployment) -> Results:
-    eks, exists = deployment.settings.eks, deployment.account.role_arn(SPOT_ROLE)
+    eks = deployment.settings.eks
+    exists = deployment.account.role_arn(SPOT_ROLE)
     if _creates(deployment, "AWS::IAM::ServiceLinkedRole", "AWSServiceName", "spot.amazonaws.com"):
         if exists:
             yield Problem(
@@ -52,53 +57,64 @@ def _check_spot_role(deployment: Deployment) -> Results:
 
 
 def check_cluster_roles(deployment: Deployment) -> Results:
+    """Checks that each IAM role to which the settings give access to the EKS cluster exists."""
     eks = deployment.settings.eks
-    keys = {access.role_arn: "eks.access" for access in eks.access}
-    keys |= dict.fromkeys(eks.admin_role_arns, "eks.admin_role_arns")
-    for arn, key in keys.items():
-        yield from attempt(_check_cluster_role(deployment, key, arn))
+    setting_by_arn = {access.role_arn: "eks.access" for access in eks.access}
+    setting_by_arn |= dict.fromkeys(eks.admin_role_arns, "eks.admin_role_arns")
+    for arn, setting in setting_by_arn.items():
+        yield from attempt(_check_cluster_role(deployment, setting, arn))
 
 
-def _check_cluster_role(deployment: Deployment, key: str, arn: str) -> Results:
+def _check_cluster_role(deployment: Deployment, setting: str, arn: str) -> Results:
     account = deployment.account
-    if arn.split(":")[4] != account.id:
+    role_account = arn.split(":")[4]
+    if role_account != account.id:
         raise NotMade(f"{arn} is in another account.")
     name = arn.rpartition("/")[2]
-    found = account.role_arn(name)
-    if found == arn:
+    actual_arn = account.role_arn(name)
+    if actual_arn == arn:
         return
-    if not found and _creates(deployment, "AWS::IAM::Role", "RoleName", name):
+    if not actual_arn and _creates(deployment, "AWS::IAM::Role", "RoleName", name):
         yield Caution(
-            f"{key} names {arn}, which your app has yet to create.",
+            f"{setting} names {arn}, which your app has yet to create.",
             "Make sure that the role is deployed before the cluster's access entry.",
         )
         return
-    # EKS looks a role up only when it creates the role's access entry.
-    is_new = any(each["PrincipalArn"] == arn for _, each in deployment.to_create("AWS::EKS::AccessEntry"))
-    yield (Problem if is_new else Caution)(
-        f"{key} names {arn}, which does not exist.",
-        f"Write its whole ARN: {found}" if found else "Create the role, or remove it from the settings.",
+    # EKS looks a role up only when it creates the role's access entry, so a missing role fails the deployment
+    # only if the entry is new.
+    is_new = any(entry["PrincipalArn"] == arn for _, entry in deployment.to_create("AWS::EKS::AccessEntry"))
+    kind = Problem if is_new else Caution
+    yield kind(
+        f"{setting} names {arn}, which does not exist.",
+        f"Write its whole ARN: {actual_arn}"
+        if actual_arn
+        else "Create the role, or remove it from the settings.",
     )
 
 
 def check_policies(deployment: Deployment) -> Results:
-    """A misspelt managed policy or permissions boundary fails the role that has it."""
+    """Checks that the roles' managed policies and permissions boundaries exist, or will be created.
+
+    IAM refuses to create a role that names a missing policy, as happens when the name is misspelt.
+    """
     account = deployment.account
     known = {"AWS::Partition": account.partition, "AWS::AccountId": account.id}
-    users: dict[str, str] = {}
+    stack_by_policy: dict[str, str] = {}
     for stack in deployment.stacks:
         for role in stack.template.resources("AWS::IAM::Role").values():
             for value in _policies_of(role):
-                users.setdefault(joined(value, lambda part: known.get(part.get("Ref"), UNKNOWN)), stack.name)
-    for arn, stack_name in users.items():
+                stack_by_policy.setdefault(
+                    joined(value, lambda part: known.get(part.get("Ref"), UNKNOWN)), stack.name
+                )
+    for arn, stack_name in stack_by_policy.items():
         name = arn.rpartition("/")[2]
-        if UNKNOWN not in arn and not _creates(
-            deployment, "AWS::IAM::ManagedPolicy", "ManagedPolicyName", name
-        ):
-            yield from attempt(_check_policy(account, arn, stack_name))
+        if UNKNOWN in arn or _creates(deployment, "AWS::IAM::ManagedPolicy", "ManagedPolicyName", name):
+            continue
+        yield from attempt(_check_policy(account, arn, stack_name))
 
 
 def _creates(deployment: Deployment, kind: str, key: str, name: str) -> bool:
+    """Returns whether the deployment creates a resource of the type `kind` whose `key` is `name`."""
     return any(properties.get(key) == name for _, properties in deployment.to_create(kind))
 
 

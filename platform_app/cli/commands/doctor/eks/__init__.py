@@ -1,1 +1,1 @@
-"""What EKS offers: Kubernetes versions, node images and add-ons."""
+"""Checks the settings against the Kubernetes versions, node images and add-ons that EKS offers."""

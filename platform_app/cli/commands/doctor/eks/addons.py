@@ -9,39 +9,46 @@ from etcd_agent.common.spelling import closest
 from platform_app.cli.commands.doctor.deployment import Deployment
 from platform_app.cli.commands.doctor.eks.addon_schema import schema_problems
 from platform_app.cli.commands.doctor.results import Caution, Problem, Results, attempt
-from platform_app.cli.deploying.asking import NotMade, asking_aws
+from platform_app.cli.deploying.not_made import NotMade, aws_errors_as_not_made
 
 Description = dict[str, Any]
 
 VERSIONS_SHOWN = 5
-FUTURE_VPC_ID = "vpc-0123456789abcdef0"
-"""Stands for the id of the VPC that the network stack makes."""
+DUMMY_VPC_ID = "vpc-0123456789abcdef0"
+"""A dummy id that fills the `vpc_id` placeholder when the network stack creates the VPC."""
 
 
 def check_addons(deployment: Deployment) -> Results:
     account, eks = deployment.account, deployment.settings.eks
-    listing = account.listed("eks", "describe_addon_versions", "addons", kubernetesVersion=eks.version)
-    offered = {each["addonName"]: each for each in listing}
+    listing = account.list_all("eks", "describe_addon_versions", "addons", kubernetesVersion=eks.version)
+    offered = {offer["addonName"]: offer for offer in listing}
     if not offered:
         raise NotMade(f"EKS lists no add-ons for Kubernetes {eks.version} in {account.region}.")
     names = dict.fromkeys([*BUILT_IN_ADDONS, *eks.addons])
     try:
-        with asking_aws():
-            running, is_certain = {name: _running(deployment, name) for name in names}, True
+        with aws_errors_as_not_made():
+            running = {name: _running(deployment, name) for name in names}
+        knows_installed = True
     except NotMade as reason:
         yield reason
-        running, is_certain = {}, False
+        running = {}
+        knows_installed = False
     for name in names:
         for result in attempt(_check_addon(deployment, name, offered, running.get(name))):
-            if isinstance(result, Problem) and not is_certain:
-                # An add-on that is already installed may stay at a version that a new one could not have.
+            if isinstance(result, Problem) and not knows_installed:
+                # The add-on may already be installed, and an installed add-on can keep a version that EKS no
+                # longer offers. So the finding may not fail the deployment.
                 result = Caution(result.what, result.cure)
             yield result
 
 
 def check_addons_are_not_installed(deployment: Deployment) -> Results:
-    """EKS refuses to create an add-on that the cluster has, and CloudFormation does not take it over."""
-    stack, cluster = deployment.stack("eks"), deployment.settings.name
+    """Checks that the cluster does not already have an add-on that the EKS stack would create.
+
+    EKS refuses to create the add-on a second time, and CloudFormation does not adopt the existing one.
+    """
+    stack = deployment.stack("eks")
+    cluster = deployment.settings.name
     if not stack or not deployment.deployed(stack):
         return
     for owner, properties in deployment.to_create("AWS::EKS::Addon"):
@@ -56,6 +63,7 @@ def check_addons_are_not_installed(deployment: Deployment) -> Results:
 
 
 def _running(deployment: Deployment, name: str) -> Description | None:
+    """Returns the description of the add-on as installed in the cluster, or None if it is not installed."""
     eks = deployment.account.client("eks")
     try:
         return dict(eks.describe_addon(clusterName=deployment.settings.name, addonName=name)["addon"])
@@ -67,9 +75,10 @@ def _check_addon(
     deployment: Deployment, name: str, offered: dict[str, Description], running: Description | None
 ) -> Results:
     eks, region = deployment.settings.eks, deployment.account.region
-    addon, where = eks.addons.get(name, Addon()), f"for Kubernetes {eks.version} in {region}"
+    addon = eks.addons.get(name, Addon())
+    where = f"for Kubernetes {eks.version} in {region}"
     offer = offered.get(name, {})
-    versions = [each["addonVersion"] for each in offer.get("addonVersions", [])]
+    versions = [entry["addonVersion"] for entry in offer.get("addonVersions", [])]
     default = _default_version(offer, eks.version)
     installed = running["addonVersion"] if running else None
     version = addon.version or installed or default
@@ -97,8 +106,8 @@ def _default_version(offer: Description, kubernetes_version: str) -> str | None:
     defaults = (
         version["addonVersion"]
         for version in offer.get("addonVersions", [])
-        for each in version.get("compatibilities", [])
-        if each.get("clusterVersion") == kubernetes_version and each.get("defaultVersion")
+        for compatibility in version.get("compatibilities", [])
+        if compatibility.get("clusterVersion") == kubernetes_version and compatibility.get("defaultVersion")
     )
     return next(defaults, None)
 
@@ -116,7 +125,7 @@ def _name_cure(deployment: Deployment, name: str, offered: list[str]) -> str:
 
 
 def _version_cure(name: str, versions: list[str], default: str | None) -> str:
-    others = [each for each in versions if each != default]
+    others = [version for version in versions if version != default]
     choices = [f"{default} (the default)", *others] if default else others
     return f"Set eks.addons.{name}.version to an offered one, such as {', '.join(choices[:VERSIONS_SHOWN])}."
 
@@ -130,13 +139,14 @@ def _check_configuration(
         "region": account.region,
         "account": account.id,
         "partition": account.partition,
-        "vpc_id": settings.network.vpc_id or FUTURE_VPC_ID,
+        "vpc_id": settings.network.vpc_id or DUMMY_VPC_ID,
     }
     values = placeholders.to_json(settings.eks.addons[name].configuration, facts)
     if running and (running["addonVersion"], running.get("configurationValues")) == (version, values):
-        return  # EKS has accepted these very values.
+        return  # The add-on already runs with this version and configuration, so EKS accepts them.
     answer = account.client("eks").describe_addon_configuration(addonName=name, addonVersion=version)
-    schema, configuration = answer.get("configurationSchema", ""), json.loads(values)
+    schema = answer.get("configurationSchema", "")
+    configuration = json.loads(values)
     if schema.lstrip().startswith("{"):
         setting = f"eks.addons.{name}.configuration"
         yield from schema_problems(configuration, schema, setting=setting, addon=f"{name} {version}")

@@ -3,26 +3,27 @@
 from eks_karpenter.settings.charts import KUBERNETES_VERSIONS
 from platform_app.cli.commands.doctor.deployment import Deployment
 from platform_app.cli.commands.doctor.results import Caution, Problem, Results
-from platform_app.cli.deploying.asking import NotMade, asking_aws
+from platform_app.cli.deploying.not_made import NotMade, aws_errors_as_not_made
 
 
 def check_kubernetes_version(deployment: Deployment) -> Results:
     account, version = deployment.account, deployment.settings.eks.version
     support = {
-        each["clusterVersion"]: each.get("versionStatus")
-        for each in account.listed("eks", "describe_cluster_versions", "clusterVersions")
-        if each.get("versionStatus") != "UNSUPPORTED"
+        offer["clusterVersion"]: offer.get("versionStatus")
+        for offer in account.list_all("eks", "describe_cluster_versions", "clusterVersions")
+        if offer.get("versionStatus") != "UNSUPPORTED"
     }
-    usable = [each for each in KUBERNETES_VERSIONS if each in support]
-    standard = [each for each in usable if support[each] == "STANDARD_SUPPORT"]
+    usable = [candidate for candidate in KUBERNETES_VERSIONS if candidate in support]
+    standard = [candidate for candidate in usable if support[candidate] == "STANDARD_SUPPORT"]
     if version not in support:
         try:
-            with asking_aws():
+            with aws_errors_as_not_made():
                 running = account.eks_cluster(deployment.settings.name).get("version")
             kind = Caution if running == version else Problem
         except NotMade as reason:
             yield reason
-            kind = Caution  # A cluster that already runs this version can still be deployed.
+            # The cluster may already run this version, in which case the deployment can succeed.
+            kind = Caution
         yield kind(f"EKS does not offer Kubernetes {version} in {account.region}.", _cure(standard or usable))
     elif support[version] == "EXTENDED_SUPPORT":
         yield Caution(

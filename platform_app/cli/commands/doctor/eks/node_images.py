@@ -1,4 +1,4 @@
-"""Checks that Karpenter will find an image for each node pool, by asking what Karpenter asks."""
+"""Checks that Karpenter will find an image for each node pool, by making the same queries to AWS."""
 
 from collections.abc import Iterator
 from datetime import UTC, datetime
@@ -11,11 +11,12 @@ from platform_app.cli.commands.doctor.deployment import Deployment
 from platform_app.cli.commands.doctor.results import Caution, Problem, Results, attempt
 from platform_app.cli.deploying.account import Account
 from platform_app.cli.deploying.amis import AL2023, BOTTLEROCKET, image_parameter, newest_alias
-from platform_app.cli.deploying.asking import NotMade, asking_aws
+from platform_app.cli.deploying.not_made import NotMade, aws_errors_as_not_made
 
+# A pinned release that is older than this gets a caution, unless it is still the newest.
 MAX_AGE_DAYS = 90
 VARIANTS = {"g": "nvidia", "gr": "nvidia", "p": "nvidia", "inf": "neuron", "trn": "neuron"}
-"""The instance categories that do not run the standard image."""
+"""The variant of the image for each instance category that does not run the standard variant."""
 RELEASE_PAGES = {
     AL2023: "https://github.com/awslabs/amazon-eks-ami/releases",
     BOTTLEROCKET: "https://github.com/bottlerocket-os/bottlerocket/releases",
@@ -32,27 +33,33 @@ def check_node_images(deployment: Deployment) -> Results:
 
 
 def _check_release(account: Account, version: str, name: str, pool: NodePool, alias: str) -> Results:
+    """Checks that the alias has an image for each of the pool's architectures, and is not outdated."""
     family, _, release = alias.partition("@")
     key = "class_spec.amiSelectorTerms[0].alias" if pool.class_spec.get("amiSelectorTerms") else "ami_alias"
     setting = f"eks.node_pools.{name}.{key}"
     images = {
-        architecture: _first_found(
-            account, [image_parameter(alias, version, architecture, each) for each in variants]
+        architecture: _first_parameter(
+            account, [image_parameter(alias, version, architecture, variant) for variant in variants]
         )
         for architecture, variants in _variants(pool).items()
     }
-    found = [image for image in images.values() if image]
-    if missing := " or ".join(architecture for architecture, image in images.items() if not image):
+    published = [image for image in images.values() if image]
+    missing = " or ".join(architecture for architecture, image in images.items() if not image)
+    is_pinned = release != "latest"
+    if missing:
         newest = _newest(account, version, family)
-        is_other = newest and release != "latest" and not _same(newest, alias)
+        newest_differs = newest and is_pinned and not _same_release(newest, alias)
         yield Problem(
             f"{alias} has no {missing} image for Kubernetes {version} in {account.region}, so the node pool "
             f"{name} could launch no {missing} node.",
-            _cure(setting, family, newest if is_other else None),
+            _cure(setting, family, newest if newest_differs else None),
         )
-    elif found and release != "latest" and (days := _age_in_days(alias, found[0])) > MAX_AGE_DAYS:
+    elif published and is_pinned:
+        days = _age_in_days(alias, published[0])
+        if days <= MAX_AGE_DAYS:
+            return
         newest = _newest(account, version, family)
-        if not (newest and _same(newest, alias)):
+        if not (newest and _same_release(newest, alias)):
             yield Caution(
                 f"The node pool {name} uses {alias}, which is {days} days old and lacks the patches since.",
                 f"{_cure(setting, family, newest)} Karpenter then replaces the pool's nodes.",
@@ -60,17 +67,18 @@ def _check_release(account: Account, version: str, name: str, pool: NodePool, al
 
 
 def _variants(pool: NodePool) -> dict[str, list[str]]:
-    """For each architecture that the pool can launch, the variants of the image that its instances run."""
+    """Returns the image variants that the pool's instances run, for each architecture it can launch."""
     variants = {}
     for architecture in pool.node_architectures:
         narrowed = [*specs.requirements(pool), requirement(ARCHITECTURE, "In", architecture)]
         if kinds := instances.launchable(narrowed):
             names = {VARIANTS.get(kind.category, "standard") for kind in kinds}
-            variants[architecture] = sorted(names, reverse=True)  # The standard image comes first.
+            variants[architecture] = sorted(names, reverse=True)  # Reverse order puts "standard" first.
     return variants
 
 
-def _first_found(account: Account, parameters: list[str]) -> dict[str, Any] | None:
+def _first_parameter(account: Account, parameters: list[str]) -> dict[str, Any] | None:
+    """Returns the first of these SSM parameters that exists, or None."""
     ssm = account.client("ssm")
     for name in parameters:
         try:
@@ -82,21 +90,26 @@ def _first_found(account: Account, parameters: list[str]) -> dict[str, Any] | No
 
 def _age_in_days(alias: str, parameter: dict[str, Any]) -> int:
     published: datetime = parameter["LastModifiedDate"]
-    if alias.startswith(AL2023):  # Its name holds its date. A new region publishes old releases anew.
+    if alias.startswith(AL2023):
+        # Prefer the date in the release's name. In a new region, even old releases have recent parameters.
         published = datetime.strptime(alias, f"{AL2023}@v%Y%m%d").replace(tzinfo=UTC)
     return (datetime.now(UTC) - published).days
 
 
 def _newest(account: Account, version: str, family: str) -> str | None:
-    """The newest release only improves a cure, so a failure to find it must not hide the finding."""
+    """Returns the alias of the family's newest release, or None if the lookup fails.
+
+    The alias only makes a cure more specific, so a failed lookup must not hide the finding.
+    """
     try:
-        with asking_aws():
+        with aws_errors_as_not_made():
             return newest_alias(account, version, family)
     except NotMade:
         return None
 
 
-def _same(alias: str, other: str) -> bool:
+def _same_release(alias: str, other: str) -> bool:
+    """Returns whether two aliases name the same release, with or without a "v" before the version."""
     return alias.replace("@v", "@") == other.replace("@v", "@")
 
 
@@ -107,11 +120,14 @@ def _cure(setting: str, family: str, newest: str | None) -> str:
 
 
 def _check_own_images(account: Account, name: str, pool: NodePool) -> Results:
-    """A miss is only a caution, because the same deployment or a pipeline may yet make the image."""
+    """Checks that the pool's `amiSelectorTerms` select an image for each of its architectures.
+
+    A missing image is only a caution, because this deployment or a pipeline may still create the image.
+    """
     missing = list(_variants(pool))
     for image in _own_images(account, specs.without_nulls(specs.ami_terms(pool))):
         architecture = {"x86_64": "amd64"}.get(image["Architecture"], image["Architecture"])
-        missing = [each for each in missing if each != architecture]
+        missing = [wanted for wanted in missing if wanted != architecture]
         if not missing:
             return
     yield Caution(
@@ -124,14 +140,17 @@ def _check_own_images(account: Account, name: str, pool: NodePool) -> Results:
 def _own_images(account: Account, terms: list[specs.Spec]) -> Iterator[Any]:
     for term in terms:
         if "ssmParameter" in term:
-            parameter = _first_found(account, [term["ssmParameter"]])
+            parameter = _first_parameter(account, [term["ssmParameter"]])
             if not parameter or not parameter["Value"].startswith("ami-"):
                 continue
             term = {"id": parameter["Value"]}
-        yield from account.listed("ec2", "describe_images", "Images", IncludeDeprecated=True, **_query(term))
+        yield from account.list_all(
+            "ec2", "describe_images", "Images", IncludeDeprecated=True, **_query(term)
+        )
 
 
 def _query(term: specs.Spec) -> dict[str, Any]:
+    """Returns the DescribeImages arguments for one term of `amiSelectorTerms`."""
     filters = [("state", "available")]
     filters += [(name, term[key]) for key, name in (("id", "image-id"), ("name", "name")) if key in term]
     for key, value in term.get("tags", {}).items():
@@ -140,5 +159,6 @@ def _query(term: specs.Spec) -> dict[str, Any]:
     if term.get("owner"):
         query["Owners"] = [term["owner"]]
     elif "name" in term:
-        query["Owners"] = ["self", "amazon"]  # Anybody can publish an image of any name.
+        # Anybody can publish an image under any name, so a search by name is limited to trusted owners.
+        query["Owners"] = ["self", "amazon"]
     return query

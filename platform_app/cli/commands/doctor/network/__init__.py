@@ -1,1 +1,1 @@
-"""The zones, and an existing VPC."""
+"""Checks the availability zones, and the existing VPC that `network.vpc_id` names."""

@@ -1,15 +1,15 @@
-"""Whether the zones that the platform would run in exist, and offer what it needs."""
+"""Checks that the platform's availability zones exist, and offer the services that it needs."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from platform_app.cli.commands.doctor.deployed_resources import CLUSTER, CONTIV_NODES, deployed_resources
 from platform_app.cli.commands.doctor.deployment import Deployment
-from platform_app.cli.commands.doctor.in_place import CLUSTER, CONTIV_NODES, in_place
-from platform_app.cli.commands.doctor.network.existing_vpc import ExistingVpc, named
+from platform_app.cli.commands.doctor.network.existing_vpc import ExistingVpc, subnet_list
 from platform_app.cli.commands.doctor.results import Caution, Problem, Results
 from platform_app.cli.deploying.account import Account
-from platform_app.cli.deploying.asking import NotMade
+from platform_app.cli.deploying.not_made import NotMade
 from platform_app.cli.deploying.zones import NO_CONTROL_PLANE, NO_FARGATE, NO_FARGATE_ON_ARM64, ordinary_zones
 from platform_app.settings.model import ZONES
 
@@ -18,11 +18,15 @@ Zones = dict[str, dict[str, Any]]
 
 @dataclass(frozen=True)
 class _Refusal:
+    """The zones in which an AWS service cannot run a part of the platform."""
+
     sentence: str
-    """It goes on with the zones."""
+    """The start of the problem's sentence, which the list of refused zones completes."""
     zone_ids: frozenset[str]
     of_control_plane: bool = False
+    """Whether the refusal applies to the control plane's subnets instead of the workload subnets."""
     easier_cure: str | None = None
+    """A cure that needs no change of zones, which the message offers first."""
 
     def problem(self, zones: str, cure: str) -> Problem:
         if self.easier_cure:
@@ -31,7 +35,10 @@ class _Refusal:
 
 
 def check_zones(deployment: Deployment) -> Results:
-    yield from _of_existing_vpc(deployment) if deployment.settings.network.vpc_id else _of_own_vpc(deployment)
+    if deployment.settings.network.vpc_id:
+        yield from _check_existing_vpc(deployment)
+    else:
+        yield from _check_own_vpc(deployment)
 
 
 def check_contiv_instance_type(deployment: Deployment) -> Results:
@@ -44,7 +51,7 @@ def check_contiv_instance_type(deployment: Deployment) -> Results:
         used = [name for name in _own_zones(deployment, zones) if name in zones]
     if not used:
         raise NotMade("It needs the zones of Contiv's nodes, which were not found.")
-    offerings = account.listed(
+    offerings = account.list_all(
         "ec2",
         "describe_instance_type_offerings",
         "InstanceTypeOfferings",
@@ -61,9 +68,11 @@ def check_contiv_instance_type(deployment: Deployment) -> Results:
         )
 
 
-def _of_own_vpc(deployment: Deployment) -> Results:
-    region, zones = deployment.account.region, ordinary_zones(deployment.account)
-    used, refusals = _own_zones(deployment, zones), list(_refusals(deployment))
+def _check_own_vpc(deployment: Deployment) -> Results:
+    region = deployment.account.region
+    zones = ordinary_zones(deployment.account)
+    used = _own_zones(deployment, zones)
+    refusals = list(_refusals(deployment))
     refused = {id for refusal in refusals for id in refusal.zone_ids}
     good = [
         name for name in zones if zones[name]["State"] == "available" and zones[name]["ZoneId"] not in refused
@@ -89,7 +98,9 @@ def _of_own_vpc(deployment: Deployment) -> Results:
     for name in used:
         if name not in zones:
             yield Problem(f"network.zones names {name}, which this account does not have in {region}.", cure)
-        elif (state := zones[name]["State"]) != "available" and not has_network:
+            continue
+        state = zones[name]["State"]
+        if state != "available" and not has_network:
             kind = Problem if state == "unavailable" else Caution
             yield kind(f"The zone {name} has the state {state}, so AWS may refuse new resources there.", cure)
     ids = {name: zones[name]["ZoneId"] for name in used if name in zones}
@@ -98,7 +109,7 @@ def _of_own_vpc(deployment: Deployment) -> Results:
             yield refusal.problem(", ".join(bad), cure)
 
 
-def _of_existing_vpc(deployment: Deployment) -> Results:
+def _check_existing_vpc(deployment: Deployment) -> Results:
     vpc = ExistingVpc(deployment)
     workloads, control_plane = vpc.workload_subnets, vpc.control_plane_subnets
     for refusal in _refusals(deployment):
@@ -106,18 +117,21 @@ def _of_existing_vpc(deployment: Deployment) -> Results:
         if bad := [subnet for subnet in subnets if subnet["AvailabilityZoneId"] in refusal.zone_ids]:
             key = "control_plane_subnet_ids" if refusal.of_control_plane else "subnet_ids"
             yield refusal.problem(
-                f"{bad[0]['AvailabilityZoneId']}, the zone of {named(bad)}",
+                f"{bad[0]['AvailabilityZoneId']}, the zone of {subnet_list(bad)}",
                 f"Name subnets of other zones in network.{key}.",
             )
 
 
 def _refusals(deployment: Deployment) -> Iterator[_Refusal]:
-    """Those that concern this deployment. What already runs in its zones is not asked about again."""
+    """Yields the zone restrictions that apply to what the deployment would newly run.
+
+    A cluster or task that is already deployed has been accepted in its zones, so it is not checked again.
+    """
     settings = deployment.settings
-    if settings.eks.enabled and not in_place(deployment, *CLUSTER):
+    if settings.eks.enabled and not deployed_resources(deployment, *CLUSTER):
         yield _Refusal("EKS puts no control plane in", NO_CONTROL_PLANE, of_control_plane=True)
     if settings.etcd.enabled:
-        tasks = in_place(deployment, "etcd", "AWS::ECS::TaskDefinition").values()
+        tasks = deployed_resources(deployment, "etcd", "AWS::ECS::TaskDefinition").values()
         running = {task.get("RuntimePlatform", {}).get("CpuArchitecture") for task in tasks}
         if not running:
             yield _Refusal("Fargate runs no tasks in", NO_FARGATE)
@@ -130,20 +144,21 @@ def _refusals(deployment: Deployment) -> Iterator[_Refusal]:
 
 
 def _own_zones(deployment: Deployment, zones: Zones) -> list[str]:
-    """The zones of the VPC that the platform makes, or has made."""
+    """Returns the zones of the VPC that the network stack has created or would create."""
     if chosen := deployment.settings.network.zones:
         return list(chosen)
     if deployed := _deployed_subnet_ids(deployment):
         return _zones_of_subnets(deployment.account, "subnet-id", deployed)
-    # Fn::GetAZs gives only the zones that have a default subnet, unless none has one.
+    # The template takes its zones from Fn::GetAZs, which returns only the zones that have a default subnet,
+    # or every zone if none has one.
     with_default = _zones_of_subnets(deployment.account, "default-for-az", ["true"])
     return ([name for name in zones if name in with_default] or list(zones))[:ZONES]
 
 
 def _deployed_subnet_ids(deployment: Deployment) -> list[str]:
-    return list(in_place(deployment, "network", "AWS::EC2::Subnet"))
+    return list(deployed_resources(deployment, "network", "AWS::EC2::Subnet"))
 
 
 def _zones_of_subnets(account: Account, by: str, values: list[str]) -> list[str]:
-    subnets = account.listed("ec2", "describe_subnets", "Subnets", Filters=[{"Name": by, "Values": values}])
+    subnets = account.list_all("ec2", "describe_subnets", "Subnets", Filters=[{"Name": by, "Values": values}])
     return sorted({subnet["AvailabilityZone"] for subnet in subnets})

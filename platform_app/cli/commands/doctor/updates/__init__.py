@@ -1,1 +1,1 @@
-"""What would refuse a change to a deployed platform."""
+"""Checks for anything that would block an update of stacks that are already deployed."""

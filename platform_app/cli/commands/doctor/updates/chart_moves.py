@@ -2,19 +2,20 @@
 
 from platform_app.cli.commands.doctor.deployment import Deployment
 from platform_app.cli.commands.doctor.results import Problem, Results
-from platform_app.cli.commands.doctor.standing import standing
+from platform_app.cli.commands.doctor.stack_lookup import stack_to_update
 
 CHART = "Custom::AWSCDK-EKS-HelmChart"
 
 
 def check_chart_moves(deployment: Deployment) -> Results:
     stack = deployment.stack("eks")
-    if not stack or not (deployed := standing(deployment, stack)):
+    if not stack or not (deployed := stack_to_update(deployment, stack)):
         return
     installed = deployed.template.resources(CHART)
     for logical_id, new in stack.template.resources(CHART).items():
         old = installed.get(logical_id)
-        # A chart that is not marked as ours goes to CDK's handler, which installs a second release.
+        # Only the platform's charts, which are marked `Owned`, refuse a move. Other charts go to CDK's
+        # handler, which installs a second release in the new namespace.
         if not old or "Owned" not in new or old["Release"] != new["Release"]:
             continue
         if old["Namespace"] != new["Namespace"] and logical_id in deployed.physical_ids:

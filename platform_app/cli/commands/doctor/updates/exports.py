@@ -10,50 +10,58 @@ from botocore.exceptions import ClientError
 from platform_app.cli.commands.doctor.assembly import Stack
 from platform_app.cli.commands.doctor.deployment import DeployedStack, Deployment
 from platform_app.cli.commands.doctor.results import Caution, Problem, Results, attempt
-from platform_app.cli.commands.doctor.standing import standing
-from platform_app.cli.deploying.asking import NotMade
+from platform_app.cli.commands.doctor.stack_lookup import stack_to_update
+from platform_app.cli.deploying.not_made import NotMade
 
 
 def check_exports(deployment: Deployment) -> Results:
     for stack in deployment.stacks:
-        yield from attempt(_exports(deployment, stack))
+        yield from attempt(_check_stack(deployment, stack))
 
 
-def _exports(deployment: Deployment, stack: Stack) -> Results:
-    if deployed := standing(deployment, stack):
+def _check_stack(deployment: Deployment, stack: Stack) -> Results:
+    if deployed := stack_to_update(deployment, stack):
         for output in deployed.description.get("Outputs", []):
             if "ExportName" in output:
-                yield from attempt(_export(deployment, stack, deployed, output))
+                yield from attempt(_check_export(deployment, stack, deployed, output))
 
 
-def _export(
+def _check_export(
     deployment: Deployment, stack: Stack, deployed: DeployedStack, output: Mapping[str, str]
 ) -> Results:
-    name, wanted = output["ExportName"], _exported(stack)
+    """Checks whether the deployment would drop or change one deployed export that is still imported."""
+    name = output["ExportName"]
+    new_exports = _exported(stack)
+    # The new template may give the export's name and value as text or as expressions. Compare each with
+    # both the resolved text in `output` and the deployed template's expression in `old`.
     old = deployed.template.get("Outputs", {}).get(output["OutputKey"], {})
-    new = next((value for key, value in wanted if key in (name, old.get("Export", {}).get("Name"))), None)
+    new = next(
+        (value for key, value in new_exports if key in (name, old.get("Export", {}).get("Name"))), None
+    )
     if new is not None and new in (output["OutputValue"], old.get("Value")):
         return
-    # Only CloudFormation can work out a name or a value that is an expression.
+    # The finding is certain only for plain text. A changed expression may resolve to the same name or value.
     if new is None:
-        verb, certain = "drop", all(isinstance(key, str) for key, _ in wanted)
+        verb = "drop"
+        certain = all(isinstance(key, str) for key, _ in new_exports)
     else:
-        verb, certain = "change", isinstance(new, str)
+        verb = "change"
+        certain = isinstance(new, str)
     for importer in _importers(deployment, stack, name):
         what = f"the export {name} of {stack.name}, which {importer} imports"
-        user = _in_deployment(deployment, importer, beside=stack)
-        lets_go = user is not None and name not in _imported(user)
-        if user and lets_go and _goes_before(user, stack):
+        importer_stack = _in_deployment(deployment, importer, beside=stack)
+        drops_import = importer_stack is not None and name not in _imported(importer_stack)
+        if importer_stack and drops_import and _goes_before(importer_stack, stack):
             continue
         if not certain:
             yield NotMade(f"Only CloudFormation can tell whether the deployment would {verb} {what}.")
-        elif user and lets_go:
-            kind = Problem if _goes_before(stack, user) else Caution
+        elif importer_stack and drops_import:
+            kind = Problem if _goes_before(stack, importer_stack) else Caution
             yield kind(
                 f"The deployment would {verb} {what}. CloudFormation refuses that unless {importer} is "
                 "deployed first.",
                 f"Run `cdk deploy --exclusively {importer}` first. If it needs a new export of {stack.name}, "
-                "keep the old one for one more deployment: see Renaming a client in docs/settings.md.",
+                'keep the old one for one more deployment: see "Renaming a client" in docs/settings.md.',
             )
         else:
             yield Problem(
@@ -67,26 +75,30 @@ def _importers(deployment: Deployment, stack: Stack, export: str) -> list[str]:
     try:
         return [name for page in paginator.paginate(ExportName=export) for name in page.get("Imports", [])]
     except ClientError as error:
-        if "not imported by any stack" in str(error):  # Its code, ValidationError, has other causes too.
+        # Match the message, because the error's code, ValidationError, also has other causes.
+        if "not imported by any stack" in str(error):
             return []
         raise
 
 
 def _in_deployment(deployment: Deployment, name: str, *, beside: Stack) -> Stack | None:
-    near = (each for each in deployment.stacks if deployment.region(each) == deployment.region(beside))
-    return next((each for each in near if each.name == name), None)
+    """Returns the synthesized stack called `name` in the same region as `beside`, or None."""
+    in_region = (
+        stack for stack in deployment.stacks if deployment.region(stack) == deployment.region(beside)
+    )
+    return next((stack for stack in in_region if stack.name == name), None)
 
 
 def _goes_before(first: Stack, second: Stack) -> bool:
-    """CDK deploys a stack after those that it imports from."""
+    """Returns whether `second` imports from `first`, which makes CDK deploy `first` earlier."""
     imported = _imported(second)
     return any(name in imported for name, _ in _exported(first))
 
 
 def _exported(stack: Stack) -> list[tuple[Any, Any]]:
-    """Each export's name and value. Either can be an expression."""
+    """Returns the name and the value of each export in the template. Either can be an expression."""
     outputs = stack.template.get("Outputs", {}).values()
-    return [(each["Export"]["Name"], each["Value"]) for each in outputs if "Export" in each]
+    return [(output["Export"]["Name"], output["Value"]) for output in outputs if "Export" in output]
 
 
 def _imported(stack: Stack) -> list[str]:

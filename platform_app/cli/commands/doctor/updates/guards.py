@@ -8,28 +8,33 @@ from dataclasses import dataclass
 from platform_app.cli.commands.doctor.assembly import Stack
 from platform_app.cli.commands.doctor.deployment import Deployment
 from platform_app.cli.commands.doctor.results import Problem, Results
-from platform_app.cli.commands.doctor.standing import standing
-from platform_app.cli.deploying.asking import NotMade, asking_aws
+from platform_app.cli.commands.doctor.stack_lookup import stack_to_update
+from platform_app.cli.deploying.not_made import NotMade, aws_errors_as_not_made
 
-# A guard's ConstraintDescription. Any other parameter is the user's, who may give it a value each time.
+# Matches the ConstraintDescription of a guard's parameter. Other parameters are not checked, because they are
+# the user's own, and the user may pass new values for them with each deployment.
 DESCRIPTION = re.compile(r"(?P<problem>.*) This stack was not changed\. .* add: --parameters (?P<option>\S+)")
 
 
 @dataclass(frozen=True)
 class Guard:
+    """A guard, as read back from its parameter in a synthesized template."""
+
     parameter: str
     pattern: str
+    """The regular expression that the parameter's deployed value must match."""
     problem: str
     option: str
-    """The value of the `--parameters` that goes ahead."""
+    """The argument of `--parameters` with which the user overrides the guard."""
 
 
 def check_guards(deployment: Deployment) -> Results:
-    # All of the platform's stacks have the same guards, but a failed deployment leaves them different values.
+    # The platform's stacks share their guards, so each guard is reported once. A guard can have several
+    # deployed values, because a failed deployment may have updated only some of the stacks.
     refused: dict[Guard, set[str]] = defaultdict(set)
     for stack in deployment.stacks:
         try:
-            with asking_aws():
+            with aws_errors_as_not_made():
                 kept = _kept_values(deployment, stack)
         except NotMade as reason:
             yield reason
@@ -42,14 +47,15 @@ def check_guards(deployment: Deployment) -> Results:
             f"{guard.problem} What is deployed has {guard.parameter}={' or '.join(sorted(values))}, "
             "so CloudFormation would refuse the deployment.",
             "Go back to the settings that are deployed, or go ahead on purpose with "
-            f"`--parameters {guard.option}` on `cdk deploy`.{_other_stacks(deployment, guard)}",
+            f"`--parameters {guard.option}` on `cdk deploy`.{_advice_to_name_stacks(deployment, guard)}",
         )
 
 
 def _kept_values(deployment: Deployment, stack: Stack) -> dict[str, str]:
-    deployed = standing(deployment, stack)
+    """Returns the deployed value of each parameter, which `cdk deploy` reuses unless it is given another."""
+    deployed = stack_to_update(deployment, stack)
     parameters = deployed.description.get("Parameters", []) if deployed else []
-    return {each["ParameterKey"]: each.get("ParameterValue", "") for each in parameters}
+    return {parameter["ParameterKey"]: parameter.get("ParameterValue", "") for parameter in parameters}
 
 
 def _guards(stack: Stack) -> Iterator[Guard]:
@@ -58,10 +64,14 @@ def _guards(stack: Stack) -> Iterator[Guard]:
             yield Guard(name, parameter["AllowedPattern"], match["problem"], match["option"])
 
 
-def _other_stacks(deployment: Deployment, guard: Guard) -> str:
-    """An option that names no stack goes to all, and CloudFormation refuses a parameter that one lacks."""
+def _advice_to_name_stacks(deployment: Deployment, guard: Guard) -> str:
+    """Returns advice to name the stacks that have the guard, or "" if `cdk deploy --all` would work.
+
+    CDK passes a `--parameters` that names no stack to every stack, and CloudFormation refuses a parameter
+    that a stack does not declare.
+    """
     names_no_stack = guard.option.startswith(f"{guard.parameter}=")
-    taking = [each.name for each in deployment.stacks if guard in _guards(each)]
-    if names_no_stack and len(taking) < len(deployment.stacks):
-        return f" Only these stacks take that option, so name them in place of `--all`: {' '.join(taking)}."
+    guarded = [stack.name for stack in deployment.stacks if guard in _guards(stack)]
+    if names_no_stack and len(guarded) < len(deployment.stacks):
+        return f" Only these stacks take that option, so name them in place of `--all`: {' '.join(guarded)}."
     return ""

@@ -1,10 +1,11 @@
-"""What the platform's stacks have already deployed. It needs no synth."""
+"""Looks up the resources that the platform's stacks have already deployed, even if the synth failed."""
 
 from typing import Any
 
 from platform_app.cli.commands.doctor.deployment import Deployment
-from platform_app.cli.commands.doctor.standing import by_name
+from platform_app.cli.commands.doctor.stack_lookup import stack_named
 
+# Each pair is the `part` and the `kind` to pass to `deployed_resources`.
 CLUSTER = ("eks", "AWS::EKS::Cluster")
 CONTIV_NODES = ("contiv", "AWS::EKS::Nodegroup")
 ETCD_SERVICE = ("etcd", "AWS::ECS::Service")
@@ -12,9 +13,9 @@ LOAD_BALANCER = ("etcd", "AWS::ElasticLoadBalancingV2::LoadBalancer")
 NAMESPACE = ("etcd", "AWS::ServiceDiscovery::PrivateDnsNamespace")
 
 
-def in_place(deployment: Deployment, part: str, kind: str) -> dict[str, dict[str, Any]]:
-    """The properties of each resource of one type that the stack `<name>-<part>` has, by physical id."""
-    deployed = deployment.deployed(by_name(deployment, part))
+def deployed_resources(deployment: Deployment, part: str, kind: str) -> dict[str, dict[str, Any]]:
+    """Returns the properties of each `kind` resource in the deployed `<name>-<part>`, by physical id."""
+    deployed = deployment.deployed(stack_named(deployment, part))
     if not deployed:
         return {}
     return {

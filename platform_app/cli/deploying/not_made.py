@@ -1,4 +1,4 @@
-"""A question to AWS may go unanswered, as when the user lacks a permission."""
+"""Lets `init` and `doctor` carry on when a call to AWS fails, as when the user lacks a permission."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -7,11 +7,14 @@ from botocore.exceptions import BotoCoreError, ClientError
 
 
 class NotMade(Exception):
-    """The check, or a part of it, could not be made. Raise it to end the check, or yield it to go on."""
+    """The reason why a check, or a part of a check, could not be made.
+
+    A check raises NotMade to stop, or yields it as a result to report the reason and continue.
+    """
 
 
 @contextmanager
-def asking_aws() -> Iterator[None]:
+def aws_errors_as_not_made() -> Iterator[None]:
     """Turns any failure of a call to AWS into NotMade."""
     try:
         yield
