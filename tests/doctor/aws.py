@@ -1,7 +1,8 @@
-"""A stand-in for AWS that holds each call and each answer to botocore's model of the service.
+"""A fake AWS that validates each request and response against botocore's model of the service.
 
-It never opens a socket. It refuses every call that could change something, denies every call that the test
-has not answered, and gives a paginated call's items one to a page, after an empty page.
+The fake never opens a socket. It fails the test on any call that could change the account, and answers
+AccessDenied to any call for which the test has set no response. To exercise pagination, it returns an empty
+first page and then one item on each page.
 """
 
 import copy
@@ -17,14 +18,15 @@ ACCOUNT = "111122223333"
 REGION = "eu-west-1"
 CALLER = f"arn:aws:sts::{ACCOUNT}:assumed-role/Admin/someone"
 READING = ("Describe", "Get", "Head", "List")
-# The models list no errors for EC2, and none for these, which CloudFormation documents as common errors.
+# Error codes that any call may return, although botocore's models do not list them. The models list no errors
+# at all for EC2, so an EC2 call may return any code.
 COMMON_ERRORS = {"AccessDenied", "Throttling", "ValidationError"}
 # Loading a model is slow, so all sessions share one loader.
 _MODELS = botocore.session.get_session()
 
 
 class Refusal(Exception):
-    """An answer may be one, or raise one."""
+    """An error response from AWS. A test sets it as an answer, or raises it from an answering function."""
 
     def __init__(self, code, message=""):
         self.code, self.message = code, message
@@ -43,7 +45,10 @@ class Aws:
         self.answer("sts.get_caller_identity", {"Account": ACCOUNT, "Arn": CALLER})
 
     def answer(self, call, answer, region=None):
-        """`call` is like "ec2.describe_vpcs". `answer` may be a function of the call's parameters."""
+        """Sets the response to a call, such as "ec2.describe_vpcs".
+
+        `answer` is a response, a Refusal, or a function that takes the call's parameters and returns either.
+        """
         self._answers[call, region or self.region] = answer
 
     def deny(self, call, region=None):
@@ -84,7 +89,8 @@ def _paging(service, operation):
 
 
 def _page(answer, paging, token, parameters):
-    if "StackName" in parameters and paging["result_key"] == "Stacks":  # One stack is never paged.
+    # DescribeStacks returns a stack that is asked for by name on the first page.
+    if "StackName" in parameters and paging["result_key"] == "Stacks":
         return answer
     key, number = paging["result_key"], int(token.removeprefix("page-")) if token else 0
     items = answer.get(key, [])

@@ -1,4 +1,4 @@
-"""The roles of the stand-in's account."""
+"""Gives the fake AWS account its IAM roles."""
 
 from tests.doctor.aws import ACCOUNT, Refusal
 from tests.doctor.checking import THEN

@@ -1,4 +1,4 @@
-"""EC2's answers about the zones of a region and about a VPC. A test spoils them where it needs to."""
+"""Fake EC2 responses for a region's zones and a working VPC, which each test breaks in its own way."""
 
 from platform_app.cli.commands.doctor.assembly import Stack, Template
 from tests.doctor.aws import ACCOUNT
@@ -7,7 +7,8 @@ from tests.support.vpc import VPC_ID, subnet_ids
 
 PRIVATE, PUBLIC, INTRA = 1, 2, 3
 A, B, C = subnet_ids(PRIVATE)
-# Unlike most accounts, this one has the zone that AWS's services avoid under the name us-east-1d.
+# Zone ids by the last letter of the zone's name. use1-az3, which EKS and Fargate on arm64 refuse, is
+# us-east-1d here, unlike in most accounts, so a check must go by the id and not by the name.
 ZONE_IDS = dict(zip("abcdef", (f"use1-az{number}" for number in (1, 2, 4, 3, 5, 6)), strict=True))
 LOCAL = {"DestinationCidrBlock": "10.9.0.0/16", "GatewayId": "local", "State": "active"}
 FILTERS = {
@@ -35,7 +36,7 @@ def stack_with(part, kind, **properties):
 
 
 class Network:
-    """A sound VPC: private subnets in three zones, behind one NAT gateway in a public subnet."""
+    """A working VPC: private subnets in three zones, behind one NAT gateway in a public subnet."""
 
     def __init__(self, aws=None, zone_ids=ZONE_IDS):
         self.aws = aws = aws or new_account("us-east-1")

@@ -1,4 +1,7 @@
-"""The add-ons' names, versions and configurations. The schemas have the drafts and shapes that EKS's have."""
+"""Doctor checks the add-ons' names, versions and configurations.
+
+The schemas in these tests use the same JSON Schema drafts and structure as the schemas that EKS publishes.
+"""
 
 import copy
 import json
@@ -54,7 +57,11 @@ def offer(name, default=DEFAULT):
 
 
 def offering(*offers, schemas=None, running=None):
-    """`schemas` are those of metrics-server, by version. `running` is by name."""
+    """Returns a fake account in which EKS offers these add-ons.
+
+    `schemas` maps versions of metrics-server to their schemas. `running` maps the names of installed add-ons
+    to their descriptions.
+    """
     offers = offers or [offer(name) for name in ("vpc-cni", "kube-proxy", "metrics-server")]
 
     def describe_addon(clusterName, addonName):

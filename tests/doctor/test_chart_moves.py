@@ -1,4 +1,4 @@
-"""Doctor refuses another namespace for an installed release, as the kubectl handler does."""
+"""Doctor reports a change of an installed release's namespace, which the kubectl handler would refuse."""
 
 import pytest
 

@@ -1,4 +1,4 @@
-"""The whole command, with a stand-in for `cdk synth`. The drills in tests/deploy run it with the real one."""
+"""Tests the whole `doctor` command with a fake `cdk`. The drills in tests/deploy use the real CDK CLI."""
 
 import json
 import os
@@ -24,7 +24,7 @@ from tests.support.tools import ROOT
 pytestmark = pytest.mark.xdist_group("doctor")
 
 ADMIN = "arn:aws:iam::111122223333:role/Admin"
-# Like the real one, it saves a lookup in the folder that it runs in.
+# A fake CDK CLI. Like the real CLI, it writes cdk.context.json in its working folder.
 CDK = """#!/bin/sh
 printf '%s\\n' "$@" > {programs}/arguments
 echo '{{"looked-up": 1}}' > cdk.context.json
@@ -52,7 +52,7 @@ def programs(tmp_path, monkeypatch):
 @pytest.fixture
 def run(programs, capsys):
     def run(aws, *arguments):
-        """The exit status, each check's label by its title, and all that was printed."""
+        """Runs `doctor`, and returns its exit status, each check's label by title, and its output."""
         synthesize()
         capsys.readouterr()
         status = doctor(aws.session, parser().parse_args(["doctor", *arguments]))
@@ -152,7 +152,9 @@ def test_a_folder_in_which_cdk_has_no_app_does_not_pass(run):
 
 
 def test_an_app_that_does_not_read_the_settings_is_not_held_to_them(run):
-    _, labels, _ = run(new_account(), "-c", "name=other")  # The stand-in's stacks keep their names.
+    # The fake `cdk` ignores `name` and still returns the platform-* stacks, like an app that reads no
+    # settings.
+    _, labels, _ = run(new_account(), "-c", "name=other")
     assert labels["The checks of the settings"] == "not made"
     assert "Quotas" in labels and "Node images" not in labels
 

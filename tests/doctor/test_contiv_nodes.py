@@ -1,4 +1,4 @@
-"""Doctor refuses new tags together with a change that replaces Contiv's nodes, as EKS does."""
+"""Doctor reports new tags combined with a change that replaces Contiv's nodes, which EKS would refuse."""
 
 import pytest
 

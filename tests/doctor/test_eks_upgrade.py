@@ -12,7 +12,7 @@ pytestmark = pytest.mark.xdist_group("doctor")
 
 
 def cluster(version, *, in_template=None, nodes=None, updates=()):
-    """Each update is its type, its status and its age in days."""
+    """Returns a fake account whose cluster runs `version`. Each update is (type, status, age in days)."""
     stacks = platform("eks")
     ((logical_id, properties),) = stacks["eks"].template.resources("AWS::EKS::Cluster").items()
     properties["Version"] = in_template or version

@@ -1,4 +1,4 @@
-"""Doctor finds an export that would go or change while a stack imports it."""
+"""Doctor finds an export that would be dropped or changed while a stack imports it."""
 
 import pytest
 
@@ -20,7 +20,7 @@ def stack(part, exports=None, imports=()):
 
 
 def exporting(stacks, importers):
-    """Each export has the value `value`."""
+    """Returns a fake account with the stacks deployed, in which every output has the text "value"."""
     aws = deployed(stacks)
     for part, each in stacks.items():
         described(aws, part)["Outputs"] = [

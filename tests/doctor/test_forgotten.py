@@ -1,4 +1,4 @@
-"""Doctor names the platform's stacks that CDK would forget but not delete."""
+"""Doctor names the deployed stacks that the settings no longer include, which CDK would not delete."""
 
 import pytest
 

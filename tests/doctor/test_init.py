@@ -44,7 +44,7 @@ def account(*roles, caller="assumed-role/AWSReservedSSO_Admin_0123456789abcdef/s
 
 
 def written(aws, *flags):
-    """The settings that the app then reads."""
+    """Runs `init`, and returns the settings that the app loads from the new file."""
     assert init(aws.session, parser().parse_args(["init", *flags])) == 0
     return load(default_file({}))
 
@@ -96,7 +96,8 @@ def test_without_credentials_it_writes_what_it_can_and_says_what_is_left(capsys)
     assert (settings.account, settings.region, settings.network.zones) == (None, "us-east-1", ())
     assert not settings.eks.admin_role_arns and not settings.eks.create_spot_role
     assert "Set `account`, `network.zones` and `eks.admin_role_arns`" in capsys.readouterr().out
-    # An example that is only uncommented must not deploy somebody else's role or address.
+    # The example values must be invalid, so that uncommenting a line without filling it in cannot deploy
+    # somebody else's role or address.
     path = Path("settings.yaml")
     path.write_text(re.sub(r"^( *)# (\w+: )", r"\1\2", path.read_text(), flags=re.MULTILINE))
     with pytest.raises(SettingsError) as refusal:

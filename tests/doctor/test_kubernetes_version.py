@@ -1,4 +1,4 @@
-"""Whether EKS offers `eks.version`."""
+"""Doctor checks that EKS offers `eks.version`."""
 
 import pytest
 

@@ -15,7 +15,11 @@ ALARMS = ["platform-etcd-no-leader", "platform-contiv-no-leader"]
 
 
 def holding(aws=None, *, cluster=None, groups=(), alarms=(), zones=(), vpc_id=VPC_ID, region=None):
-    """`cluster` is the status of one called `platform`. The private DNS zones are those of `vpc_id`."""
+    """Returns a fake account that already has these resources.
+
+    `cluster` is the status of an EKS cluster called "platform", or None for no cluster. `zones` are the names
+    of the private DNS zones in the VPC `vpc_id`.
+    """
     aws = aws or new_account()
 
     def describe_cluster(name):
@@ -56,7 +60,7 @@ def test_every_name_that_the_templates_fix_in_the_whole_region_is_checked():
         for key, value in resource.get("Properties", {}).items()
         if key in ("Name", resource["Type"].rpartition("::")[2] + "Name") and isinstance(value, str)
     }
-    # These names need to be unique only in their cluster, namespace, role or VPC.
+    # Resources of these types need a unique name only within their cluster, namespace, role or VPC.
     narrower = ("AWS::EKS::Addon", "AWS::EKS::FargateProfile", "AWS::IAM::Policy", "AWS::ServiceDiscovery::")
     assert {each for each in fixed if not each[0].startswith(narrower)} == set(NAMED_BY.items())
 

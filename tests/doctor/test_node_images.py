@@ -1,4 +1,4 @@
-"""The node pools' images. The parameters' names are those in Karpenter's `amifamily` package."""
+"""Doctor checks the node pools' images. The SSM parameter names come from Karpenter's `amifamily` package."""
 
 from datetime import UTC, datetime, timedelta
 

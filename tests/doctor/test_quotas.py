@@ -22,7 +22,7 @@ DEFAULTS = {FARGATE: 6, SPOT: 6, EC2: 5, ADDRESSES: 5, VPCS: 5, GATEWAYS: 5}
 
 
 def account(raised=None, used=None, region="eu-west-1"):
-    """A new account with a default VPC, whose EC2 quota has been raised."""
+    """Returns a new fake account that has a default VPC and a raised quota of EC2 vCPUs."""
     aws, raised, used = new_account(region), {EC2: 32} | (raised or {}), used or {}
 
     def quotas(values):
@@ -40,7 +40,7 @@ def account(raised=None, used=None, region="eu-west-1"):
 
     def usage(Dimensions, **_):
         now = used.get(tuple(each["Value"] for each in Dimensions))
-        # CloudWatch gives its points in no order.
+        # CloudWatch returns data points in no particular order, so the newest is put in the middle.
         points = [(THEN - timedelta(minutes=2), 99), (THEN, now), (THEN - timedelta(minutes=1), 0)]
         return {"Datapoints": [{"Timestamp": at, "Maximum": value} for at, value in points if now]}
 

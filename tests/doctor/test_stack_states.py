@@ -1,4 +1,4 @@
-"""Doctor tells the states that `cdk deploy` goes on from by itself from those that stop it."""
+"""Doctor separates the stack states that block `cdk deploy` from the states that it can recover from."""
 
 import pytest
 

@@ -1,4 +1,4 @@
-"""Doctor foresees what the first new etcd task would refuse."""
+"""Doctor predicts when the first new etcd task would refuse to start."""
 
 import dataclasses
 import io
@@ -54,7 +54,10 @@ def config(**fields):
 
 
 def running(objects=None, region="eu-west-1"):
-    """An account with the etcd stack, whose vault has a sound cluster's objects unless others are given."""
+    """Returns a fake account with the etcd stack deployed, and a healthy cluster's objects in its vault.
+
+    `objects` adds or replaces objects by key. A value of None removes the object.
+    """
     objects = {RECORD_KEY: record(), STATUS_KEY: status(1, 512), snapshot(2): ""} | (objects or {})
     objects = {key: body for key, body in objects.items() if body is not None}
     aws, stack = new_account(), dataclasses.replace(platform("etcd")["etcd"], region=region)
@@ -84,7 +87,10 @@ def running(objects=None, region="eu-west-1"):
 
 
 def check(aws, settings=None, **declared):
-    """The new task has the default quota of 512 MiB, and the variables that `declared` adds."""
+    """Runs the check for a new task with the default database quota of 512 MiB.
+
+    `declared` holds fields of the agent's configuration, which are added to the task's environment.
+    """
     stack = platform("etcd")["etcd"]
     (task,) = stack.template.resources("AWS::ECS::TaskDefinition").values()
     added = config(**declared).environment().items() - config().environment().items()
@@ -159,7 +165,7 @@ def test_authentication_must_not_come_before_an_http_clients_password():
 
 
 def test_no_secret_is_read_unless_authentication_would_come_on_for_a_client_that_has_one():
-    """The stand-in denies the secret, so reading it would show as a check that was not made."""
+    """The fake AWS denies reading secrets, so any read would add a NotMade to the results."""
     assert check(running({snapshot(3): ""}), PATRONI, **DECLARED) == []
     same = entry(declaration=config(clients={"default": ""}, **DECLARED).declaration)
     assert check(running({RECORD_KEY: record(same)}), PATRONI, **DECLARED) == []
