@@ -1,4 +1,4 @@
-"""Warnings at synth, about choices that deploy but should be reconsidered."""
+"""Synth warnings about settings that can be deployed but are risky."""
 
 from collections.abc import Sequence
 
@@ -10,7 +10,7 @@ from etcd_agent.runtime.etcd.versions import parse
 from etcd_fargate.settings import EtcdSettings
 from etcd_fargate.zones import one_per_zone
 
-# With fewer, one zone always holds a majority of the voters.
+# With fewer zones than this, one zone always holds a majority of the voters, and its failure loses quorum.
 ZONES = 3
 
 
@@ -18,8 +18,9 @@ def warn_of_version(scope: Construct, settings: EtcdSettings) -> None:
     if "version" not in settings.model_fields_set:
         Annotations.of(scope).add_warning_v2(
             "etcd-fargate:versionNotSet",
-            f"etcd.version is not set, so it is {settings.version}. Set it to that to stay there, or for a "
-            "new cluster to 3.7.2. A running cluster upgrades one minor version at a time.",
+            f"etcd.version is not set, so it is {settings.version}. Set it to {settings.version} to keep "
+            "that version, or to 3.7.2 for a new cluster. A running cluster upgrades one minor version at a "
+            "time.",
         )
     elif parse(settings.version) < (3, 5, 18):
         Annotations.of(scope).add_warning_v2(

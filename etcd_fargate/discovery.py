@@ -9,21 +9,27 @@ from constructs import Construct
 
 from etcd_agent.runtime.names import CLIENT_PORT
 
+# The TTL of the DNS records, in seconds.
 TTL = 10
 
 
 class Discovery(Construct):
-    """A private namespace with `members`, which ECS fills, and the SRV name that etcd's clients ask for."""
+    """Deploys a private Cloud Map namespace with two names.
+
+    ECS registers each task under `members`. `_etcd-client-ssl._tcp` is the SRV name that etcd's clients look
+    up when they are given only the domain.
+    """
 
     def __init__(self, scope: Construct, id: str, *, vpc: ec2.IVpc, domain: str) -> None:
         super().__init__(scope, id)
         host = f"members.{domain}"
         self.endpoint = f"https://{host}:{CLIENT_PORT}"
-        # After an SRV lookup, clients verify either the target, <task id>.members, or the bare domain.
+        # After an SRV lookup, a client checks the server's certificate against either the SRV target, which
+        # is <task id>.members.<domain>, or the bare domain.
         self.certificate_names = (host, f"*.{host}", domain)
 
         self.namespace = cloudmap.PrivateDnsNamespace(self, "Namespace", name=domain, vpc=vpc)
-        # Resolvers remember "no such name" for as long as the SOA record's TTL.
+        # Resolvers cache a "no such name" answer for the SOA record's TTL, so that TTL must be short too.
         cast(cloudmap.CfnPrivateDnsNamespace, self.namespace.node.default_child).add_property_override(
             "Properties.DnsProperties.SOA.TTL", TTL
         )
@@ -36,11 +42,12 @@ class Discovery(Construct):
             routing_policy=cloudmap.RoutingPolicy.MULTIVALUE,
             custom_health_check=cloudmap.HealthCheckCustomConfig(failure_threshold=1),
         )
-        # CDK has no record type for A and SRV together.
+        # CDK's DnsRecordType cannot ask for both A and SRV records, so override the template.
         cast(cloudmap.CfnService, self.members.node.default_child).add_property_override(
             "DnsConfig.DnsRecords", [{"Type": kind, "TTL": TTL} for kind in ("A", "SRV")]
         )
-        # An ECS service fills only one registry, so this name is an alias.
+        # An ECS service can register its tasks in only one Cloud Map service, so the SRV name is a CNAME to
+        # `members`.
         cloudmap.Service(
             self,
             "ClientSrv",

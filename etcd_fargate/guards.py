@@ -1,4 +1,4 @@
-"""The changes to a deployed cluster that need to be confirmed."""
+"""Guards that make CloudFormation refuse a harmful change to a cluster until the user confirms it."""
 
 from collections.abc import Sequence
 

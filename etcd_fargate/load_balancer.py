@@ -1,4 +1,4 @@
-"""A fixed address for the members, and its offer to other accounts."""
+"""The load balancer that gives the members a fixed address, and PrivateLink for other accounts."""
 
 from collections.abc import Sequence
 
@@ -12,8 +12,9 @@ from etcd_agent.nag import acknowledge
 from etcd_agent.runtime.names import CLIENT_PORT, HEALTH_PORT
 from etcd_fargate.zones import one_per_zone
 
-# ECS replaces a task that fails this check, so it asks the agent: etcd's port closes in a recovery.
-# It has no start period, so its ten failures, the most allowed, span the six minutes of the container's.
+# ECS replaces a task that fails this check. The check therefore asks the agent and not etcd, whose port is
+# closed during a recovery. A load balancer's check has no start period, so this one tolerates ten failures,
+# the most that AWS allows. Those cover the six minutes that the container's health check gives a new task.
 HEALTH_CHECK = elb.HealthCheck(
     protocol=elb.Protocol.HTTP,
     port=str(HEALTH_PORT),
@@ -22,18 +23,22 @@ HEALTH_CHECK = elb.HealthCheck(
     healthy_threshold_count=2,
     unhealthy_threshold_count=10,
 )
-# ECS waits this long before SIGTERM, and a deregistered target can get new connections for about as long.
-# It also holds back ECS's word that a dead task has stopped, which a recovery waits for.
+# How long the load balancer drains a task before ECS sends SIGTERM. A deregistered target can still receive
+# new connections for about this long. The delay has two costs. ECS reports a dead task as stopped up to this
+# much later, which delays a recovery. A draining member also still serves and votes, so a deployment can have
+# up to twice the usual number of voters.
 DEREGISTRATION_SECONDS = 120
-# A Spot task is killed two minutes after its notice, and ECS spends the delay out of those before SIGTERM.
-# This leaves a member 30 seconds to leave the cluster, and the last member a minute more to save its disk.
+# A Spot task is killed two minutes after its interruption notice, and draining uses up part of that time.
+# This shorter delay leaves a member 30 seconds to leave the cluster, and leaves the last member a further
+# minute to upload its disk.
 SPOT_DEREGISTRATION_SECONDS = 30
 
 
 class LoadBalancer(Construct):
-    """An internal Network Load Balancer that passes TLS through, and an endpoint service for `accounts`.
+    """Deploys an internal Network Load Balancer that passes TLS through to the members.
 
-    It is in the members' security group, so whoever may reach them may reach it.
+    With `accounts`, it also deploys a PrivateLink endpoint service for those accounts. The load balancer is
+    in the members' security group, so whoever may reach the members may reach the load balancer.
     """
 
     def __init__(
@@ -56,7 +61,8 @@ class LoadBalancer(Construct):
             vpc_subnets=ec2.SubnetSelection(subnets=one_per_zone(subnets)),
             security_groups=[members],
             cross_zone_enabled=True,
-            # The rules would be matched against addresses in other people's VPCs.
+            # PrivateLink traffic comes from addresses in other accounts' VPCs, for which the security group
+            # has no rules.
             enforce_security_group_inbound_rules_on_private_link_traffic=False,
         )
         self.target_group = elb.NetworkTargetGroup(
@@ -69,7 +75,8 @@ class LoadBalancer(Construct):
             deregistration_delay=Duration.seconds(
                 SPOT_DEREGISTRATION_SECONDS if spot else DEREGISTRATION_SECONDS
             ),
-            # A reset would fail calls in flight. After SIGTERM, etcd finishes them and sends its clients on.
+            # Resetting connections after deregistration would fail the calls in flight. After SIGTERM, etcd
+            # finishes those calls and then tells its clients to reconnect.
             connection_termination=False,
         )
         listener = self.balancer.add_listener(
@@ -78,7 +85,7 @@ class LoadBalancer(Construct):
         self.endpoint = f"https://{self.balancer.load_balancer_dns_name}:{CLIENT_PORT}"
         self.certificate_names = [self.balancer.load_balancer_dns_name]
         self.outputs = {"Load balancer": self.endpoint}
-        self.endpoint_service = self._offer(accounts) if accounts else None
+        self.endpoint_service = self._add_endpoint_service(accounts) if accounts else None
 
         acknowledge(
             self.balancer,
@@ -97,7 +104,7 @@ class LoadBalancer(Construct):
             reason="TLS ends at etcd, which must see the client's certificate.",
         )
 
-    def _offer(self, accounts: Sequence[str]) -> ec2.VpcEndpointService:
+    def _add_endpoint_service(self, accounts: Sequence[str]) -> ec2.VpcEndpointService:
         service = ec2.VpcEndpointService(
             self,
             "EndpointService",
@@ -105,7 +112,8 @@ class LoadBalancer(Construct):
             allowed_principals=[iam.AccountPrincipal(account) for account in accounts],
             acceptance_required=False,
         )
-        # An endpoint's regional and zonal names differ only in their first label.
+        # A VPC endpoint's regional and zonal DNS names differ only in their first label, so one wildcard in
+        # the members' certificates covers them all.
         stack = Stack.of(self)
         self.certificate_names.append(
             f"*.{service.vpc_endpoint_service_id}.{stack.region}.vpce.{stack.url_suffix}"

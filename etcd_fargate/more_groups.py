@@ -1,4 +1,4 @@
-"""The caller's security groups, which the members' tasks have beside their own."""
+"""Attaches the caller's security groups to the members' tasks, in addition to the cluster's own group."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any, cast
@@ -11,17 +11,23 @@ from constructs import IValidation
 
 from etcd_agent.runtime.names import PEER_PORT
 
-# ECS allows a task five groups, and one is the members' own.
-MOST_GROUPS = 4
+# ECS allows a task five security groups, and the cluster's own group takes one of the five.
+MAX_EXTRA_GROUPS = 4
 
 
 def attach_groups(
     service: ecs.FargateService, members: ec2.ISecurityGroup, groups: Sequence[ec2.ISecurityGroup]
 ) -> None:
-    """Names the groups only in the template. In `service.connections` they would get the members' rules."""
+    """Attaches `groups` to the service's tasks, and makes synth fail if a group opens the peer port.
+
+    The groups are written straight into the template. If they were in `service.connections`, CDK would add
+    the rules that are meant for the members to the caller's groups too.
+    """
     ids = list(dict.fromkeys(group.security_group_id for group in groups))
-    if len(ids) > MOST_GROUPS:
-        raise ValueError(f"{service.node.path}: ECS has room for only {MOST_GROUPS} more security_groups")
+    if len(ids) > MAX_EXTRA_GROUPS:
+        raise ValueError(
+            f"{service.node.path}: ECS has room for only {MAX_EXTRA_GROUPS} more security_groups"
+        )
     cast(ecs.CfnService, service.node.default_child).add_property_override(
         "NetworkConfiguration.AwsvpcConfiguration.SecurityGroups", [members.security_group_id, *ids]
     )
@@ -37,7 +43,10 @@ def attach_groups(
 
 @jsii.implements(IValidation)
 class _PeerPortStaysClosed:
-    """Runs at synth, so it also sees the rules that the group gets after the cluster is created."""
+    """A validation that fails if a security group has an ingress rule for etcd's peer port.
+
+    CDK runs it at synth, so it also sees rules that are added after the cluster's construct is created.
+    """
 
     def __init__(self, group: ec2.ISecurityGroup) -> None:
         self._group = group
@@ -54,15 +63,16 @@ class _PeerPortStaysClosed:
 def _ingress_rules(group: ec2.ISecurityGroup) -> Iterator[dict[str, Any]]:
     if isinstance(resource := group.node.default_child, ec2.CfnSecurityGroup):
         yield from Stack.of(group).resolve(resource.security_group_ingress) or []
-    # A rule that names another group is a resource of its own, which can be in that other group's stack.
+    # CDK makes a separate resource of a rule whose source is another security group, and may put the resource
+    # in that group's stack. So search the whole app.
     for rule in group.node.root.node.find_all():
         if isinstance(rule, ec2.CfnSecurityGroupIngress) and rule.group_id == group.security_group_id:
             yield {"ipProtocol": rule.ip_protocol, "fromPort": rule.from_port, "toPort": rule.to_port}
 
 
 def _opens_peer_port(rule: dict[str, Any]) -> bool:
-    """A port that is a token is known only at deployment, and does not count."""
+    """Returns whether the rule admits the peer port. A port range that is a CDK token is assumed not to."""
     match rule:
         case {"ipProtocol": "tcp" | "6", "fromPort": int(first), "toPort": int(last)}:
             return 0 <= first <= PEER_PORT <= last
-    return bool(rule["ipProtocol"] == "-1")
+    return bool(rule["ipProtocol"] == "-1")  # In EC2, "-1" means every protocol and port.

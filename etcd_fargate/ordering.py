@@ -9,14 +9,16 @@ from constructs import IConstruct
 
 
 def add_capacity_providers(cluster: ecs.Cluster, *, after: IConstruct) -> None:
-    """Attaches Fargate's providers once `after`, a slow resource, has been created after the cluster.
+    """Attaches Fargate's capacity providers to the cluster, after a delay.
 
-    An account's first cluster makes ECS create its service-linked role. Attaching a provider fails until IAM
-    has spread that role, and a template cannot create a role that may already exist.
+    CloudFormation is made to create the cluster, then the slow resource `after`, and then the attachment. The
+    delay matters for an account's first cluster, which makes ECS create its service-linked role. Attaching a
+    provider fails until that role has propagated through IAM. The template cannot create the role itself,
+    because the role may already exist.
     """
     providers = ecs.CfnClusterCapacityProviderAssociations(
         cluster,
-        cluster.node.id,  # The id that ecs.Cluster would give it.
+        cluster.node.id,  # ecs.Cluster uses the same construct id when it creates this resource.
         cluster=cluster.cluster_name,
         capacity_providers=["FARGATE", "FARGATE_SPOT"],
         default_capacity_provider_strategy=[],
@@ -32,10 +34,15 @@ def keep_until_tasks_stop(
     roles: Sequence[IConstruct],
     subnets: Sequence[ec2.ISubnet],
 ) -> None:
-    """Has CloudFormation delete the group's present rules, the roles and the routes after the last task.
+    """Makes CloudFormation keep the group's rules, the roles and the routes until the last task has stopped.
 
-    A service counts as deleted while its tasks still stop, and the last of them saves its disk to S3. But ECS
-    refuses to delete a cluster with tasks, and EC2 a security group with network interfaces.
+    CloudFormation considers a service deleted while its tasks are still stopping, but the last task needs
+    these resources to upload its disk to S3. Two other deletions do wait for the tasks: ECS refuses to delete
+    a cluster that has tasks, and EC2 refuses to delete a security group that has network interfaces. So the
+    rules are deleted after the cluster, and the roles and routes after the group.
+
+    Rules that are added to the group after this call are not kept. Neither is the members' permission to
+    describe tasks, nor anything that a user grants to their role.
     """
     for child in group.node.find_all():
         if isinstance(child, CfnResource):
@@ -46,7 +53,11 @@ def keep_until_tasks_stop(
 
 
 def _resource(construct: IConstruct) -> CfnResource:
-    """Only the construct's own resource: children that users add to it later could make a cycle."""
+    """Returns the construct's main CloudFormation resource.
+
+    A dependency on the whole construct would include any children that users add later, which could create a
+    cycle.
+    """
     resource = construct.node.default_child
     assert isinstance(resource, CfnResource)
     return resource

@@ -1,4 +1,4 @@
-"""The stack that `replica_region` adds."""
+"""The stack that keeps a copy of the vault in `etcd.replica_region`."""
 
 from aws_cdk import Environment, Stack, Stage, Token
 from constructs import Construct
@@ -10,7 +10,7 @@ from etcd_fargate.settings import EtcdSettings, replica_conflict
 
 
 def add_replica(scope: Construct, *, name: str, region: str, settings: EtcdSettings) -> VaultReplica:
-    """A replica in a new stack, `<name>-replica`, with the account and tags of the stack of `scope`."""
+    """Creates the replica in a new stack, `<name>-replica`, with the account and tags of `scope`'s stack."""
     source = Stack.of(scope)
     if Token.is_unresolved(source.region):
         raise ValueError(f"{scope.node.path}: replica_region needs a stack whose `env` names its region")
@@ -27,8 +27,9 @@ def add_replica(scope: Construct, *, name: str, region: str, settings: EtcdSetti
     )
     harm = "The replica's stack would get a new, empty bucket, and the commands would not find the old one."
     Guards(stack, [*fixed("region", source.region, harm=harm), *lock_guards(settings)])
-    # With the region in its id, a cluster that is deployed again elsewhere gets a new bucket. Otherwise its
-    # empty vault would be copied over what may be the only backups left.
+    # The construct id includes the cluster's region, so a cluster that is redeployed in another region gets a
+    # new replica bucket. Otherwise S3 would copy the new cluster's vault over what may be the only backups
+    # left.
     return VaultReplica(
         stack,
         f"Of-{source.region}",

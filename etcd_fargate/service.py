@@ -26,7 +26,7 @@ from etcd_agent.resources.dashboard import TaskSize, named_metric
 from etcd_agent.resources.monitoring import Monitoring
 from etcd_agent.runtime.config import DAY, AgentConfig, Rights, Tuning
 from etcd_agent.runtime.names import CLIENT_PORT, HEALTH_PORT, METRICS_PORT, PEER_PORT
-from etcd_fargate.access import IEtcdService, client_port
+from etcd_fargate.access import IEtcdService, client_connections
 from etcd_fargate.advice import warn_of_few_zones, warn_of_open_access, warn_of_version
 from etcd_fargate.discovery import TTL, Discovery
 from etcd_fargate.guards import etcd_guards
@@ -38,19 +38,23 @@ from etcd_fargate.settings import EtcdSettings
 from etcd_fargate.sharing import share_secret
 from etcd_fargate.task import MemberTask
 
-# The largest database that etcd recommends.
+# The largest database that etcd recommends, in bytes.
 LARGEST_QUOTA = 8 * 2**30
 
 
 class EtcdService(IEtcdService):
-    """A self-healing etcd cluster on Fargate, by default in the VPC's private subnets with a route out.
+    """Deploys a self-healing etcd cluster on Fargate, by default in the VPC's private subnets with egress.
 
-    Nothing reaches it until its settings or `connections` open it, and every client needs a certificate.
-    `name` tells the cluster apart in certificates and metrics, so it must be unique in the region.
-    With `settings.replica_region` it adds a stack there, `<name>-replica`, for a copy of the vault.
+    No client can reach the cluster until its settings or `connections` open a port, and every client needs a
+    certificate.
 
-    `encryption_key` and `alarm_topic` take the place of the cluster's own, and a deployed cluster cannot
-    change its key. The members get `security_groups` beside their own, and no rule is added to those.
+    `name` identifies the cluster in certificates and metrics, so it must be unique in the region. With
+    `settings.replica_region`, the construct adds the stack `<name>-replica` in that region for a copy of the
+    vault. `name` must then be valid in a stack's name and unique in the account.
+
+    `encryption_key` and `alarm_topic` replace the key and the topic that the construct would create. A
+    deployed cluster cannot change its key. The members get `security_groups` in addition to their own group,
+    and the construct adds no rule to `security_groups`.
     """
 
     def __init__(
@@ -67,7 +71,8 @@ class EtcdService(IEtcdService):
         security_groups: Sequence[ec2.ISecurityGroup] = (),
     ) -> None:
         super().__init__(scope, id)
-        # Otherwise ECS keeps the target group of a removed load balancer, and can start no task.
+        # Without this feature flag, an ECS service keeps the target group of a load balancer that was
+        # removed, and can then start no task.
         self.node.set_context("@aws-cdk/aws-ecs:removeEmptyLoadBalancers", True)
         settings = settings or EtcdSettings()
         require_enabled(settings.enabled, self.node.path)
@@ -79,7 +84,8 @@ class EtcdService(IEtcdService):
         guards = etcd_guards(settings, vpc, subnets)
         Guards(self, with_key_guard(self, encryption_key, guards, beside="etcd.namespace"))
 
-        self._name, self._allowed_accounts = name, settings.allowed_accounts
+        self._name = name
+        self._allowed_accounts = settings.allowed_accounts
         self.image_source = ImageSource(settings.image_mirror, settings.image_revision or "")
         region = settings.replica_region
         replica = add_replica(self, name=name, region=region, settings=settings) if region else None
@@ -94,7 +100,9 @@ class EtcdService(IEtcdService):
         self._key, self._secrets = self.backing.encryption_key, self.backing.secrets
         discovery = Discovery(self, "Discovery", vpc=vpc, domain=settings.namespace)
         self.endpoint = discovery.endpoint
-        # Retained even by a rollback, because it says why. Its key can be recovered for 30 days.
+        # The log group is retained even if the stack's creation rolls back, because the log explains the
+        # failure. The rollback deletes the log's encryption key, but KMS can cancel that deletion for 30
+        # days.
         self.log_group = LogGroup(
             self,
             "Logs",
@@ -110,7 +118,7 @@ class EtcdService(IEtcdService):
         )
         add_capacity_providers(cluster, after=discovery.namespace)
         members = self._security_group(vpc, settings)
-        self._connections = client_port(members)
+        self._connections = client_connections(members)
         self.load_balancer = balancer = (
             LoadBalancer(
                 self,
@@ -170,17 +178,20 @@ class EtcdService(IEtcdService):
             desired_count=settings.members,
             vpc_subnets=selection,
             security_groups=[members],
-            # Not a launch type, whose change would replace the service.
+            # A capacity provider lets `spot` change in place. Changing a launch type would replace the
+            # service.
             capacity_provider_strategies=[
                 ecs.CapacityProviderStrategy(
                     capacity_provider="FARGATE_SPOT" if settings.spot else "FARGATE", weight=1
                 )
             ],
-            # ECS rounds the maximum down, so this is exactly one spare task.
+            # These percentages allow exactly one spare task in a deployment, because ECS rounds the maximum
+            # number of tasks down.
             min_healthy_percent=100,
             max_healthy_percent=math.ceil(100 * (settings.members + 1) / settings.members),
             circuit_breaker=ecs.DeploymentCircuitBreaker(rollback=True),
-            # A task is healthy only once it votes, which may follow the restore of a full database.
+            # A task becomes healthy only when its member votes, and the member may first have to restore a
+            # large database.
             health_check_grace_period=Duration.hours(1),
             availability_zone_rebalancing=ecs.AvailabilityZoneRebalancing.ENABLED,
             propagate_tags=ecs.PropagatedTagSource.SERVICE,
@@ -206,7 +217,8 @@ class EtcdService(IEtcdService):
             replication=self.backing.replication,
             task_size=TaskSize(settings.cpu / 1024, config.memory_bytes),
         )
-        # Otherwise creating and deleting the stack would each raise the silence alarm.
+        # Create the alarms after the service and delete them before it. Otherwise the "Silence" alarm would
+        # fire whenever the stack is created or deleted.
         monitoring.node.add_dependency(self.service)
         self.alarm_topic, self.alarms = monitoring.topic, monitoring.alarms
 
@@ -222,11 +234,18 @@ class EtcdService(IEtcdService):
         )
 
     def grant_operate(self, grantee: iam.IGrantable) -> iam.Grant:
-        """Lets `grantee` run every `etcd-eks-platform` command, and so read and replace all data."""
+        """Lets `grantee` run every `etcd-eks-platform` command, and so read and replace all data.
+
+        cdk-nag reports two IAM5 wildcards on the grantee, for the vault's objects and the stack's id, and two
+        more with a replica. Raises ValueError for a grantee in another account.
+        """
         return self.backing.grant_operate(grantee)
 
     def metric(self, metric_name: str, **options: Any) -> cloudwatch.Metric:
-        """One of the agents' metrics, averaged by the minute. `options` are `cloudwatch.MetricOptions`."""
+        """Returns one of the agents' metrics, by default as a one-minute average.
+
+        `options` are the fields of `cloudwatch.MetricOptions`.
+        """
         return named_metric(self._name, metric_name).with_(**options)
 
     def _admit(self, grantee: iam.IGrantable, secret: secretsmanager.ISecret) -> None:
@@ -239,7 +258,7 @@ class EtcdService(IEtcdService):
         members.connections.allow_internally(ec2.Port.tcp(PEER_PORT), "Raft")
         members.connections.allow_internally(ec2.Port.tcp(CLIENT_PORT), "Agents")
         members.connections.allow_to_any_ipv4(ec2.Port.HTTPS, "AWS APIs")
-        # Security groups do not filter the traffic to Amazon's own resolver, so it needs no rule.
+        # Only custom DNS servers need a rule. Security groups do not filter traffic to Amazon's resolver.
         for cidr in settings.dns_servers:
             for port in (ec2.Port.DNS_UDP, ec2.Port.DNS_TCP):
                 members.add_egress_rule(ec2.Peer.ipv4(str(cidr)), port, "DNS")

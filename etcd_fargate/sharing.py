@@ -1,4 +1,8 @@
-"""The cluster's half of a grant to a role of another account. The role's own policy is the other half."""
+"""Shares a client's secret with a role in another account.
+
+Access across accounts must be allowed on both sides. This module writes the resource policies of the secret
+and its key. `grant_secrets` writes the role's own policy.
+"""
 
 import re
 from collections.abc import Sequence
@@ -23,7 +27,10 @@ def share_secret(
     key: kms.IKey,
     allowed_accounts: Sequence[str],
 ) -> None:
-    """Does nothing for a grantee of the cluster's own account."""
+    """Lets `grantee` read `secret` in the policies of the secret and `key`, if it is in another account.
+
+    Raises ValueError if that account is not in `allowed_accounts`.
+    """
     account, stack = account_of(grantee), Stack.of(cluster)
     if account not in allowed_accounts:
         require_own_account(cluster, grantee, cure="add that to `etcd.allowed_accounts`")
@@ -32,14 +39,18 @@ def share_secret(
     if not is_foreign(cluster, account):
         return
 
-    # As a principal, the role would have to exist first, and would lose the grant if it were made anew.
-    owner, role = iam.AccountPrincipal(account), {"aws:PrincipalArn": _role_arn(grantee)}
+    # The statements name the account as their principal, and the role only in a condition. A role that is
+    # named as the principal must already exist, and loses the grant if it is deleted and created again.
+    owner = iam.AccountPrincipal(account)
+    role = {"aws:PrincipalArn": _role_arn(grantee)}
     _policy(secret).add_statements(
         iam.PolicyStatement(
             principals=[owner], actions=list(READ_SECRET), resources=["*"], conditions={"ArnEquals": role}
         )
     )
-    # Naming the secret here would be a cycle. Secrets Manager decrypts only what its policy lets out.
+    # The key's policy cannot name the secret, because the secret refers to the key and that would be a cycle.
+    # The role still reads no other secret: it may decrypt only through Secrets Manager, which checks each
+    # secret's own policy.
     through = {"kms:ViaService": f"secretsmanager.{stack.region}.amazonaws.com"}
     add_to_key_policy(
         cluster,
@@ -56,8 +67,10 @@ def share_secret(
 
 
 def _role_arn(grantee: iam.IGrantable) -> str:
-    several = isinstance(grantee, iam.AccountPrincipal | iam.Policy | iam.ManagedPolicy | iam.Group)
-    arns = [] if several else grantee.grant_principal.policy_fragment.principal_json.get("AWS", [])
+    """Returns the ARN of the grantee's role. Raises ValueError unless the grantee is exactly one role."""
+    is_not_a_role = isinstance(grantee, iam.AccountPrincipal | iam.Policy | iam.ManagedPolicy | iam.Group)
+    arns = [] if is_not_a_role else grantee.grant_principal.policy_fragment.principal_json.get("AWS", [])
+    # The pattern rejects a whole account, an STS session and a wildcard.
     if len(arns) != 1 or re.search(r":root$|:sts::|[*?]", arns[0]):
         raise ValueError(
             f"a secret can be granted to one role of account {account_of(grantee)} at a time: "
@@ -67,7 +80,7 @@ def _role_arn(grantee: iam.IGrantable) -> str:
 
 
 def _policy(secret: secretsmanager.ISecret) -> iam.PolicyDocument:
-    """A secret can have only one."""
+    """Returns the secret's resource policy, and creates it on first use. A secret can have only one."""
     resource = cast(Construct, secret.node.scope)
     policy = resource.node.try_find_child("Policy")
     if not isinstance(policy, secretsmanager.ResourcePolicy):

@@ -1,4 +1,4 @@
-"""Gives a client's containers their certificate as files, and keeps those current."""
+"""The ECS sidecar that writes a client's certificate to files, and updates the files after a renewal."""
 
 from pathlib import Path, PurePosixPath
 from typing import Literal, Self, cast
@@ -17,13 +17,17 @@ from etcd_agent.resources.image import PythonImage
 from etcd_agent.runtime.names import USER_ID
 
 BUILD_CONTEXT = Path(credentials.__file__).parent.parent
-# The Dockerfile's VOLUME.
+# This path must match VOLUME in the sidecar's Dockerfile.
 VOLUME = "/credentials"
 MEMORY_MIB = 64
 
 
 class CredentialsImage(PythonImage):
-    """The sidecar's image. `command` keeps the files in `folder`, and `probe` passes once they exist."""
+    """The image of the credentials sidecar.
+
+    A container that runs `command` keeps the certificate files current in `folder`. The health check `probe`
+    passes once the files exist.
+    """
 
     folder = VOLUME
 
@@ -54,16 +58,20 @@ class CredentialsImage(PythonImage):
 
 
 class Sidecars(Construct):
-    """One task's sidecars: a container and a volume for each secret. Grant the secrets to `task_policy`."""
+    """Adds credentials sidecars to one task definition, with a container and a volume for each secret.
+
+    The caller must grant `task_policy` the right to read each secret.
+    """
 
     @classmethod
     def of(cls, task: ecs.TaskDefinition) -> Self:
+        """Returns the task's `Sidecars`, which the first call creates."""
         return cast(Self | None, task.node.try_find_child("EtcdSidecars")) or cls(task, "EtcdSidecars")
 
     def __init__(self, task: ecs.TaskDefinition, id: str) -> None:
         super().__init__(task, id)
         self._task = task
-        # Managed policies, because three of cdk-nag's packs refuse inline ones.
+        # These are managed policies because cdk-nag's NIST, HIPAA and PCI packs refuse inline policies.
         self.task_policy = iam.ManagedPolicy(self, "TaskPolicy")
         task.task_role.add_managed_policy(self.task_policy)
         self._pull = iam.ManagedPolicy(self, "ExecutionPolicy")
@@ -78,12 +86,13 @@ class Sidecars(Construct):
         path: str,
         source: ImageSource,
     ) -> ecs.ContainerDefinition:
+        """Mounts the secret's files at `path` in `container`, and returns the sidecar that writes them."""
         where = f"{container.node.path}: add_sidecar's path {path!r}"
         if not PurePosixPath(path).is_absolute():
             raise ValueError(f"{where} is relative: begin it with a slash")
-        if any(PurePosixPath(each.container_path) == PurePosixPath(path) for each in container.mount_points):
+        if any(PurePosixPath(used.container_path) == PurePosixPath(path) for used in container.mount_points):
             raise ValueError(f"{where} already has a volume: give each client a `path` of its own")
-        # Two clusters can each have a client of this name.
+        # The suffix keeps the name unique when two clusters each have a client with the same name.
         name = f"etcd-{client}-{secret.node.addr[-8:]}"
         sidecar = self._task.find_container(name) or self._add(
             name, secret, source, container.log_driver_config
@@ -106,25 +115,28 @@ class Sidecars(Construct):
         default = self._task.default_container
         sidecar = self._task.add_container(
             name,
-            # from_docker_image_asset would repeat the grant to pull in an inline policy.
+            # from_docker_image_asset() would grant the pull permission again, in an inline policy.
             image=ecs.ContainerImage.from_registry(image.image_uri),
             command=image.command(secret),
             user=f"{USER_ID}:{USER_ID}",
             readonly_root_filesystem=True,
             linux_parameters=linux,
-            # EC2 requires a size. On Fargate, the other containers may have reserved all of the task's.
+            # The EC2 launch type requires a memory size. On Fargate the sidecar reserves none, because the
+            # other containers may have reserved all of the task's memory.
             memory_reservation_mib=None if self._task.is_fargate_compatible else MEMORY_MIB,
             health_check=ecs.HealthCheck(
                 command=["CMD", *image.probe],
                 interval=Duration.seconds(5),
                 start_period=Duration.minutes(2),
             ),
-            # It is essential, so that the files never age unnoticed, but one crash should not end the task.
+            # The sidecar is an essential container, so that the certificate cannot expire unnoticed after the
+            # sidecar has died. The restart policy keeps a single crash from stopping the whole task.
             enable_restart_policy=True,
             restart_attempt_period=Duration.minutes(1),
             logging=_SameLog(log) if log else None,
         )
-        # Load balancers send to the default container, which CDK takes to be the first essential one.
+        # CDK makes the first essential container the task's default, and load balancers send traffic to the
+        # default container. Restore the previous default, so that the sidecar never takes that role.
         self._task.default_container = default
         self._task.add_volume(name=name)
         sidecar.add_mount_points(ecs.MountPoint(source_volume=name, container_path=VOLUME, read_only=False))
@@ -132,7 +144,7 @@ class Sidecars(Construct):
 
 
 class _SameLog(ecs.LogDriver):
-    """Logs where another container does, which needs no new log group and no new grant."""
+    """A log driver that reuses another container's log configuration, and so needs no log group or grant."""
 
     def __init__(self, config: ecs.LogDriverConfig) -> None:
         super().__init__()

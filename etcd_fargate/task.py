@@ -18,11 +18,15 @@ from etcd_agent.runtime.names import CLIENT_PORT, HEALTH_COMMAND, USER_ID, VOLUM
 from etcd_fargate.settings import EtcdSettings
 
 ARCHITECTURES = {"amd64": "X86_64", "arm64": "ARM64"}
+# Fargate gives every task this much ephemeral storage at no charge.
 FREE_DISK_GIB = 20
 
 
 class MemberTask(Construct):
-    """The agent and its etcd, non-root on a read-only root file system, with their two roles."""
+    """Deploys the members' task definition, with its task role and its execution role.
+
+    The one container runs the agent and etcd as a non-root user on a read-only root file system.
+    """
 
     def __init__(
         self,
@@ -55,7 +59,8 @@ class MemberTask(Construct):
         self.execution_role.add_managed_policy(execution)
         acknowledge(execution, "IAM5[Resource::*]", reason="ecr:GetAuthorizationToken takes no resource.")
 
-        # Room for the database, a defragmentation's copy, a snapshot and a restore, plus 2 GiB of image.
+        # The disk must hold four copies of a full database: the live one, and one each for a defragmentation,
+        # a snapshot and a restore. The image takes another 2 GiB.
         disk_gib = math.ceil(4 * config.quota_bytes / 2**30) + 2
         self.definition = ecs.FargateTaskDefinition(
             self,
@@ -68,11 +73,11 @@ class MemberTask(Construct):
                 operating_system_family=ecs.OperatingSystemFamily.LINUX,
             ),
             task_role=self.role,
-            # ECS's constructs would repeat the grants above in an inline policy.
+            # Without this wrapper, CDK's ECS constructs would repeat the grants above in an inline policy.
             execution_role=self.execution_role.without_policy_updates(),
             volumes=[ecs.Volume(name="data")],
         )
-        # The init process reaps what health checks leave behind, and passes SIGTERM on to the agent.
+        # The init process reaps orphaned health check processes, and forwards SIGTERM to the agent.
         linux = ecs.LinuxParameters(self, "Linux", init_process_enabled=True)
         linux.drop_capabilities(ecs.Capability.ALL)
         container = self.definition.add_container(
@@ -84,7 +89,8 @@ class MemberTask(Construct):
             readonly_root_filesystem=True,
             linux_parameters=linux,
             port_mappings=[ecs.PortMapping(container_port=CLIENT_PORT)],
-            # An unhealthy task is destroyed with its disk, so a slow check is retried for a minute or more.
+            # ECS destroys an unhealthy task with its disk, so the check must fail for at least a minute
+            # before the task counts as unhealthy.
             health_check=ecs.HealthCheck(
                 command=["CMD", *HEALTH_COMMAND],
                 interval=Duration.seconds(10),
@@ -93,7 +99,7 @@ class MemberTask(Construct):
                 start_period=Duration.minutes(5),
             ),
             stop_timeout=Duration.minutes(2),
-            # A stalled log service must not stall etcd.
+            # In blocking mode, an outage of CloudWatch Logs would block etcd when it writes to its log.
             logging=ecs.LogDriver.aws_logs(
                 stream_prefix="etcd", log_group=log_group, mode=ecs.AwsLogDriverMode.NON_BLOCKING
             ),
@@ -106,19 +112,21 @@ class MemberTask(Construct):
         )
 
     def _role(self, id: str) -> iam.Role:
-        ours = {"StringEquals": {"aws:SourceAccount": Stack.of(self).account}}
-        return iam.Role(self, id, assumed_by=iam.ServicePrincipal("ecs-tasks.amazonaws.com", conditions=ours))
+        from_own_account = {"StringEquals": {"aws:SourceAccount": Stack.of(self).account}}
+        principal = iam.ServicePrincipal("ecs-tasks.amazonaws.com", conditions=from_own_account)
+        return iam.Role(self, id, assumed_by=principal)
 
     def _roster_policy(self, cluster: ecs.ICluster) -> iam.ManagedPolicy:
         tasks = Stack.of(self).format_arn(
             service="ecs", resource="task", resource_name=f"{cluster.cluster_name}/*"
         )
-        # The policy names the role, not the reverse: the role must outlive the cluster that this names.
+        # The policy attaches itself to the role. If the role listed the policy, the role would depend on the
+        # ECS cluster that the policy names, but the role must be deleted after that cluster.
         policy = iam.ManagedPolicy(
             self,
             "Roster",
             roles=[self.role],
-            # A member whose etcd has stalled stops its own task.
+            # An agent needs StopTask to stop its own task when its etcd has stalled.
             statements=[
                 iam.PolicyStatement(actions=["ecs:DescribeTasks", "ecs:StopTask"], resources=[tasks])
             ],

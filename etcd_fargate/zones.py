@@ -1,4 +1,4 @@
-"""The zones that subnets are in."""
+"""Picks one subnet from each availability zone."""
 
 from collections.abc import Sequence
 
@@ -15,5 +15,6 @@ def one_per_zone(subnets: Sequence[ec2.ISubnet]) -> list[ec2.ISubnet]:
 def _zone(subnet: ec2.ISubnet) -> str:
     try:
         return subnet.availability_zone
-    except RuntimeError:  # It was imported by id alone, so it may be in a zone of its own.
+    except RuntimeError:
+        # CDK does not know the zone of a subnet that was imported by id. Count it as a separate zone.
         return subnet.subnet_id
