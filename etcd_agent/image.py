@@ -6,17 +6,18 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class ImageSource:
-    """Where the base images come from, and when to build on them again."""
+    """Chooses the registry that base images are pulled from, and when the images are rebuilt."""
 
     mirror: str | None = None
-    """A registry's host, with an optional path, that replaces Python's registry and etcd's."""
+    """The host, with an optional path, of a registry that serves both the Python and the etcd base image."""
     revision: str = ""
-    """Each new text builds the images again, with Debian's latest fixes."""
+    """Any text, such as a date. Changing it rebuilds the images with Debian's latest fixes."""
 
     def build_args(self) -> dict[str, str]:
         arguments = {"MIRROR": self.mirror} if self.mirror else {}
         if self.revision:
-            # The build needs only to see a change, so a digest keeps the user's text out of its commands.
+            # Docker only has to see that the value changed. Passing a digest keeps the user's text out of the
+            # build's commands.
             arguments["REVISION"] = hashlib.sha256(self.revision.encode()).hexdigest()
         return arguments
 

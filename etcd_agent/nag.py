@@ -1,4 +1,8 @@
-"""Acknowledges cdk-nag findings on the construct that causes them, so that they travel with it."""
+"""Helpers that acknowledge cdk-nag findings.
+
+Each acknowledgement is attached to the construct that causes the finding, so it applies in any app that uses
+the construct.
+"""
 
 import json
 import re
@@ -7,13 +11,17 @@ from typing import Any
 from aws_cdk import Acknowledgment, Stack, Validations
 from constructs import IConstruct
 
-# These packs share their rules' names. AwsSolutions numbers its rules instead.
+# These three packs use the same names for their rules, such as IAMNoInlinePolicy. The AwsSolutions pack
+# numbers its rules instead, as in IAM5.
 NAMED_PACKS = ("NIST.800.53.R5", "HIPAA.Security", "PCI.DSS.321")
 NUMBERED = re.compile(r"[A-Z]+\d+(\[.*\])?")
 
 
 def acknowledge(construct: IConstruct, *rules: str, reason: str) -> None:
-    """A rule is named without its pack: `SMG4`, `IAM5[Resource::*]`, `IAMNoInlinePolicy`."""
+    """Acknowledges `rules` on `construct`, in every pack that has them.
+
+    Name each rule without its pack, as in `SMG4`, `IAM5[Resource::*]` or `IAMNoInlinePolicy`.
+    """
     Validations.of(construct).acknowledge(
         *(
             Acknowledgment(id=f"{pack}::{pack}-{rule}", reason=reason)
@@ -24,16 +32,20 @@ def acknowledge(construct: IConstruct, *rules: str, reason: str) -> None:
 
 
 def aws_policies(*names: str) -> list[str]:
-    """The rules that a role breaks by using these AWS managed policies."""
+    """Returns the ids of the findings that cdk-nag reports for a role with these AWS managed policies."""
     return [f"IAM4[Policy::arn:<AWS::Partition>:iam::aws:policy/{name}]" for name in names]
 
 
 def wildcard(scope: IConstruct, arn: str) -> str:
-    """The rule that a policy in `scope` breaks by naming `arn`, which may hold tokens of the same stack."""
+    """Returns the id of the finding that cdk-nag reports for a policy in `scope` with the wildcard `arn`.
+
+    `arn` may contain tokens that refer to resources of the same stack.
+    """
     return f"IAM5[Resource::{_flatten(Stack.of(scope).resolve(arn))}]"
 
 
 def _flatten(value: Any) -> str:
+    """Returns a resolved CloudFormation value as cdk-nag writes it in the id of a finding."""
     match value:
         case {"Fn::Join": [separator, parts]}:
             return str(separator).join(map(_flatten, parts))
@@ -43,4 +55,5 @@ def _flatten(value: Any) -> str:
             return f"<{name}>"
         case {"Fn::GetStackOutput": _}:
             return json.dumps(value, separators=(",", ":"))
-    return str(value).replace("${", "<").replace("}", ">")  # As in the policy variable <aws:userid>.
+    # cdk-nag writes a policy variable such as ${aws:userid} as <aws:userid>.
+    return str(value).replace("${", "<").replace("}", ">")

@@ -1,1 +1,1 @@
-"""Helpers that all stacks share: keys, log groups, grants, roles and kinds of setting."""
+"""Helpers that all stacks share: keys, log groups, grants, roles, guards and the types of settings."""

@@ -1,4 +1,4 @@
-"""Tells when a grant would cross accounts or regions, where the grantee's own policy is not enough."""
+"""Detects grants that cross accounts or regions, for which the grantee's own IAM policy is not enough."""
 
 import re
 
@@ -10,28 +10,32 @@ SET_ACCOUNT = "set `account` in the settings, or in the `env` of your own stack"
 
 
 def account_of(grantee: iam.IGrantable) -> str | None:
-    """None unless it is known at synth."""
+    """Returns the grantee's account id, or None if the account is not known at synth."""
     principal = grantee.grant_principal
     account = principal.principal_account
-    if isinstance(principal, iam.ArnPrincipal) and (named := re.search(r":(\d{12}):", principal.arn)):
-        account = named[1]
+    if isinstance(principal, iam.ArnPrincipal) and (in_arn := re.search(r":(\d{12}):", principal.arn)):
+        account = in_arn[1]
     return None if account is None or Token.is_unresolved(account) else account
 
 
 def is_foreign(scope: Construct, account: str | None) -> bool:
-    """Whether `account` is known not to be that of `scope`."""
+    """Returns whether `account` differs from the account of `scope`. It is False if either is unknown."""
     own = Stack.of(scope).account
     return account not in (None, own) and not Token.is_unresolved(own) and not Token.is_unresolved(account)
 
 
 def require_own_account(scope: Construct, grantee: iam.IGrantable, *, cure: str) -> None:
+    """Raises ValueError if `grantee` is in another account, or is a bare ARN with no policy to add to.
+
+    If only the grantee's account is known at synth, this adds a warning instead.
+    """
     own, account = Stack.of(scope).account, account_of(grantee)
     if is_foreign(scope, account):
         raise ValueError(f"{scope.node.path} is in account {own}, and the grantee in {account}: {cure}")
     if isinstance(grantee, iam.ArnPrincipal):
         raise ValueError(
-            f"{scope.node.path} grants to its own account through the role's policy, which a principal "
-            "lacks: pass the role, or iam.Role.from_role_arn(...)"
+            f"{scope.node.path} grants access in its own account by adding to a role's policy, and an "
+            "ArnPrincipal has no policy: pass the role, or iam.Role.from_role_arn(...)"
         )
     if account and Token.is_unresolved(own):
         Annotations.of(scope).add_warning_v2(

@@ -12,7 +12,7 @@ NODE_POLICIES = ("AmazonEKSWorkerNodePolicy", "AmazonEKS_CNI_Policy", "AmazonEC2
 
 
 def node_role(scope: Construct, id: str) -> iam.Role:
-    """A role with what an EC2 node needs to join the cluster and pull images."""
+    """Creates a role with the permissions that an EC2 node needs to join the cluster and pull images."""
     role = iam.Role(
         scope,
         id,
@@ -28,10 +28,11 @@ def node_role(scope: Construct, id: str) -> iam.Role:
 
 
 def irsa_trust_policy(cluster: eks.ICluster, *, namespace: str, name: str) -> dict[str, Any]:
-    """Lets one service account assume a role.
+    """Returns an IAM trust policy that lets one Kubernetes service account assume a role.
 
-    Give it to the role as JSON text: its keys hold references, which a template allows only inside text.
-    eks.ServiceAccount deploys a Lambda function to get around that.
+    Pass the policy to the role as a JSON string. Its condition keys contain a reference to the OIDC issuer,
+    and a template allows a reference inside a string but not in a key. CDK's eks.ServiceAccount deploys a
+    Lambda function to work around the same limit.
     """
     provider = cluster.open_id_connect_provider
     issuer = provider.open_id_connect_provider_issuer

@@ -1,11 +1,11 @@
-"""Top-level names for a package, whose settings must stay importable without CDK."""
+"""Lazy imports of a package's public names, so that its settings can be imported without loading CDK."""
 
 from collections.abc import Callable
 from importlib import import_module
 
 
 def on_first_use(package: str, **modules: str) -> Callable[[str], object]:
-    """A `__getattr__` for `package` that imports each name from the submodule given for it."""
+    """Returns a module `__getattr__` for `package`. `modules` maps each name to the submodule that has it."""
 
     def find(name: str) -> object:
         if name not in modules:

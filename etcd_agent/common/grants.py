@@ -1,6 +1,7 @@
-"""Grants that change only the grantee's policy.
+"""Grants that change only the grantee's IAM policy.
 
-CDK's own would name the grantee in the key's policy, which makes a cycle between their two stacks.
+CDK's own grant methods would also name the grantee in the key's policy. That creates a dependency cycle if
+the key and the grantee are in different stacks.
 """
 
 from collections.abc import Sequence
@@ -10,14 +11,14 @@ from aws_cdk import aws_iam as iam
 from aws_cdk import aws_kms as kms
 from aws_cdk import aws_secretsmanager as secretsmanager
 
-# What a service asks of a key to read and write data that is encrypted with it.
+# The KMS actions that an AWS service calls to read and write data that is encrypted with a key.
 READ_AND_WRITE = ("kms:Decrypt", "kms:GenerateDataKey")
 READ_SECRET = ("secretsmanager:GetSecretValue", "secretsmanager:DescribeSecret")
 
 
 def grant_key(grantee: iam.IGrantable, key: kms.IKey, *actions: str, through: Sequence[str]) -> iam.Grant:
     """Allows `actions` only when one of the services in `through` calls KMS for the grantee."""
-    # A key can be imported into a stack of another region than its own.
+    # Prefer the key's own region, because an imported key can be in another region than its stack.
     region = Stack.of(key).region if Token.is_unresolved(key.env.region) else key.env.region
     services = [f"{service}.{region}.amazonaws.com" for service in through]
     return iam.Grant.add_to_principal(
@@ -31,7 +32,7 @@ def grant_key(grantee: iam.IGrantable, key: kms.IKey, *actions: str, through: Se
 def grant_bucket_key(
     grantee: iam.IGrantable, *actions: str, key_arn: str, bucket_arn: str, region: str
 ) -> iam.Grant:
-    """Allows `actions` only when S3 calls KMS for one bucket, which must have bucket keys on."""
+    """Allows `actions` only when S3 calls KMS for one bucket. The bucket must have S3 Bucket Keys enabled."""
     return iam.Grant.add_to_principal(
         grantee=grantee,
         actions=list(actions),
@@ -39,7 +40,7 @@ def grant_bucket_key(
         conditions={
             "StringEquals": {
                 "kms:ViaService": f"s3.{region}.amazonaws.com",
-                # With a bucket key the context is the bucket, not the object.
+                # With an S3 Bucket Key, the encryption context is the bucket's ARN and not the object's.
                 "kms:EncryptionContext:aws:s3:arn": bucket_arn,
             }
         },

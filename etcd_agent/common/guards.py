@@ -1,8 +1,9 @@
-"""Stack parameters that make CloudFormation refuse a deployment before it changes any resource.
+"""Guards: stack parameters that make CloudFormation refuse a deployment before it changes any resource.
 
-`cdk deploy` keeps the value that a parameter was last deployed with. A guard's parameter has today's value as
-its default and allows no other, so the change set fails once that value has changed. To go ahead on purpose,
-the user gives the new value with `--parameters`.
+`cdk deploy` reuses the value that each parameter had in the previous deployment. A guard's parameter has the
+setting's current value as its default, and a pattern that allows only compatible values. After a harmful
+change to the setting, the reused value no longer matches the pattern, and CloudFormation rejects the change
+set. To confirm the change, the user passes the new value with `--parameters`.
 """
 
 import hashlib
@@ -17,33 +18,42 @@ from constructs import Construct
 
 NONE = "none"
 MOVES_VPC = "Nothing can move between VPCs: new members could not reach the old ones, nor clients the new."
-# A forgotten settings file changes many values at once, and CloudFormation reports only one of them.
+# Forgetting the settings file changes many values at once, but CloudFormation reports only one failed
+# parameter. So every message points at the file.
 HINT = "If you did not mean that, check your `-c settings=<file>`."
-DIGEST = "Changes when a guarded setting does"
+DIGEST_DESCRIPTION = "Changes when a guarded setting does"
 
 
 @dataclass(frozen=True)
 class Guard:
+    """One guarded setting, from which `Guards` makes a stack parameter."""
+
     key: str
     """The setting, such as `etcd.namespace`."""
     value: str
+    """The setting's current value, which becomes the parameter's default."""
     pattern: str
-    """What the value of the last deployment must match."""
+    """The regular expression that the value from the previous deployment must match."""
     problem: str
-    """What the user is told if it does not."""
+    """The error message for a previous value that does not match `pattern`."""
 
     @property
     def name(self) -> str:
+        """Returns the parameter's name, such as `EtcdNamespace` for the key `etcd.namespace`."""
         return re.sub(r"[._]", "", self.key.title())
 
 
 def as_value(parts: Iterable[object]) -> str:
-    """Comma-separated text that needs no quotes in a shell."""
+    """Joins `parts` with commas into a parameter value that needs no quotes in a shell."""
     return ",".join(quote(str(part)) for part in parts) or NONE
 
 
 def fixed(key: str, *parts: object, harm: str) -> list[Guard]:
-    """Refuses any other value. A reference to another resource has no value at synth, and gets no guard."""
+    """Returns a list with one guard, which refuses any change to the value that `parts` make up.
+
+    The list is empty if a part is a CDK token, because a token has no value at synth. `harm` tells the user
+    what the change would break.
+    """
     if any(Token.is_unresolved(str(part)) for part in parts):
         return []
     value = as_value(parts)
@@ -51,7 +61,11 @@ def fixed(key: str, *parts: object, harm: str) -> list[Guard]:
 
 
 def only_growing(key: str, items: Collection[str], *, harm: str) -> list[Guard]:
-    """Refuses a list that lacks one of the items which the parameter was last given."""
+    """Returns a list with one guard, which allows additions to `items` but refuses removals.
+
+    The guard knows only the items that its parameter was last set to, by the first deployment or with
+    `--parameters`.
+    """
     value = as_value(sorted(items))
     item = "|".join(map(re.escape, [NONE, *sorted(items)]))
     problem = f"{key} would lose a name, and keep only these: {value}. {harm} {HINT}"
@@ -70,16 +84,18 @@ def network_guards(vpc: ec2.IVpc, subnets: Iterable[ec2.ISubnet]) -> list[Guard]
 
 
 class Guards(Construct):
-    """A parameter for each guard.
+    """Adds a stack parameter for each guard.
 
-    With `shared`, every stack of the app has these guards, under names that one `--parameters` reaches.
+    Pass `shared` if every stack of the app has the same guards. The parameters then have the same name in
+    every stack, so that one `--parameters` option confirms a change in all of them.
     """
 
     def __init__(self, scope: Construct, guards: Iterable[Guard], *, shared: bool = False) -> None:
         super().__init__(scope, "Guards")
         self._guards = list(guards)
         stack = Stack.of(self)
-        if stack.nested:  # Its parameters take their defaults in every deployment.
+        if stack.nested:
+            # Guards cannot work here: a nested stack's parameters take their defaults in every deployment.
             return
         references = []
         for guard in self._guards:
@@ -92,16 +108,17 @@ class Guards(Construct):
                 f"To go ahead on purpose, add: --parameters {name}={guard.value}"
             )
             references.append(parameter.value_as_string)
-        # CloudFormation skips a deployment that changes no resource and no output, and would not store its
-        # parameters. The output also mentions each parameter, because linters report unused ones.
+        # CloudFormation skips a deployment that changes no resource and no output, and then does not store
+        # the new parameter values. This output prevents that, because its digest changes with any guarded
+        # value. The output also refers to every parameter, because template linters report unused parameters.
         values = " ".join(f"{guard.key}={guard.value}" for guard in self._guards)
         digest = hashlib.sha256(values.encode()).hexdigest()[:8]
-        CfnOutput(self, "Digest", value=Fn.select(0, [digest, *references]), description=DIGEST)
+        CfnOutput(self, "Digest", value=Fn.select(0, [digest, *references]), description=DIGEST_DESCRIPTION)
 
     @staticmethod
     def take_from(scope: Construct) -> list[Guard]:
-        """Removes the guards of `scope`, for a caller that puts them elsewhere."""
-        found = scope.node.find_child("Guards")
-        assert isinstance(found, Guards)
+        """Removes the guards from `scope` and returns them, for a caller that adds them elsewhere."""
+        construct = scope.node.find_child("Guards")
+        assert isinstance(construct, Guards)
         scope.node.try_remove_child("Guards")
-        return found._guards
+        return construct._guards

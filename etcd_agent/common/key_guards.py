@@ -1,4 +1,4 @@
-"""Refuses a deployment that would give a cluster another encryption key."""
+"""The guard that refuses to change a deployed cluster's encryption key."""
 
 import hashlib
 from dataclasses import replace
@@ -19,13 +19,18 @@ CHANGES_KEY = (
 def with_key_guard(
     scope: Construct, key: kms.IKey | None, guards: list[Guard], *, beside: str
 ) -> list[Guard]:
-    """`guards`, and one for the caller's `key`. `beside` is a fixed setting that is always among `guards`."""
+    """Returns `guards` plus a guard for the encryption key. `key` is None if the cluster creates its own key.
+
+    `beside` names a `fixed` guard that is always among `guards`. A caller's key is added to that guard's
+    value too.
+    """
     if key is None:
         return [*guards, *fixed(KEY_GUARD, "own", harm=CHANGES_KEY)]
     name = "key-" + hashlib.sha256(stable_text(scope, key.key_arn).encode()).hexdigest()[:8]
 
-    # A new parameter refuses nothing, and a deployed stack may not have the key's parameter yet.
-    # So a caller's key also goes into the value of a parameter that the stack does have.
+    # A parameter cannot refuse the deployment that adds it, and a deployed stack may lack the key's
+    # parameter. So a caller's key is also added to the value of `beside`, a parameter that the stack already
+    # has.
     def with_key(guard: Guard) -> Guard:
         return replace(
             guard,

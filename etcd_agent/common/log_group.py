@@ -9,7 +9,7 @@ from constructs import Construct
 
 
 class LogGroup(logs.LogGroup):
-    """Takes its retention in days, as the settings give it."""
+    """An encrypted log group whose retention is a number of days, as in the settings, and not CDK's enum."""
 
     def __init__(
         self, scope: Construct, id: str, *, key: kms.IKey, days: int, removal_policy: RemovalPolicy

@@ -4,7 +4,9 @@ from typing import Any
 
 
 def deep_merge(base: Any, override: Any, *, lists_by_name: bool = False) -> Any:
-    """Mappings merge key by key. Any other value in `override`, null included, replaces the one in `base`.
+    """Returns `base` with `override` merged into it.
+
+    Mappings merge key by key. Any other value in `override`, even None, replaces the value in `base`.
 
     With `lists_by_name`, two lists whose items all have a `name`, such as `env`, also merge. An item in
     `override` then replaces the item of the same name.

@@ -1,4 +1,4 @@
-"""Names for values that hold tokens. A token's own text differs from one synth to the next."""
+"""Stable names for values that contain CDK tokens, whose placeholder text can differ in each synth."""
 
 import json
 import re
@@ -10,7 +10,10 @@ from etcd_agent.common.tokens import TEXT_TOKEN
 
 
 def stable_text(scope: Construct, text: str) -> str:
-    """`text`, with each token replaced by what it refers to. It can go into a construct's id or a guard."""
+    """Returns `text` with each token replaced by a name for what the token refers to.
+
+    The result is the same in every synth, so it can be used in a construct id or a guard.
+    """
 
     def name(token: re.Match[str]) -> str:
         value = Tokenization.reverse_complete_string(token[0])

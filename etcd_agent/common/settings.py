@@ -1,4 +1,4 @@
-"""What every package's settings model is built on."""
+"""The base class of every package's settings model."""
 
 from typing import Self
 
@@ -9,14 +9,20 @@ from etcd_agent.common.tokens import NEEDED_AT_SYNTH, is_token
 
 
 class Section(BaseModel):
-    """Refuses unknown keys. An attribute's docstring is its description in the settings reference."""
+    """A section of the settings, which is immutable and refuses unknown keys.
+
+    The docstring of each attribute becomes that setting's description in the settings reference.
+    """
 
     model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True)
 
     @model_validator(mode="wrap")
     @classmethod
     def _explains_refused_tokens(cls, values: object, check: ModelWrapValidatorHandler[Self]) -> Self:
-        """A setting's own message would describe the form of a value, which is no help with a token."""
+        """Rewords each validation error that a CDK token caused, to say that the value is needed at synth.
+
+        The original error describes the expected format, which does not help a user who passed a token.
+        """
         try:
             return check(values)
         except ValidationError as error:
@@ -29,7 +35,7 @@ class Section(BaseModel):
 def require_enabled(enabled: bool, construct: str) -> None:
     if not enabled:
         raise ValueError(
-            f"{construct} was given settings with enabled=False, but a construct always builds: "
+            f"{construct} was given settings with enabled=False, but a construct cannot be disabled: "
             "create it only `if settings.enabled`"
         )
 
@@ -39,5 +45,8 @@ def _refuses_token(detail: ErrorDetails) -> bool:
 
 
 def _explained(detail: ErrorDetails) -> InitErrorDetails:
-    kind, message = ("token", NEEDED_AT_SYNTH) if _refuses_token(detail) else (detail["type"], detail["msg"])
-    return InitErrorDetails(type=PydanticCustomError(kind, message), loc=detail["loc"], input=detail["input"])
+    if _refuses_token(detail):
+        error = PydanticCustomError("token", NEEDED_AT_SYNTH)
+    else:
+        error = PydanticCustomError(detail["type"], detail["msg"])
+    return InitErrorDetails(type=error, loc=detail["loc"], input=detail["input"])

@@ -1,4 +1,4 @@
-"""Selects subnets with a `SubnetSelection`, which CDK's Python method takes only as keywords."""
+"""Applies a `SubnetSelection` object to a VPC. In Python, CDK's `select_subnets` takes only keywords."""
 
 from aws_cdk import aws_ec2 as ec2
 

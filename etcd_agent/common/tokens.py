@@ -1,4 +1,11 @@
-"""CDK's tokens in settings. A token stands for a value that only the deployment knows. Never imports CDK."""
+"""Recognizes CDK tokens in settings. A token is a placeholder for a value that is known only at deployment.
+
+This module never imports CDK, so that the command line can load the settings without it.
+
+Two limits apply to users of tokens. cdk-nag reports a resource ARN that has a `*` next to a token from
+another stack, and the user must acknowledge that finding. A number token inside a string must be converted
+with `Token.as_string`.
+"""
 
 import re
 import sys
@@ -11,14 +18,19 @@ from pydantic import ValidatorFunctionWrapHandler, WrapValidator
 NEEDED_AT_SYNTH = "has to be known at synth: give the value itself, not a CDK token"
 TEXT_TOKEN = re.compile(r"\$\{Token\[[-\w:.]+\]\}")
 _LIST_TOKEN = re.compile(r"#\{Token\[[-\w:.]+\]\}")
-# CDK writes a number token as a float in this range.
-_NUMBER_TOKENS = (-1.8882e289, -1.8881e289)
+# CDK encodes a number token as a float between these two values.
+_NUMBER_TOKEN_MIN = -1.8882e289
+_NUMBER_TOKEN_MAX = -1.8881e289
 _is_plain = ContextVar("is_plain", default=False)
 
 
 @contextmanager
 def plain_text() -> Iterator[None]:
-    """For checking settings from a file or the context, whose text is never a token, however it looks."""
+    """Turns token recognition off inside the `with` block.
+
+    Use it to validate settings from a file or from CDK's context. Their text is never a token, even if it
+    looks like one.
+    """
     before = _is_plain.set(True)
     try:
         yield
@@ -27,21 +39,25 @@ def plain_text() -> Iterator[None]:
 
 
 class TokenText(str):
-    """A setting's text that held a token when it was given. Any other text stays as it is written."""
+    """Marks a setting's string as containing a real CDK token.
+
+    Code that writes settings into a manifest resolves tokens only in marked strings, and keeps all other
+    strings literal.
+    """
 
 
 def text_tokens(text: str) -> list[str]:
-    """The tokens in `text` that this app has made. Text that only looks like a token stays text."""
+    """Returns the tokens in `text` that this app created, and ignores text that only looks like a token."""
     return [token for token in TEXT_TOKEN.findall(text) if _is_known("reverse_string", token)]
 
 
 def is_token(value: object) -> bool:
-    """Whether `value` is a token of any kind, or text with a token in it."""
+    """Returns whether `value` is a token of any kind, or a string that contains a token."""
     if isinstance(value, str):
         is_list = bool(_LIST_TOKEN.fullmatch(value)) and _is_known("reverse_list", [value])
         return is_list or bool(text_tokens(value))
     if isinstance(value, float):
-        return _NUMBER_TOKENS[0] < value < _NUMBER_TOKENS[1] and _is_known("reverse_number", value)
+        return _NUMBER_TOKEN_MIN < value < _NUMBER_TOKEN_MAX and _is_known("reverse_number", value)
     return hasattr(type(value), "creation_stack")  # Every IResolvable has this property.
 
 
@@ -52,6 +68,7 @@ def known_at_synth(text: str) -> str:
 
 
 def _is_known(lookup: str, encoded: object) -> bool:
+    """Returns whether CDK created the token `encoded`. `lookup` names the `Tokenization` method to ask."""
     cdk = sys.modules.get("aws_cdk")  # A program that has not loaded CDK has no tokens.
     try:
         return (
@@ -70,5 +87,9 @@ def _pass_number_token(value: object, check: ValidatorFunctionWrapHandler) -> ob
 
 
 OR_TOKEN = WrapValidator(_pass_token)
-"""Lets text with a token skip the checks before this one. It is for a value that is only passed on."""
+"""Lets a string that contains a token skip the validators that precede this one in `Annotated`.
+
+Use it for a setting that synth only copies into a template.
+"""
 OR_NUMBER_TOKEN = WrapValidator(_pass_number_token)
+"""Lets a number token skip the validators that precede this one in `Annotated`."""

@@ -1,4 +1,4 @@
-"""The plumbing that CDK asks of a check at synth."""
+"""Wraps a function that checks templates as a CDK policy validation plugin."""
 
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -23,7 +23,7 @@ class Violation(NamedTuple):
 
 @jsii.implements(IPolicyValidationPlugin)
 class Validator:
-    """Fails synth on each violation that `check` finds in the app's finished templates."""
+    """A plugin that fails synth if `check` finds a violation in the app's finished templates."""
 
     def __init__(self, name: str, check: Callable[[list[Path]], Iterable[Violation]]) -> None:
         self._name, self._check = name, check

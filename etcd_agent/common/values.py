@@ -1,4 +1,4 @@
-"""Kinds of value that settings share, with errors that say what is wanted."""
+"""Types and validators that several settings share. Their errors say what a valid value looks like."""
 
 import re
 from collections import Counter
@@ -27,7 +27,11 @@ def matching(pattern: str, wanted: str) -> AfterValidator:
 
 
 def one_of(*choices: int | str) -> AfterValidator:
-    """Unlike Literal, it lets pydantic convert the text that `-c` gives."""
+    """Returns a validator that accepts only `choices`.
+
+    `Literal[1, 3]` would refuse the string "3" that a `-c` option gives. This validator runs after pydantic
+    has converted the string to a number.
+    """
 
     def check(value: T) -> T:
         if value not in choices:
@@ -59,7 +63,11 @@ def not_everyone(cidrs: Sequence[IPv4Network | str]) -> Sequence[IPv4Network | s
 
 
 def recoverable(version: str) -> str:
-    """Before 3.5.10 etcdutl cannot raise revisions, and before 3.5.16 a watch can miss a deletion."""
+    """Returns `version`, or raises ValueError if backups of that etcd version cannot be trusted.
+
+    Before etcd 3.5.10, etcdutl cannot bump the revision in a restore. Before 3.5.16, a watch can miss a
+    deletion, which the change log would then lack.
+    """
     if parse(version) < (3, 5, 16):
         raise ValueError("must be 3.5.16 or later: backups of an earlier etcd cannot be trusted")
     return version
@@ -72,7 +80,7 @@ def _not_boolean(value: object) -> object:
 
 
 def _as_text(value: object) -> str:
-    # YAML makes a number of `cpu: 1000`.
+    # Accept an integer too, because YAML reads an unquoted value such as `cpu: 1000` as a number.
     if isinstance(value, bool) or not isinstance(value, str | int):
         raise ValueError("must be text: put it in quotes")
     return str(value)
@@ -89,13 +97,14 @@ ShortName = Annotated[
 ]
 Region = Annotated[str, matching(REGION, "a region, such as eu-west-1")]
 Account = Annotated[str, matching(r"\d{12}", "the account's 12 digits")]
-# Only a token stays text. A union would report each mistake twice.
+# A Cidr is a `str` only if it is a CDK token. Everything else is validated as an IPv4Network alone, because
+# pydantic would report each mistake once for each member of the union.
 Cidr = Annotated[IPv4Network | str, GetPydanticSchema(lambda _, schema_of: schema_of(IPv4Network)), OR_TOKEN]
 Email = Annotated[str, matching(r"[\w.+'=-]+@[\w-]+(\.[\w-]+)+", "an email address"), OR_TOKEN]
 Url = Annotated[str, matching(r"https?://[^\s#{}]{1,500}", "an http(s) address with no #fragment"), OR_TOKEN]
 BackupDays = Annotated[Number, Field(ge=1, le=3650)]
 DiskGib = Annotated[Number, Field(ge=20, le=16384)]
-# The periods that CloudWatch Logs accepts.
+# LogDays allows only the retention periods, in days, that CloudWatch Logs accepts.
 _UP_TO_A_YEAR = (1, 3, 5, 7, 14, 30, 60, 90, 120, 150, 180, 365)
 LogDays = Annotated[
     Number, one_of(*_UP_TO_A_YEAR, 400, 545, 731, 1096, 1827, 2192, 2557, 2922, 3288, 3653), OR_NUMBER_TOKEN
@@ -103,7 +112,7 @@ LogDays = Annotated[
 TagKey = Annotated[str, matching(TAG_TEXT + "{1,128}", "up to 128 letters, digits, spaces and _.:/=+@-")]
 TagValue = Annotated[str, matching(TAG_TEXT + "{1,256}", "up to 256 letters, digits, spaces and _.:/=+@-")]
 TAG_RULES = (
-    # AWS allows 50 on a resource, and CDK and the subnets need a few.
+    # AWS allows 50 tags on a resource. The limit leaves room for the tags that CDK and the network stack add.
     Field(max_length=40),
     no_keys_like(
         r"(?i:aws:|aws-cdk:|eks:)|kubernetes\.io/|karpenter\.sh/",
