@@ -1,4 +1,4 @@
-"""The topic that alarms publish to: our own, or a caller's."""
+"""The SNS topic that alarms publish to: creates a topic, or prepares a topic that the caller supplies."""
 
 import hashlib
 from collections.abc import Sequence
@@ -18,15 +18,18 @@ from etcd_agent.common.references import stable_text
 
 
 def own_topic(scope: Construct, *, key: kms.IKey, emails: Sequence[str]) -> sns.ITopic:
+    """Creates an encrypted topic that alarms may publish to, and subscribes `emails` to it."""
     topic = sns.Topic(scope, "Topic", master_key=key, enforce_ssl=True)
     # enforce_ssl replaces the topic's default policy, which would have let CloudWatch publish.
-    topic.add_to_resource_policy(_publishing(scope, topic))
+    topic.add_to_resource_policy(_publish_statement(scope, topic))
     _admit_to_key(scope, key)
     for address in emails:
-        if (name := stable_text(scope, address)) == address:
+        name = stable_text(scope, address)
+        if name == address:
             topic.add_subscription(subscriptions.EmailSubscription(address))
         else:
-            # CDK would number these subscriptions, and removing one address would then replace the others.
+            # This address contains a token. CDK would give such subscriptions sequential ids, so removing one
+            # address would replace the subscriptions after it. A hash gives each a stable id.
             id = f"Email{hashlib.sha256(name.encode()).hexdigest()[:8]}"
             sns.Subscription(
                 topic, id, topic=topic, protocol=sns.SubscriptionProtocol.EMAIL, endpoint=address
@@ -36,7 +39,8 @@ def own_topic(scope: Construct, *, key: kms.IKey, emails: Sequence[str]) -> sns.
 
 def adopt_topic(scope: Construct, topic: sns.ITopic, *, emails: Sequence[str]) -> sns.ITopic:
     """Lets the alarms in `scope` publish to a caller's topic, and changes nothing for its other users."""
-    where, key = f"{scope.node.path}: alarm_topic", topic.master_key
+    where = f"{scope.node.path}: alarm_topic"
+    key = topic.master_key
     if emails:
         raise ValueError(
             f"{where} replaces the topic that `alarm_emails` subscribes to: remove that setting, and "
@@ -60,14 +64,15 @@ def adopt_topic(scope: Construct, topic: sns.ITopic, *, emails: Sequence[str]) -
     elif is_foreign(scope, topic.env.account):
         _admit_from_another_account(scope, topic)
     else:
-        aspect = _InAnyPolicy(topic, _publishing(scope, topic))
+        aspect = _AddToExistingPolicy(topic, _publish_statement(scope, topic))
         Aspects.of(Stack.of(topic)).add(aspect, priority=AspectPriority.MUTATING)
     return topic
 
 
 def _admit_from_another_account(scope: Construct, topic: sns.ITopic) -> None:
     if not topic.node.try_find_child("Policy"):
-        # The new policy replaces SNS's default, which lets the services of the topic's own account publish.
+        # Adding a first policy replaces SNS's default policy. Repeat the default's permission, which lets the
+        # services of the topic's own account publish.
         topic.add_to_resource_policy(
             iam.PolicyStatement(
                 principals=[iam.AnyPrincipal()],
@@ -76,16 +81,17 @@ def _admit_from_another_account(scope: Construct, topic: sns.ITopic) -> None:
                 conditions={"StringEquals": {"AWS:SourceOwner": topic.env.account}},
             )
         )
-    topic.add_to_resource_policy(_publishing(scope, topic))
-    Stack.of(scope).add_stack_dependency(Stack.of(topic))  # CDK does not order the stacks of two accounts.
+    topic.add_to_resource_policy(_publish_statement(scope, topic))
+    # Deploy the topic's stack first. CDK adds no dependency between stacks of different accounts.
+    Stack.of(scope).add_stack_dependency(Stack.of(topic))
 
 
 @jsii.implements(IAspect)
-class _InAnyPolicy:
-    """Adds a statement if the topic has a policy by the time of synth.
+class _AddToExistingPolicy:
+    """An aspect that adds a statement to the topic's policy at synth, but never creates a policy.
 
-    A topic without one has SNS's default, which admits the account's alarms. A new policy would replace that
-    default, and shut the topic's other publishers out.
+    A topic without a policy has SNS's default policy, which already lets the account's alarms publish. A new
+    policy would replace that default and shut out the topic's other publishers.
     """
 
     def __init__(self, topic: sns.ITopic, statement: iam.PolicyStatement) -> None:
@@ -98,19 +104,19 @@ class _InAnyPolicy:
             node.document.add_statements(self._statement)
 
 
-def _publishing(scope: Construct, topic: sns.ITopic) -> iam.PolicyStatement:
+def _publish_statement(scope: Construct, topic: sns.ITopic) -> iam.PolicyStatement:
     return iam.PolicyStatement(
-        principals=[_alarms(scope)], actions=["sns:Publish"], resources=[topic.topic_arn]
+        principals=[_alarm_principal(scope)], actions=["sns:Publish"], resources=[topic.topic_arn]
     )
 
 
 def _admit_to_key(scope: Construct, key: kms.IKey) -> None:
     statement = iam.PolicyStatement(
-        principals=[_alarms(scope)], actions=["kms:Decrypt", "kms:GenerateDataKey*"], resources=["*"]
+        principals=[_alarm_principal(scope)], actions=["kms:Decrypt", "kms:GenerateDataKey*"], resources=["*"]
     )
     add_to_key_policy(scope, key, statement, warning="etcd-agent:importedKeyForAlarms", need="alarms")
 
 
-def _alarms(scope: Construct) -> iam.ServicePrincipal:
-    ours = {"StringEquals": {"aws:SourceAccount": Stack.of(scope).account}}
-    return iam.ServicePrincipal("cloudwatch.amazonaws.com", conditions=ours)
+def _alarm_principal(scope: Construct) -> iam.ServicePrincipal:
+    from_own_account = {"StringEquals": {"aws:SourceAccount": Stack.of(scope).account}}
+    return iam.ServicePrincipal("cloudwatch.amazonaws.com", conditions=from_own_account)

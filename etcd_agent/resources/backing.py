@@ -1,4 +1,4 @@
-"""Everything in AWS that a cluster's agents rely on."""
+"""The vault, keys and secrets that a cluster's agents rely on, and the grants to use them."""
 
 from collections.abc import Mapping, Sequence
 
@@ -16,18 +16,19 @@ from etcd_agent.resources import outputs
 from etcd_agent.resources.replica import SNAPSHOTS, VaultReplica
 from etcd_agent.resources.vault import VaultBucket
 
-# Old versions show whether the record is the newest, and bring back what was deleted.
+# The agent and the commands also read old object versions, to check that the record is the newest one and to
+# recover deleted objects.
 LIST_OBJECTS = ("s3:ListBucket", "s3:ListBucketVersions")
 READ_OBJECTS = ("s3:GetObject", "s3:GetObjectVersion")
 WRITE_OBJECTS = ("s3:PutObject", "s3:AbortMultipartUpload")
 
 
 class Backing(Construct):
-    """The vault, the CA key, a secret for each client, and the key that encrypts the vault and secrets.
+    """Deploys the vault, the CA key, a secret for each client, and a key that encrypts the vault and secrets.
 
-    The vault and both keys outlive the stack, unless its creation is rolled back.
-    A caller's `encryption_key` takes the place of the one that encrypts.
-    Whoever may sign with the CA key can be any client or member.
+    The vault and both keys are retained when the stack is deleted, but not when its creation is rolled back.
+    If the caller passes `encryption_key`, the construct creates no encryption key. Anyone who may sign with
+    the CA key can impersonate any client or member.
     """
 
     def __init__(
@@ -63,7 +64,7 @@ class Backing(Construct):
         self.secrets = {client: self._secret(client) for client in clients}
 
     def grant_agent(self, role: iam.IRole) -> None:
-        """Gives the members' role, which must be in this stack, exactly what the agent calls."""
+        """Gives the members' role, which must be in this stack, only the permissions that the agent uses."""
         objects = self.bucket.arn_for_objects("*")
         statements = [
             iam.PolicyStatement(
@@ -86,20 +87,25 @@ class Backing(Construct):
             snapshots = self.bucket.arn_for_objects(f"{SNAPSHOTS}*")
             policy.add_statements(iam.PolicyStatement(actions=["s3:PutObjectTagging"], resources=[snapshots]))
             wildcards.append(wildcard(self, snapshots))
-            # S3 never retries an object that it had no right to replicate.
+            # The agent must not write before S3 has permission to replicate, because S3 never retries an
+            # object whose replication was denied.
             policy.node.add_dependency(self.replication.policy)
         role.add_managed_policy(policy)
         acknowledge(policy, *wildcards, reason="The agent names the vault's objects as it writes them.")
 
     def grant_client(self, grantee: iam.IGrantable, client: str) -> secretsmanager.ISecret:
-        """Lets `grantee`, in any stack of this account, read one client's secret."""
+        """Lets `grantee`, in any stack of this account, read `client`'s secret, and returns the secret."""
         secret = declared_secret(self, self.secrets, client)
         grant_secrets(grantee, secret, key=self.encryption_key)
         return secret
 
     def grant_operate(self, grantee: iam.IGrantable) -> iam.Grant:
         """Lets `grantee` run every `etcd-eks-platform` command, and so read and replace all data."""
-        require_own_account(self, grantee, cure="call grant_operate on a role here, and let theirs assume it")
+        require_own_account(
+            self,
+            grantee,
+            cure="call grant_operate on a role here, and let the grantee assume it",
+        )
 
         def allow(*actions: str, on: str) -> iam.Grant:
             return iam.Grant.add_to_principal(grantee=grantee, actions=list(actions), resource_arns=[on])
@@ -123,8 +129,8 @@ class Backing(Construct):
         return grant
 
     def add_outputs(self, cluster: str, others: Mapping[str, str]) -> None:
-        """Adds stack outputs for the vault, each client's secret, and `others`, keyed by what they are."""
-        if Token.is_unresolved(cluster):  # A description cannot hold a reference.
+        """Adds stack outputs for the vault, each client's secret, and each label and value in `others`."""
+        if Token.is_unresolved(cluster):  # An output's description cannot contain a token.
             cluster = self.node.path
         secrets = {outputs.SECRET + client: secret.secret_arn for client, secret in self.secrets.items()}
         scope = Construct(self, "Output")
@@ -132,8 +138,9 @@ class Backing(Construct):
             CfnOutput(scope, what.title(), value=value, description=outputs.description(what, cluster))
 
     def _secret(self, client: str) -> secretsmanager.ISecret:
-        # Created with no value, so no update can overwrite the leader's. Until the leader has written
-        # one, GetSecretValue answers ResourceNotFoundException.
+        # The secret is created without a value, so that no stack update can overwrite the certificate that
+        # the leader stores in it. Until the leader has stored one, GetSecretValue fails with
+        # ResourceNotFoundException.
         resource = secretsmanager.CfnSecret(
             self,
             f"Client-{client}",

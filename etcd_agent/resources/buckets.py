@@ -1,4 +1,4 @@
-"""What a vault and its replica have in common."""
+"""The S3 bucket configuration that a vault and its replica share."""
 
 from collections.abc import Sequence
 
@@ -10,7 +10,7 @@ from constructs import Construct
 
 from etcd_agent.nag import acknowledge
 
-# How long a vault keeps what was overwritten or deleted.
+# How long a vault keeps the old version of an object that was overwritten or deleted.
 OLD_VERSION_DAYS = 7
 
 
@@ -22,10 +22,13 @@ def backup_bucket(
     old_version_days: int = OLD_VERSION_DAYS,
     expiry: Sequence[s3.LifecycleRule] = (),
 ) -> s3.Bucket:
-    """Adds a versioned bucket to `scope`, and one for its access logs. Both outlive the stack.
+    """Adds a versioned bucket and a bucket for its access logs to `scope`, and returns the versioned bucket.
 
-    Only its lifecycle rules can delete a version. With `lock_days`, nothing can until it is that old.
-    The rollback of their creation deletes them only if they are empty: nothing here ever empties them.
+    Only the bucket's lifecycle rules can delete an object version. With `lock_days`, Object Lock prevents
+    even that until the version is `lock_days` old.
+
+    Both buckets are retained when the stack is deleted. If the stack's creation is rolled back,
+    CloudFormation deletes a bucket only if it is empty, and nothing in the stack empties a bucket.
     """
     access_logs = s3.Bucket(
         scope,
@@ -77,7 +80,7 @@ def backup_bucket(
             resources=[bucket.arn_for_objects("*")],
         )
     )
-    for each in (bucket, access_logs):
-        assert each.policy
-        each.policy.apply_removal_policy(RemovalPolicy.RETAIN_ON_UPDATE_OR_DELETE)
+    for retained in (bucket, access_logs):
+        assert retained.policy
+        retained.policy.apply_removal_policy(RemovalPolicy.RETAIN_ON_UPDATE_OR_DELETE)
     return bucket

@@ -1,4 +1,4 @@
-"""The dashboard: the state of the alarms, and then what an operator looks at to find the cause."""
+"""The widgets of a cluster's CloudWatch dashboard, and the agents' metrics that they show."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -17,6 +17,8 @@ from etcd_agent.runtime.names import (
 
 
 class TaskSize(NamedTuple):
+    """The CPU and memory of one member, which the dashboard draws as limit lines."""
+
     vcpus: float
     memory_bytes: int
 
@@ -39,6 +41,8 @@ def named_metric(cluster: str, metric_name: str) -> cloudwatch.Metric:
 def widgets(
     cluster: str, *, alarms: Sequence[cloudwatch.IAlarm], log_group: logs.ILogGroup, size: TaskSize | None
 ) -> list[list[cloudwatch.IWidget]]:
+    """Returns the dashboard's three rows: the state of the alarms, the graphs, and the members' log."""
+
     def line(metric: Metric, statistic: str, label: str) -> cloudwatch.Metric:
         return cluster_metric(cluster, metric).with_(statistic=statistic, label=label)
 
@@ -105,7 +109,7 @@ def widgets(
 
 
 def _each_member(cluster: str, metric: MemberMetric, statistic: str) -> cloudwatch.SearchExpression:
-    """A search, because the members' names are not known before their tasks start."""
+    """Returns one line for each member, by a metric search, because members' names are unknown at synth."""
     schema = f"{{{METRIC_NAMESPACE},{METRIC_DIMENSION},{MEMBER_DIMENSION}}}"
     terms = f'{METRIC_DIMENSION}="{cluster}" MetricName="{metric}"'
     return cloudwatch.SearchExpression(

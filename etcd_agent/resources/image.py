@@ -13,7 +13,7 @@ RUNTIME = Path(__file__).parent.parent / "runtime"
 
 
 class PythonImage(ecr_assets.DockerImageAsset):
-    """An image whose build context is `directory`. `files` lists the patterns that its Dockerfile copies."""
+    """An image that is built from `directory`. `files` lists the patterns that its Dockerfile copies."""
 
     def __init__(
         self,
@@ -34,14 +34,15 @@ class PythonImage(ecr_assets.DockerImageAsset):
             file=dockerfile,
             build_args=(build_args or {}) | source.build_args(),
             platform=ecr_assets.Platform.custom(f"linux/{architecture}"),
-            # A new hash replaces every container, so only what the Dockerfile copies may count.
+            # Exclude every file that the Dockerfile does not copy. Otherwise an edit to an unrelated file
+            # would change the asset's hash, and the next deployment would replace every container.
             exclude=["*", *(f"!{pattern}" for pattern in [*files, dockerfile])],
             ignore_mode=IgnoreMode.DOCKER,
         )
 
 
 class AgentImage(PythonImage):
-    """etcd and the agent."""
+    """The members' image, which contains etcd and the agent."""
 
     def __init__(
         self,

@@ -21,17 +21,20 @@ ABOVE = cloudwatch.ComparisonOperator.GREATER_THAN_THRESHOLD
 
 @dataclass(frozen=True)
 class Symptom:
+    """The definition of one alarm."""
+
     title: str
-    """The heading of its section in the runbook."""
+    """The alarm's title, which is also the heading of its section in the runbook."""
     statistic: str
     metric: Metric | cloudwatch.Metric
     """One of the agents' metrics, or one of AWS's."""
     comparison: cloudwatch.ComparisonOperator
     threshold: int
     minutes: int
+    """The number of one-minute periods that the alarm evaluates."""
     when_missing: cloudwatch.TreatMissingData = cloudwatch.TreatMissingData.NOT_BREACHING
     bad_minutes: int | None = None
-    """How many of the minutes raise the alarm. By default, it takes all of them."""
+    """How many of those periods must breach the threshold to raise the alarm. None means all of them."""
 
     @property
     def anchor(self) -> str:
@@ -39,7 +42,11 @@ class Symptom:
 
 
 def symptoms(members: int) -> list[Symptom]:
-    """Unless it reports damage, an alarm waits longer than the agents need to fix the problem."""
+    """Returns the alarms that every cluster has.
+
+    An alarm waits longer than the agents need to fix the problem by themselves, unless the alarm reports
+    damage that is already done.
+    """
     return [
         Symptom("No leader", "Maximum", Metric.HAS_LEADER, BELOW, 1, minutes=2),
         Symptom("Too few voters", "Minimum", Metric.VOTERS, BELOW, members, minutes=10),
@@ -58,24 +65,37 @@ def symptoms(members: int) -> list[Symptom]:
         Symptom("Certificate near expiry", "Minimum", Metric.CERTIFICATE_LIFE_LEFT, BELOW, 50, minutes=10),
         Symptom("Recovery may have lost writes", "Maximum", Metric.LOSSY_RECOVERY, ABOVE, 0, minutes=1),
         Symptom("Client shut out", "Minimum", Metric.CLIENT_PROBLEMS, ABOVE, 0, minutes=5),
-        # The only alarm on missing data, so that one outage pages once.
+        # Only this alarm fires on missing data, so an outage that stops all metrics pages just once.
         Symptom(
-            "Silence", "SampleCount", Metric.HAS_LEADER, BELOW, 1, 5, cloudwatch.TreatMissingData.BREACHING
+            "Silence",
+            "SampleCount",
+            Metric.HAS_LEADER,
+            BELOW,
+            1,
+            minutes=5,
+            when_missing=cloudwatch.TreatMissingData.BREACHING,
         ),
     ]
 
 
 def replica_symptoms(replication: Replication) -> list[Symptom]:
-    # S3 reports nothing while it has nothing to copy, and a failed object stays missing meanwhile.
-    unchanged = cloudwatch.TreatMissingData.IGNORE
+    # S3 publishes no failure metric while it has nothing to copy, but an object that failed is still missing
+    # from the replica. So the alarm on failures keeps its state while data is missing.
+    keep_state = cloudwatch.TreatMissingData.IGNORE
     return [
         Symptom("Replica behind", "Maximum", Metric.REPLICA_BEHIND, ABOVE, 0, minutes=3),
-        Symptom("Replication failed", "Sum", replication.failures, ABOVE, 0, 1, unchanged),
+        Symptom(
+            "Replication failed", "Sum", replication.failures, ABOVE, 0, minutes=1, when_missing=keep_state
+        ),
     ]
 
 
 class Monitoring(Construct):
-    """Every alarm tells `topic` when it starts and when it ends. Without one, it makes its own."""
+    """Deploys a cluster's alarms and its dashboard.
+
+    Each alarm notifies `topic` when it fires and when it clears. If `topic` is None, the construct creates a
+    topic and subscribes `emails` to it.
+    """
 
     def __init__(
         self,

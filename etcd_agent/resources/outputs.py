@@ -1,6 +1,7 @@
 """The descriptions by which the command line finds a cluster's stack outputs.
 
-Their keys will not do: CDK makes those from the construct's path, which each app chooses.
+The command line cannot use the outputs' keys, because CDK derives those from the construct's path, which
+differs from app to app.
 """
 
 from collections import defaultdict
@@ -16,10 +17,13 @@ def description(what: str, cluster: str) -> str:
 
 
 def by_cluster(values: Mapping[str, str]) -> dict[str, dict[str, str]]:
-    """Groups output values, given by description, by their cluster and then by what they are."""
+    """Returns {cluster: {label: value}} for the stack outputs in `values`, which is keyed by description.
+
+    A label is the start of a description, such as `VAULT`. A cluster without a vault output is left out.
+    """
     clusters: dict[str, dict[str, str]] = defaultdict(dict)
     for text, value in values.items():
-        what, found, cluster = text.rpartition(_OF_CLUSTER)
-        if found:
+        what, separator, cluster = text.rpartition(_OF_CLUSTER)
+        if separator:
             clusters[cluster][what] = value
     return {cluster: outputs for cluster, outputs in clusters.items() if VAULT in outputs}

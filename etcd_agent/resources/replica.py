@@ -13,16 +13,19 @@ from etcd_agent.resources.buckets import OLD_VERSION_DAYS, backup_bucket
 from etcd_agent.runtime.names import NOTES, PRUNED_TAG
 
 SNAPSHOTS = "snapshots/"
-# A restore to the start of the retention period needs the snapshot before it, and the log since.
+# The replica keeps backups this much longer than the retention period. A restore to the start of that period
+# needs the last snapshot before it, and the change log since that snapshot.
 MARGIN_DAYS = 2
 
 
 class VaultReplica(Construct):
-    """A bucket with its own key and access logs, all of which outlive the stack.
+    """Deploys the replica's bucket, its key and its access log bucket. All three outlive the stack.
 
-    No deletion reaches it from the vault, so lifecycle rules prune it. They spare the snapshots that the
-    agent has not pruned, which keeps the last ones of a stopped cluster.
-    `bucket_name`, `bucket_arn` and `key_arn` are for stacks in other regions, which are deployed later.
+    Deletions in the vault are not replicated, so lifecycle rules prune the replica. The rules expire only the
+    snapshots that the agent has tagged as pruned, so a stopped cluster keeps its last snapshots.
+
+    Stacks in other regions can use `bucket_name`, `bucket_arn` and `key_arn`, and must be deployed after this
+    stack.
     """
 
     def __init__(
@@ -62,9 +65,9 @@ class VaultReplica(Construct):
         )
 
     def _publish(self, what: str, cluster: str, value: str) -> str:
-        """Adds an output, and returns the Fn::GetStackOutput that reads it.
+        """Adds a stack output, and returns the Fn::GetStackOutput with which another region's stack reads it.
 
-        CDK's own references between regions need a fixed bucket name, or a flag on the stack that reads them.
+        CDK's own cross-region references would need a fixed bucket name, or a flag on the reading stack.
         """
         stack = Stack.of(self)
         output = CfnOutput(self, what.title(), value=value, description=outputs.description(what, cluster))

@@ -1,4 +1,4 @@
-"""Has S3 copy a vault to its replica."""
+"""S3 replication from a vault to its replica."""
 
 from aws_cdk import Duration, Stack
 from aws_cdk import aws_cloudwatch as cloudwatch
@@ -15,7 +15,7 @@ RULE_ID = "replica"
 
 
 class Replication(Construct):
-    """A rule and a role, with which S3 copies each new object and its tags, but no deletion."""
+    """Deploys the rule and role with which S3 replicates new objects and their tags, but not deletions."""
 
     def __init__(
         self, scope: Construct, id: str, *, bucket: s3.Bucket, key: kms.IKey, replica: VaultReplica
@@ -51,7 +51,8 @@ class Replication(Construct):
                     "s3:GetObjectVersionForReplication",
                     "s3:GetObjectVersionAcl",
                     "s3:GetObjectVersionTagging",
-                    # For Object Lock. They must be there before it is turned on, or some copies fail.
+                    # Object Lock needs these two actions. They are always granted, because some copies fail
+                    # if the lock is turned on before the role has them.
                     "s3:GetObjectRetention",
                     "s3:GetObjectLegalHold",
                 ],
@@ -59,12 +60,14 @@ class Replication(Construct):
             ),
             iam.PolicyStatement(actions=["s3:ReplicateObject", "s3:ReplicateTags"], resources=[copies]),
         ]
-        # The policy names the role, not the reverse: it names the bucket, which names the role.
+        # The policy attaches itself to the role. If the role listed the policy, there would be a cycle: the
+        # policy refers to the bucket, and the bucket refers to the role.
         self.policy = iam.ManagedPolicy(self, "Policy", roles=[role], statements=statements)
         grant_bucket_key(
             self.policy, "kms:Decrypt", key_arn=key.key_arn, bucket_arn=bucket.bucket_arn, region=stack.region
         )
-        # S3 decrypts a bucket key to check it before it encrypts with it.
+        # S3 needs kms:Decrypt on the replica's key too, to verify the S3 Bucket Key before encrypting with
+        # it.
         replica.grant_key(self.policy, "kms:Encrypt", "kms:GenerateDataKey", "kms:Decrypt")
         acknowledge(
             self.policy,
@@ -79,7 +82,8 @@ def _rule(replica: VaultReplica) -> s3.CfnBucket.ReplicationRuleProperty:
         id=RULE_ID,
         status="Enabled",
         priority=0,
-        # A rule with no filter is of S3's first schema, which always replicates delete markers.
+        # The empty filter matches every object. Without a filter, S3 would treat the rule as version 1 of its
+        # replication schema, which always replicates delete markers.
         filter=s3.CfnBucket.ReplicationRuleFilterProperty(prefix=""),
         delete_marker_replication=s3.CfnBucket.DeleteMarkerReplicationProperty(status="Disabled"),
         source_selection_criteria=s3.CfnBucket.SourceSelectionCriteriaProperty(

@@ -10,9 +10,10 @@ from etcd_agent.resources.replication import Replication
 
 
 class VaultBucket(Construct):
-    """A versioned bucket, which S3 copies to `replica`, and one for its access logs. Both outlive the stack.
+    """Deploys the vault's bucket and its access log bucket, and replication if `replica` is given.
 
-    Only the agent deletes backups: a cluster stopped for a year must still have its last one.
+    Both buckets outlive the stack. The agent prunes backups, and no lifecycle rule expires them, because a
+    cluster that has been stopped for a year must still have its last backup.
     """
 
     def __init__(
