@@ -16,7 +16,7 @@ from platform_app.settings.loading import default_file, load
 from platform_app.settings.problems import SettingsError
 from platform_app.stacks import Platform
 
-# Not in cdk.json, which tests and an installed package would not see.
+# CDK's feature flags are kept in the package, because tests and an installed package do not read cdk.json.
 FEATURE_FLAGS = json.loads(Path(__file__).with_name("feature_flags.json").read_text())
 
 
@@ -26,10 +26,16 @@ def build(app: App, settings: Settings) -> Platform:
 
 
 def main(*extensions: Callable[[Platform], object]) -> None:
-    """Each extension adds stacks of its own, which must pass the same checks."""
+    """Loads the settings, builds the platform and synthesizes the app.
+
+    Each extension is called with the `Platform` and can add stacks, which must pass the same compliance
+    checks.
+    """
     app = App(context=FEATURE_FLAGS, auto_synth=False)
+    # Put the default settings file in the context, so that the settings guard records it just as if the user
+    # had named it with `-c settings=`.
     for key, value in default_file(app.node.get_all_context()).items():
-        app.node.set_context(key, value)  # The guard then records this file like one that was named.
+        app.node.set_context(key, value)
     try:
         platform = build(app, load(app.node.get_all_context(), extended=bool(extensions)))
     except SettingsError as error:

@@ -1,4 +1,4 @@
-"""AwsSolutions' two EKS rules, whose cdk-nag versions do not see an `aws_eks_v2` cluster."""
+"""Reimplements AwsSolutions' rules EKS1 and EKS2, because cdk-nag does not check an `aws_eks_v2` cluster."""
 
 import json
 from collections.abc import Iterator
@@ -11,7 +11,7 @@ LOG_TYPES = ("api", "audit", "authenticator", "controllerManager", "scheduler")
 
 
 def eks_violations(templates: list[Path]) -> Iterator[Violation]:
-    """Reports under cdk-nag's own ids, so that findings are acknowledged like any other."""
+    """Yields the violations in `templates` under cdk-nag's rule ids, so that `acknowledge` works on them."""
     for path in templates:
         for name, resource in json.loads(path.read_bytes()).get("Resources", {}).items():
             if resource["Type"] == "AWS::EKS::Cluster":

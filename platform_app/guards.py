@@ -1,4 +1,4 @@
-"""The guards that the app adds to those of its constructs."""
+"""The app's own deployment guards, for the source of the settings and for the VPC that the app creates."""
 
 import re
 from collections.abc import Mapping
@@ -8,12 +8,16 @@ from typing import Any
 from etcd_agent.common.guards import MOVES_VPC, Guard, as_value, fixed
 from platform_app.settings.model import NetworkSettings, Settings
 
-# The first three choose which stacks are deployed, and `-c protect=false` is meant for one deployment.
+# The settings guard ignores these context keys. `name`, `account` and `region` select which stacks are
+# deployed, and `-c protect=false` is meant for a single deployment.
 UNRECORDED = {"name", "account", "region", "protect"}
 
 
 def source_guard(context: Mapping[str, Any]) -> Guard:
-    """Records where the settings come from: the file, and the names of the context keys that override it."""
+    """Returns a guard that refuses a deployment whose settings come from other sources than last time.
+
+    The guard records the settings file's path and the names, but not the values, of the `-c` overrides.
+    """
     sections = Settings.model_fields.keys() - UNRECORDED
     keys = sorted(key for key in context if key.partition(".")[0] in sections)
     file = [_portable(Path(str(context["settings"])))] if "settings" in context else []
@@ -26,8 +30,10 @@ def source_guard(context: Mapping[str, Any]) -> Guard:
 
 
 def own_network_guards(network: NetworkSettings) -> list[Guard]:
+    """Returns the guards for a VPC that the app creates."""
     harm = "That needs new subnets, and CloudFormation cannot replace those that are in use."
     return [
+        # This guard has the value "none", so it refuses a switch to or from an existing VPC.
         *fixed("network.vpc_id", harm=MOVES_VPC),
         *fixed("network.cidr", network.cidr, harm=harm),
         *fixed("network.zones", *network.zones, harm=harm),
@@ -35,6 +41,10 @@ def own_network_guards(network: NetworkSettings) -> list[Guard]:
 
 
 def _portable(file: Path) -> str:
-    """The same name in every checkout. CDK runs the app in the folder of cdk.json."""
+    """Returns the file's path relative to the project, so that the guard's value is the same in any checkout.
+
+    The project is the working directory, because CDK runs the app in the folder of cdk.json. The path of a
+    file outside the project is returned as given.
+    """
     real, folder = file.resolve(), Path.cwd().resolve()
     return (real.relative_to(folder) if real.is_relative_to(folder) else file).as_posix()

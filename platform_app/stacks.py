@@ -22,10 +22,11 @@ from platform_app.settings import Settings
 
 
 class Platform:
-    """Adds the enabled stacks to `app`. Build your own on `stack`, `vpc` and the attributes.
+    """Adds the enabled stacks to `app`. To add stacks of your own, use `stack()`, `vpc()` and the attributes.
 
     `etcd`, `eks` and `contiv` are the three constructs. `cluster`, `node_pools`, `addons`, `charts` and
-    `manifests` are the parts of `eks` that a workload depends on. Each is None if it is not enabled.
+    `manifests` are the parts of `eks` that a workload can depend on. An attribute is None if its part of the
+    platform is not enabled.
     """
 
     def __init__(self, app: App, settings: Settings) -> None:
@@ -35,36 +36,36 @@ class Platform:
             Tags.of(app).add(key, value)
 
         self._guards = [source_guard(app.node.get_all_context())]
-        # Whichever parts are enabled, this stack exists and is deployed first. So a deployment that is
-        # refused has not yet created a stack either.
-        self._first = self._stack("guard", "Refuses a deployment with the wrong settings")
-        CfnWaitConditionHandle(self._first, "Nothing")  # A stack must have a resource.
-        self._stacks = [self._first]
+        # The guard stack always exists and is deployed first. A deployment with the wrong settings therefore
+        # fails before it has created or changed any other stack.
+        self._guard_stack = self._stack("guard", "Refuses a deployment with the wrong settings")
+        CfnWaitConditionHandle(self._guard_stack, "Nothing")  # A stack must have a resource.
+        self._stacks = [self._guard_stack]
 
         self._network = None if settings.network.vpc_id else self._add_network()
         self.etcd = self._add_etcd() if settings.etcd.enabled else None
         self.eks = self._add_eks() if settings.eks.enabled else None
-        # CDK's stubs leave an optional member of the interface out.
+        # The cast is needed because CDK's type stubs omit an optional member of ICluster from Cluster.
         self.cluster = cast(eks.ICluster, self.eks.cluster) if self.eks else None
         self.node_pools = self.eks.node_pools if self.eks else None
         self.addons = self.eks.addons if self.eks else None
         self.charts = self.eks.charts if self.eks else None
         self.manifests = self.eks.manifests if self.eks else None
         if self.cluster and self.etcd:
-            # Nodes and Fargate pods all have this group.
+            # Every node and every Fargate pod is in the cluster security group.
             self.etcd.allow_from(self.cluster.cluster_security_group)
         self.contiv = self._add_contiv(self.cluster) if self.cluster and settings.contiv.enabled else None
         for stack in self._stacks:
-            self._guard(stack)
+            self._add_guards(stack)
 
     def stack(self, part: str, description: str) -> Stack:
-        """A stack called `<name>-<part>`, in the platform's account and region, with its guards."""
+        """Creates the stack `<name>-<part>` in the platform's account and region, with all the guards."""
         stack = self._stack(part, description)
-        self._guard(stack)
+        self._add_guards(stack)
         return stack
 
     def vpc(self, stack: Stack) -> ec2.IVpc:
-        """Its private subnets are those that the platform runs in."""
+        """Returns the VPC for use in `stack`. The platform runs in that VPC's private subnets."""
         return self._network.vpc if self._network else look_up_vpc(stack, self._settings)
 
     def _stack(self, part: str, description: str) -> Stack:
@@ -78,14 +79,19 @@ class Platform:
             termination_protection=self._settings.protect,
         )
 
-    def _guard(self, stack: Stack) -> None:
-        """Every stack gets every guard, because `cdk deploy --exclusively` skips the first stack."""
+    def _add_guards(self, stack: Stack) -> None:
+        """Adds all the guards to `stack`, and makes it depend on the guard stack.
+
+        Every stack needs its own copy, because `cdk deploy --exclusively` skips the guard stack.
+        """
         Guards(stack, {guard.key: guard for guard in self._guards}.values(), shared=True)
-        if stack is not self._first:
-            stack.add_stack_dependency(self._first)
+        if stack is not self._guard_stack:
+            stack.add_stack_dependency(self._guard_stack)
 
     def _share_guards(self, scope: Construct) -> None:
-        # No setting names a key, so the platform's clusters always have their own.
+        """Moves the guards of `scope` into the set that every stack gets."""
+        # The encryption key needs no guard here, because no setting can change it: the platform's clusters
+        # always create their own keys.
         self._guards += [guard for guard in Guards.take_from(scope) if guard.key != KEY_GUARD]
         self._stacks.append(Stack.of(scope))
 
@@ -108,8 +114,9 @@ class Platform:
         CfnOutput(stack, "Endpoint", value=etcd.endpoint)
         CfnOutput(stack, "DiscoveryDomain", value=settings.namespace)
         CfnOutput(stack, "AlarmTopic", value=etcd.alarm_topic.topic_arn)
-        _publish(stack, etcd.backing)
-        (members,), key = etcd.connections.security_groups, etcd.backing.encryption_key
+        _add_backing_outputs(stack, etcd.backing)
+        (members,) = etcd.connections.security_groups
+        key = etcd.backing.encryption_key
         secrets = (secret.secret_arn for secret in etcd.backing.secrets.values())
         _keep_exports(stack, members.security_group_id, key.key_arn, *secrets)
         if balancer := etcd.load_balancer:
@@ -174,18 +181,25 @@ class Platform:
         self._share_guards(store)
         CfnOutput(stack, "Endpoint", value=store.endpoint)
         CfnOutput(stack, "AlarmTopic", value=store.alarm_topic.topic_arn)
-        _publish(stack, store.backing)
+        _add_backing_outputs(stack, store.backing)
         return store
 
 
 def _keep_exports(stack: Stack, *values: str) -> None:
-    """CDK exports a value only while the app uses it, but a deployed stack uses it until its own update."""
+    """Exports `values` from `stack` even if no other stack imports them.
+
+    CDK would drop an export together with its last use in the app. CloudFormation would refuse that update,
+    because the importing stack is updated later and still uses the export until then.
+    """
     for value in values:
         stack.export_value(value)
 
 
-def _publish(stack: Stack, backing: Backing) -> None:
-    """Outputs with fixed keys, for scripts. The construct's own have keys that CDK generates."""
+def _add_backing_outputs(stack: Stack, backing: Backing) -> None:
+    """Adds outputs for the vault and the secrets under predictable keys, for users' scripts.
+
+    The construct has outputs for the same values, but CDK generates their keys from the construct's path.
+    """
     CfnOutput(stack, "Vault", value=backing.bucket.bucket_name)
     secrets = Construct(stack, "ClientSecret")
     for client, secret in backing.secrets.items():

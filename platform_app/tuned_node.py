@@ -1,6 +1,7 @@
-"""Importing this module starts CDK's Node process through `tuned_node.sh`, which makes a synth cheaper.
+"""Importing this module starts CDK's Node process through `tuned_node.sh`, so that a synth uses less CPU.
 
-The first import of `aws_cdk` starts Node, so this module has no effect after that import.
+Import this module before `aws_cdk`. The first import of `aws_cdk` starts Node, and after that this module has
+no effect.
 """
 
 import os
@@ -14,4 +15,4 @@ if "JSII_NODE" not in os.environ and os.name == "posix" and os.access(LAUNCHER, 
     try:
         import_module("aws_cdk")
     finally:
-        del os.environ["JSII_NODE"]  # Other programs that this process starts keep their own Node.
+        del os.environ["JSII_NODE"]  # Child processes must not inherit the launcher.

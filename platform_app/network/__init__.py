@@ -1,4 +1,4 @@
-"""The VPC: one of our own, or an existing one."""
+"""Creates the platform's VPC, or looks up and checks an existing VPC."""
 
 from platform_app.network.stack import NetworkStack
 

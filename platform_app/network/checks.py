@@ -1,4 +1,4 @@
-"""Whether an existing VPC's subnets will do: what synth refuses, and what it warns of."""
+"""Checks the subnets of an existing VPC. A problem fails synth, and a warning is only printed."""
 
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -6,32 +6,36 @@ from platform_app.network.lookup import Subnet
 from platform_app.settings.model import ZONES, Settings
 
 CONTROL_PLANE_ZONES = 2
-# AWS keeps five addresses of each subnet, and recommends 16 for EKS. A /28, the smallest subnet, has 11:
-# enough for the control plane alone (6), or for etcd and its load balancer (8).
+# AWS reserves five addresses in each subnet, and recommends 16 free addresses for EKS, which takes a /27. The
+# smallest subnet, a /28, has 11 free. That is enough for a subnet that holds only the EKS control plane,
+# which needs 6, or only etcd and its load balancer, which need 8.
 LONGEST_EKS_PREFIX = 27
 TOO_SMALL = f"too small for EKS, which should have 16 free addresses in each, so a /{LONGEST_EKS_PREFIX}"
 LOOK_AGAIN = "run `cdk context --clear`"
 
 
-def subnet_problems(settings: Settings, found: Sequence[Subnet]) -> Iterator[str]:
+def subnet_problems(settings: Settings, vpc_subnets: Sequence[Subnet]) -> Iterator[str]:
     network = settings.network
     if network.subnet_ids:
-        yield from _choice_problems("subnet_ids", settings, found, zones=ZONES)
-        for problem in _workload_problems(settings, _workload_subnets(settings, found)):
+        yield from _choice_problems("subnet_ids", settings, vpc_subnets, zones=ZONES)
+        for problem in _workload_problems(settings, _workload_subnets(settings, vpc_subnets)):
             yield f"network.subnet_ids: {problem}"
-    elif (zones := len(_zones(_workload_subnets(settings, found)))) < ZONES:
+    elif (zones := len(_zones(_workload_subnets(settings, vpc_subnets)))) < ZONES:
         yield (
             f"network.vpc_id: {network.vpc_id} needs private subnets with a route out in {ZONES} zones, and "
             f"has them in {zones}. After adding some, {LOOK_AGAIN}. If their way out is not a NAT or transit "
             "gateway, name them in network.subnet_ids."
         )
     if settings.eks.enabled and network.control_plane_subnet_ids:
-        yield from _choice_problems("control_plane_subnet_ids", settings, found, zones=CONTROL_PLANE_ZONES)
+        yield from _choice_problems(
+            "control_plane_subnet_ids", settings, vpc_subnets, zones=CONTROL_PLANE_ZONES
+        )
 
 
-def subnet_warnings(settings: Settings, found: Sequence[Subnet]) -> Iterator[tuple[str, str]]:
-    """Each warning's id and text."""
-    network, used = settings.network, _workload_subnets(settings, found)
+def subnet_warnings(settings: Settings, vpc_subnets: Sequence[Subnet]) -> Iterator[tuple[str, str]]:
+    """Yields the id and the text of each warning about the subnets that the platform will use."""
+    network = settings.network
+    used = _workload_subnets(settings, vpc_subnets)
     if not network.subnet_ids:
         yield "subnetsNotChosen", _not_chosen(settings, used)
     elif isolated := [subnet for subnet in used if subnet.type == "Isolated"]:
@@ -54,7 +58,9 @@ def subnet_warnings(settings: Settings, found: Sequence[Subnet]) -> Iterator[tup
             f"{_named(small)}: {TOO_SMALL}. Before a first deployment, leave such subnets out of "
             "network.subnet_ids.",
         )
-    control_plane = [subnet for subnet in found if subnet.id in network.control_plane_subnet_ids] or used
+    control_plane = [
+        subnet for subnet in vpc_subnets if subnet.id in network.control_plane_subnet_ids
+    ] or used
     if _zones(control_plane) >= {f"us-east-1{letter}" for letter in "abcdef"}:
         yield (
             "refusedZone",
@@ -64,23 +70,28 @@ def subnet_warnings(settings: Settings, found: Sequence[Subnet]) -> Iterator[tup
         )
 
 
-def _workload_subnets(settings: Settings, found: Sequence[Subnet]) -> list[Subnet]:
-    ids = settings.network.subnet_ids
-    return [subnet for subnet in found if (subnet.id in ids if ids else subnet.type == "Private")]
+def _workload_subnets(settings: Settings, vpc_subnets: Sequence[Subnet]) -> list[Subnet]:
+    """Returns the subnets that `network.subnet_ids` names, or every private subnet if it is empty."""
+    if ids := settings.network.subnet_ids:
+        return [subnet for subnet in vpc_subnets if subnet.id in ids]
+    return [subnet for subnet in vpc_subnets if subnet.type == "Private"]
 
 
-def _choice_problems(key: str, settings: Settings, found: Sequence[Subnet], *, zones: int) -> Iterator[str]:
+def _choice_problems(
+    key: str, settings: Settings, vpc_subnets: Sequence[Subnet], *, zones: int
+) -> Iterator[str]:
+    """Yields the problems with the subnets that `network.<key>` lists, which must span `zones` zones."""
     ids: tuple[str, ...] = getattr(settings.network, key)
-    chosen = [subnet for subnet in found if subnet.id in ids]
+    chosen = [subnet for subnet in vpc_subnets if subnet.id in ids]
     if unknown := sorted(set(ids) - {subnet.id for subnet in chosen}):
         yield (
             f"network.{key}: {settings.network.vpc_id} has no {', '.join(unknown)}. For a subnet that is "
             f"newer than cdk.context.json, {LOOK_AGAIN}."
         )
     elif len(_zones(chosen)) < zones:
-        yield f"network.{key}: must span {zones} zones, so add to {_named(chosen)}"
-    if without := [subnet for subnet in chosen if not subnet.cidr]:
-        yield f"network.{key}: no IPv4 range in {_named(without)}: choose others"
+        yield f"network.{key}: must span {zones} zones, so add subnets in other zones to {_named(chosen)}"
+    if ipv6_only := [subnet for subnet in chosen if not subnet.cidr]:
+        yield f"network.{key}: no IPv4 range in {_named(ipv6_only)}: choose others"
     service_cidr = settings.eks.service_cidr
     overlapping = [subnet for subnet in chosen if subnet.cidr and subnet.cidr.overlaps(service_cidr)]
     if settings.eks.enabled and overlapping:
@@ -93,13 +104,15 @@ def _workload_problems(settings: Settings, subnets: Sequence[Subnet]) -> Iterato
             f"{_named(public)}: public, by a route to an internet gateway or by assigning public addresses. "
             "Fargate profiles refuse public subnets, and etcd's tasks get no public address: choose others"
         )
-    # Beside larger ones they only bring a warning: a deployed platform must be able to name all that it uses.
+    # Small subnets cause only a warning if the larger subnets span enough zones. A platform that is already
+    # deployed in small subnets must be able to list them in `network.subnet_ids`.
     small = _small(subnets)
     if settings.eks.enabled and small and len(_zones(set(subnets) - set(small))) < ZONES:
         yield f"{_named(small)}: {TOO_SMALL}. Choose larger ones in {ZONES} zones"
 
 
 def _not_chosen(settings: Settings, used: Sequence[Subnet]) -> str:
+    """Returns the warning for an existing VPC for which `network.subnet_ids` is not set."""
     risk = (
         f"The platform uses every private subnet of {settings.network.vpc_id}, so a later lookup can change "
         "its subnets."
@@ -109,7 +122,10 @@ def _not_chosen(settings: Settings, used: Sequence[Subnet]) -> str:
     if any(_workload_problems(settings, used)):
         return f"{risk} Before a first deployment, set network.subnet_ids. After it, keep cdk.context.json."
     ids = ", ".join(subnet.id for subnet in used)
-    return f"{risk} To keep today's, which changes nothing, add this under `network:`  subnet_ids: [{ids}]"
+    return (
+        f"{risk} To pin the subnets that are in use now, which changes no stack, add this under `network:`  "
+        f"subnet_ids: [{ids}]"
+    )
 
 
 def _small(subnets: Iterable[Subnet]) -> list[Subnet]:

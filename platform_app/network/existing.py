@@ -1,4 +1,4 @@
-"""A VPC that somebody else made."""
+"""Uses an existing VPC, which `network.vpc_id` names."""
 
 from aws_cdk import Annotations, Stack
 from aws_cdk import aws_ec2 as ec2
@@ -10,7 +10,10 @@ from platform_app.settings.problems import SettingsError
 
 
 def look_up_vpc(stack: Stack, settings: Settings) -> ec2.IVpc:
-    """With `network.subnet_ids`, those are its only private subnets. Raises SettingsError."""
+    """Returns the existing VPC, or raises SettingsError if its subnets or its range are unsuitable.
+
+    If `network.subnet_ids` is set, the returned VPC has only those subnets as its private subnets.
+    """
     network = settings.network
     lookup = Lookup(stack, str(network.vpc_id))
     if lookup.pending:
@@ -27,7 +30,11 @@ def look_up_vpc(stack: Stack, settings: Settings) -> ec2.IVpc:
 
 
 def control_plane_subnets(stack: Stack, settings: Settings, vpc: ec2.IVpc) -> ec2.SubnetSelection | None:
-    """None if they are the private subnets of `vpc`, so that naming those does not reorder them."""
+    """Returns the subnets in `network.control_plane_subnet_ids`, or None for the VPC's private subnets.
+
+    The result is also None if the setting lists exactly the private subnets. Writing out the subnets that are
+    already in use then leaves their order in the template unchanged.
+    """
     ids = set(settings.network.control_plane_subnet_ids)
     lookup = Lookup(stack, str(settings.network.vpc_id))
     if not ids or lookup.pending or ids == {subnet.subnet_id for subnet in vpc.private_subnets}:

@@ -1,4 +1,4 @@
-"""What the CDK CLI found in a VPC, as `cdk.context.json` holds it."""
+"""Reads the result of the CDK CLI's VPC lookup, which the CLI stores in `cdk.context.json`."""
 
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ PROVIDER = "vpc-provider"
 class Subnet:
     id: str
     zone: str
-    """Its name. The lookup does not give the zone's id."""
+    """The availability zone's name, such as us-east-1a. The lookup does not return zone ids."""
     cidr: IPv4Network | None
     route_table_id: str
     group: str
@@ -28,16 +28,18 @@ def by_zone(subnets: Iterable[Subnet]) -> list[Subnet]:
 
 
 class Lookup:
+    """The CDK CLI's description of one existing VPC and its subnets."""
+
     def __init__(self, stack: Stack, vpc_id: str) -> None:
         self._stack, self._vpc_id = stack, vpc_id
-        # The question that Vpc.from_lookup asks.
+        # Vpc.from_lookup sends the same query, so both share one entry in cdk.context.json.
         props = {"filter": {"vpc-id": vpc_id}, "returnAsymmetricSubnets": True}
         self._key = ContextProvider.get_key(stack, provider=PROVIDER, props=props).key
         self._answer = ContextProvider.get_value(stack, provider=PROVIDER, props=props, dummy_value={}).value
 
     @property
     def pending(self) -> bool:
-        """The CLI has yet to look the VPC up, and will then run the app again."""
+        """Returns whether the CDK CLI has yet to do the lookup, after which it runs the app again."""
         return not self._answer
 
     @property
@@ -63,16 +65,19 @@ class Lookup:
         return ec2.Vpc.from_lookup(self._stack, "Vpc", vpc_id=self._vpc_id)
 
     def vpc_with_private(self, ids: Collection[str]) -> ec2.IVpc:
-        """The VPC as if these were its only private subnets.
+        """Returns the VPC with the subnets `ids` as its only private subnets.
 
-        CDK is handed an edited answer, because Vpc.from_vpc_attributes needs as many subnets in each zone.
+        This method gives Vpc.from_lookup an edited lookup result. Vpc.from_vpc_attributes would be simpler,
+        but requires the same number of subnets in each zone.
         """
         scope = Construct(self._stack, "Vpc")
         scope.node.set_context(self._key, self._answer | {"subnetGroups": self._groups(ids)})
-        # Logical ids leave "Default" out, so what users add to the VPC has the same ones as under `vpc`.
+        # CDK omits the id "Default" from logical ids. Resources that users add to this VPC therefore get the
+        # same logical ids as they would on the VPC that `vpc()` returns.
         return ec2.Vpc.from_lookup(scope, "Default", vpc_id=self._vpc_id)
 
     def _groups(self, ids: Collection[str]) -> list[dict[str, Any]]:
+        """Returns the lookup's subnet groups, edited so that `ids` are the only private subnets."""
         groups = self._answer["subnetGroups"]
 
         def keeping(kept: Collection[str]) -> list[dict[str, Any]]:
@@ -84,8 +89,9 @@ class Lookup:
         chosen = [subnet for subnet in self.subnets if subnet.id in ids]
         others = {subnet.id for subnet in self.subnets if subnet.type != "Private" and subnet.id not in ids}
         if all(subnet.type == "Private" for subnet in chosen):
-            # A stack that was deployed before they were chosen lists them in the lookup's order.
+            # Keep the lookup's order. A stack that was deployed without `network.subnet_ids` lists the
+            # subnets in that order, and setting `network.subnet_ids` must not change its template.
             return keeping({*ids, *others})
-        found = {subnet["subnetId"]: subnet for group in groups for subnet in group["subnets"]}
-        private = [found[subnet.id] for subnet in by_zone(chosen)]
+        by_id = {subnet["subnetId"]: subnet for group in groups for subnet in group["subnets"]}
+        private = [by_id[subnet.id] for subnet in by_zone(chosen)]
         return [{"name": "Chosen", "type": "Private", "subnets": private}, *keeping(others)]

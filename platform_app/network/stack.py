@@ -15,13 +15,15 @@ from etcd_agent.common.log_group import LogGroup
 from etcd_agent.nag import acknowledge
 from platform_app.settings.model import ZONES, NetworkSettings
 
-# Each tier's extra prefix bits, and the number of its first subnet among all those of that size.
+# For each tier: how many bits its subnets add to the VPC's prefix length, and the index of its first subnet
+# among all the VPC's blocks of that size. In 10.0.0.0/16, the private subnets start at 10.0.0.0/20, the
+# public ones at 10.0.48.0/24 and the intra ones at 10.0.52.0/24.
 PLAN = {"private": (4, 0), "public": (8, 48), "intra": (8, 52)}
 
 
 @jsii.implements(ec2.IIpAddresses)
 class SubnetPlan:
-    """CDK packs subnets end to end, and the plan has a gap."""
+    """Allocates subnet ranges as `PLAN` says. CDK's own allocator cannot leave a gap between two tiers."""
 
     def __init__(self, cidr: IPv4Network) -> None:
         self._cidr = cidr
@@ -42,7 +44,10 @@ class SubnetPlan:
 
 
 class NetworkStack(Stack):
-    """Private, public and intra subnets in three zones, with flow logs and an S3 gateway endpoint."""
+    """Deploys a VPC with private, public and intra subnets in three zones, flow logs and an S3 endpoint.
+
+    Intra subnets have no route to the internet. The EKS control plane uses them.
+    """
 
     def __init__(
         self,
@@ -72,7 +77,7 @@ class NetworkStack(Stack):
             ],
             restrict_default_security_group=True,
         )
-        # Backups and image layers then skip the NAT gateway and its charge per gigabyte.
+        # With this endpoint, backups and image layers bypass the NAT gateway and its charge per gigabyte.
         self.vpc.add_gateway_endpoint("S3", service=ec2.GatewayVpcEndpointAwsService.S3)
         for subnet in self.vpc.public_subnets:
             Tags.of(subnet).add("kubernetes.io/role/elb", "1", include_resource_types=["AWS::EC2::Subnet"])
@@ -81,17 +86,19 @@ class NetworkStack(Stack):
                 "VPCNoUnrestrictedRouteToIGW",
                 reason="NAT gateways need it, and nothing here gets a public address by default.",
             )
+        private_tags = {"kubernetes.io/role/internal-elb": "1", "karpenter.sh/discovery": name}
         for subnet in self.vpc.private_subnets:
-            for key, value in {
-                "kubernetes.io/role/internal-elb": "1",
-                "karpenter.sh/discovery": name,
-            }.items():
+            for key, value in private_tags.items():
                 Tags.of(subnet).add(key, value, include_resource_types=["AWS::EC2::Subnet"])
         self._log_flows(settings.flow_log_retention_days)
 
     @property
     def availability_zones(self) -> list[str]:
-        """CDK's own answer is two zones without an account, and a lookup with one."""
+        """Returns the zones in `network.zones`, or else the region's first three zones.
+
+        CDK's default gives only two zones to a stack without an account, and needs a lookup with credentials
+        for a stack with an account.
+        """
         return list(self._zones or (Fn.select(index, Fn.get_azs()) for index in range(ZONES)))
 
     def _log_flows(self, days: int) -> None:
