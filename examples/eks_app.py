@@ -42,7 +42,7 @@ def add_application(platform: Platform) -> None:
             "ingress": [from_own_namespace],
         },
     }
-    # Not cluster.add_manifest, which would put it in the cluster's stack.
+    # cluster.add_manifest() would put the manifest in the cluster's stack instead of this stack.
     eks.KubernetesManifest(stack, "NetworkPolicy", cluster=cluster, manifest=[policy])
 
 

@@ -2,8 +2,8 @@
 
 cdk deploy --all --app "python examples/eks_client.py"
 
-The manifest holds only the secret's ARN. A sidecar reads the secret with the service account's role, and
-keeps it current as files.
+The manifest holds only the secret's ARN. A sidecar reads the secret with the service account's role, writes
+the certificate and key to a shared volume, and updates those files after each renewal.
 """
 
 from pathlib import Path
@@ -44,7 +44,8 @@ def add_pod(platform: Platform) -> None:
         "name": "etcd-credentials",
         "image": credentials.image_uri,
         "command": credentials.command(secret),
-        # This init container keeps running, and the others start once its probe has passed.
+        # This policy makes the init container a sidecar that keeps running. Kubernetes starts the other
+        # containers once the sidecar's startup probe has passed.
         "restartPolicy": "Always",
         "startupProbe": {"exec": {"command": credentials.probe}, "periodSeconds": 2, "failureThreshold": 60},
         "volumeMounts": [{"name": "etcd", "mountPath": credentials.folder}],
@@ -63,7 +64,7 @@ def add_pod(platform: Platform) -> None:
         "nodeSelector": {"kubernetes.io/arch": "amd64"},
         "initContainers": [sidecar],
         "containers": [client],
-        # In memory, so that the key is never on a node's disk.
+        # The volume is in memory, so that the private key is never written to a node's disk.
         "volumes": [{"name": "etcd", "emptyDir": {"medium": "Memory", "sizeLimit": "1Mi"}}],
     }
     deployment = {
@@ -75,10 +76,9 @@ def add_pod(platform: Platform) -> None:
             "template": {"metadata": {"labels": {"app": NAME}}, "spec": pod},
         },
     }
-    # Not cluster.add_manifest, which would put it in the cluster's stack.
-    eks.KubernetesManifest(stack, "Deployment", cluster=cluster, manifest=[deployment]).node.add_dependency(
-        account
-    )
+    # cluster.add_manifest() would put the manifest in the cluster's stack instead of this stack.
+    manifest = eks.KubernetesManifest(stack, "Deployment", cluster=cluster, manifest=[deployment])
+    manifest.node.add_dependency(account)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""An etcd client that is given the folder of the sidecar's files, and writes a key every minute."""
+"""An etcd client that writes a key every minute. Its argument is the folder with the sidecar's files."""
 
 import asyncio
 import socket
@@ -11,11 +11,12 @@ from etcd3aio import Etcd3Client
 
 
 def connect(folder: Path) -> Etcd3Client:
-    """Reads the files anew, so each connection has the latest certificate."""
-    # Following the link once gives a certificate and a key that belong together, even during a renewal.
+    """Returns a new client. Every call reads the files again, so that it uses the latest certificate."""
+    # The files are symbolic links into a folder that the sidecar swaps at each renewal. Resolve the link once
+    # and read every file from that folder, so that the certificate and the key always match.
     files = (folder / "client.pem").resolve().parent
     endpoint = urlsplit((files / "endpoint").read_text())
-    # This library takes addresses, not names, and spreads its calls over them.
+    # etcd3aio takes IP addresses, not DNS names, and spreads its calls over the addresses.
     _, _, addresses = socket.gethostbyname_ex(str(endpoint.hostname))
     return Etcd3Client(
         [f"{address}:{endpoint.port}" for address in addresses],

@@ -27,15 +27,16 @@ import javax.net.ssl.SSLException;
 public final class Etcd {
     private record Secret(String endpoint, String ca, String cert, String key) {}
 
-    /** Takes the JSON text of the client's secret. */
+    /** Returns a client for the cluster. {@code secretText} is the JSON text of the client's secret. */
     public static Client connect(String secretText) throws SSLException {
         Secret secret = new Gson().fromJson(secretText, Secret.class);
         return Client.builder()
-                // endpoints() would use only one of the name's addresses.
+                // A dns:/// target uses every address of the DNS name. endpoints() would use only one.
                 .target("dns:///" + URI.create(secret.endpoint()).getAuthority())
-                // The key is PKCS #8, which Netty reads as it is.
+                // The private key is in PKCS #8 format, which Netty reads without conversion.
                 .sslContext(tls -> tls.trustManager(pem(secret.ca())).keyManager(pem(secret.cert()), pem(secret.key())))
-                // A dead task's address drops packets, so only a time-out reveals it. gRPC pings no more often.
+                // A dead task drops packets silently, so only an unanswered ping reveals it. gRPC for Java pings
+                // at most every ten seconds, so calls to a dead member fail for 13 seconds.
                 .keepaliveTime(Duration.ofSeconds(10))
                 .keepaliveTimeout(Duration.ofSeconds(3))
                 .connectTimeout(Duration.ofSeconds(2))
@@ -44,14 +45,14 @@ public final class Etcd {
     }
 
     /**
-     * Renews a lease that was just granted, and returns when it is gone or about to expire. Run it in a thread.
+     * Renews a newly granted lease, and returns when the lease is gone or about to expire. Call this in a thread.
      *
-     * <p>jetcd's keepAlive() stays with a dead member until a ping fails, which can be too late for a short
+     * <p>jetcd's keepAlive() keeps using a dead member until a ping fails, which can be too late for a short
      * lease. Here each renewal is a new call, and gRPC spreads the calls over the members.
      */
     public static void keepAlive(Client client, long lease, Duration ttl) throws InterruptedException {
         long expires = System.nanoTime() + ttl.toNanos();
-        // A renewal and the pause after it must end before the lease does.
+        // Try again only while one attempt (1 s) and the pause after a failure (0.2 s) fit before the expiry.
         while (expires - System.nanoTime() > Duration.ofMillis(1200).toNanos()) {
             long sent = System.nanoTime();
             try {
@@ -67,12 +68,13 @@ public final class Etcd {
         }
     }
 
-    /** Gives every call but a stream five seconds. jetcd sets no deadline, and would wait for ever. */
+    /** Gives every call except streams a five-second deadline. jetcd sets none, and would wait forever. */
     private static final class Deadline implements ClientInterceptor {
         @Override
         public <Q, A> ClientCall<Q, A> interceptCall(MethodDescriptor<Q, A> method, CallOptions options, Channel next) {
-            boolean needsOne = method.getType() == MethodDescriptor.MethodType.UNARY && options.getDeadline() == null;
-            return next.newCall(method, needsOne ? options.withDeadlineAfter(5, SECONDS) : options);
+            boolean needsDeadline =
+                    method.getType() == MethodDescriptor.MethodType.UNARY && options.getDeadline() == null;
+            return next.newCall(method, needsDeadline ? options.withDeadlineAfter(5, SECONDS) : options);
         }
     }
 

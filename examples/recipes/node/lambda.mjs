@@ -5,8 +5,8 @@ import { connect } from "./etcd.mjs";
 const secrets = new SecretsManagerClient();
 
 export async function handler() {
-  // Lambda freezes the process between invocations. A client that was kept would miss the notice that its
-  // member is leaving, and the renewal of its certificate. So each invocation makes its own.
+  // Each invocation creates its own client, because Lambda freezes the process between invocations. A client
+  // that was kept would miss both the notice that its member is leaving and the renewal of its certificate.
   const secret = await secrets.send(new GetSecretValueCommand({ SecretId: process.env.ETCD_SECRET }));
   const etcd = connect(secret.SecretString);
   try {

@@ -12,25 +12,28 @@ import grpc
 from etcd3.exceptions import Etcd3Exception, RevisionCompactedError
 
 GRPC_OPTIONS = {
-    # A dead task's address drops packets, so only a ping reveals it. etcd allows one every five seconds.
+    # A dead task drops packets silently, so only an unanswered ping reveals it. etcd allows a client one ping
+    # every five seconds.
     "grpc.keepalive_time_ms": 6000,
     "grpc.keepalive_timeout_ms": 2000,
     "grpc.http2.ping_timeout_ms": 2000,
     "grpc.http2.max_pings_without_data": 0,
-    # By default gRPC keeps old addresses for 30 seconds, and waits up to two minutes between tries.
+    # By default, gRPC caches DNS answers for 30 seconds and waits up to two minutes to reconnect.
     "grpc.dns_min_time_between_resolutions_ms": 1000,
     "grpc.max_reconnect_backoff_ms": 2000,
     # Despite its name, this is how long gRPC waits for a connection. The default is 20 seconds.
     "grpc.min_reconnect_backoff_ms": 2000,
 }
-RENEWAL_SECONDS, RETRY_SECONDS = 1, 0.2
+RENEWAL_TIMEOUT_SECONDS = 1
+RETRY_SECONDS = 0.2
 
 
 def connect(secret_text: str) -> etcd3.Etcd3Client:
-    """Takes the JSON text of the client's secret."""
+    """Returns a client for the cluster. `secret_text` is the JSON text of the client's secret."""
     secret = json.loads(secret_text)
     endpoint = urlsplit(secret["endpoint"])
-    # etcd3 takes only files, and reads them at once. No other user can open this folder.
+    # etcd3 accepts certificates only as files. It reads them immediately, so the files can be temporary. Only
+    # the current user can open the temporary folder.
     with tempfile.TemporaryDirectory() as folder:
         for part in ("ca", "cert", "key"):
             Path(folder, part).write_text(secret[part])
@@ -46,13 +49,18 @@ def connect(secret_text: str) -> etcd3.Etcd3Client:
 
 
 def keep_alive(lease: etcd3.Lease) -> None:
-    """Renews a lease that was just granted, and returns before it may expire. Run it in a thread."""
+    """Renews a newly granted lease, and returns when the lease is gone or about to expire.
+
+    This function blocks, so call it in a thread.
+    """
     request = etcd3.etcdrpc.LeaseKeepAliveRequest(ID=lease.id)
     expires = time.monotonic() + lease.ttl
-    while (sent := time.monotonic()) + RENEWAL_SECONDS + RETRY_SECONDS < expires:
+    # Try again only while one attempt and the pause after a failure fit before the lease expires.
+    while (sent := time.monotonic()) + RENEWAL_TIMEOUT_SECONDS + RETRY_SECONDS < expires:
         try:
-            # lease.refresh() would wait for the client's whole time-out, perhaps past the lease's end.
-            (reply,) = lease.etcd_client.leasestub.LeaseKeepAlive(iter([request]), RENEWAL_SECONDS)
+            # Call the stub with a short time-out. lease.refresh() would use the client's time-out, which may
+            # end after the lease has expired.
+            (reply,) = lease.etcd_client.leasestub.LeaseKeepAlive(iter([request]), RENEWAL_TIMEOUT_SECONDS)
         except grpc.RpcError:
             time.sleep(RETRY_SECONDS)
         else:
@@ -61,9 +69,10 @@ def keep_alive(lease: etcd3.Lease) -> None:
 
 
 def watch(client: etcd3.Etcd3Client, prefix: str, revision: int) -> Iterator[etcd3.events.Event]:
-    """Yields every event from `revision` on. etcd3's own watch ends with its connection.
+    """Yields every event under `prefix` from `revision` on, and resumes after a lost connection.
 
-    On RevisionCompactedError, list the keys again and watch from the revision after the list's.
+    etcd3's own watch ends when its connection does. If this function raises RevisionCompactedError, list the
+    keys again, and watch from the list's revision plus one.
     """
     while True:
         try:
@@ -73,7 +82,8 @@ def watch(client: etcd3.Etcd3Client, prefix: str, revision: int) -> Iterator[etc
                     revision = event.mod_revision + 1
                     yield event
             except GeneratorExit:
-                # Not after an error: ids begin again on a new connection, so it would end another watch.
+                # Cancel the watch only when the caller stops iterating, never after an error. Watch ids start
+                # again on a new connection, so the old id could cancel a different watch.
                 cancel()
                 raise
         except RevisionCompactedError:
