@@ -1,4 +1,4 @@
-"""The `eks` section of the settings. Never imports CDK."""
+"""The `eks` section of the settings. This package never imports CDK."""
 
 from eks_karpenter.settings.access import Access
 from eks_karpenter.settings.addons import Addon, AddonRole, HelmRelease

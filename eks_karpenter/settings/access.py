@@ -15,13 +15,17 @@ ACCESS_POLICIES = {
 }
 EVERY_NAMESPACE = "*"
 MAX_NODE_POLICIES = 7
-"""IAM attaches 10 policies to a role, and every node needs three."""
+"""The most policies that the settings may add. IAM attaches 10 to a role, and every node needs three."""
 
 _SSO_PATH = ":role/aws-reserved/sso.amazonaws.com/"
 
 
-def _has_its_path(arn: str) -> str:
-    """The aws-auth ConfigMap wanted these roles without their path, but an access entry refuses that."""
+def _require_sso_path(arn: str) -> str:
+    """Refuses the ARN of an IAM Identity Center role that lacks the role's path.
+
+    The aws-auth ConfigMap needs these ARNs without the path, so users often have that form. An access entry
+    refuses it.
+    """
     name = arn.rpartition("/")[2]
     if name.startswith("AWSReservedSSO_") and _SSO_PATH not in arn:
         raise ValueError(
@@ -37,7 +41,7 @@ RoleArn = Annotated[
         r"arn:aws[-a-z]*:iam::\d{12}:role/(?!aws-service-role/)[-\w+=,.@/]+",
         "the ARN of an IAM role, such as arn:aws:iam::111122223333:role/Admin",
     ),
-    AfterValidator(_has_its_path),
+    AfterValidator(_require_sso_path),
     OR_TOKEN,
 ]
 NodePolicyArn = Annotated[
@@ -48,7 +52,7 @@ NodePolicyArn = Annotated[
     ),
     OR_TOKEN,
 ]
-Namespaces = Annotated[
+AccessNamespace = Annotated[
     Text,
     matching(
         rf"{DNS_LABEL}|([a-z0-9][-a-z0-9]{{0,61}})?\*",
@@ -58,9 +62,11 @@ Namespaces = Annotated[
 
 
 class Access(Section):
+    """The rights of one team's IAM role in the cluster."""
+
     role_arn: RoleArn
     """The team's IAM role."""
     policy: Annotated[Text, one_of(*ACCESS_POLICIES)]
     """`view`, `edit` or `admin`."""
-    namespaces: list[Namespaces] = Field(min_length=1)
+    namespaces: list[AccessNamespace] = Field(min_length=1)
     """Namespaces, prefixes such as `team-*`, or `"*"` for the whole cluster."""

@@ -6,7 +6,7 @@ from pydantic import AfterValidator, Field, ValidatorFunctionWrapHandler, WrapVa
 
 from eks_karpenter.settings import placeholders, vpc_cni
 from eks_karpenter.settings.charts import COREDNS, KARPENTER, KARPENTER_CRDS
-from eks_karpenter.settings.roles import AccountName, Role
+from eks_karpenter.settings.roles import Role, ServiceAccountName
 from eks_karpenter.settings.values import Name, PassedValues, Values, leaves
 from etcd_agent.common.settings import Section
 from etcd_agent.common.tokens import NEEDED_AT_SYNTH, OR_TOKEN, TEXT_TOKEN, is_token
@@ -16,10 +16,12 @@ BUILT_IN_ADDONS = ("vpc-cni", "kube-proxy")
 EBS_DRIVER = "aws-ebs-csi-driver"
 POD_IDENTITY_AGENT = "eks-pod-identity-agent"
 PREREQUISITES = {"adot": "cert-manager"}
-"""For an add-on, the add-on or chart without which EKS cannot install it."""
+"""Maps an add-on to the add-on or chart that must be installed before it."""
 
 
 class KnownRole(NamedTuple):
+    """The IAM role that the platform always creates for an add-on."""
+
     service_account: str
     aws_policies: dict[str, str]
 
@@ -37,8 +39,12 @@ def _deployable(values: Values) -> Values:
     return values
 
 
-def _around_tokens(repository: object, check: ValidatorFunctionWrapHandler) -> object:
-    """Synth reads only the scheme, and the chart's name at the end of an oci:// address."""
+def _check_repository(repository: object, check: ValidatorFunctionWrapHandler) -> object:
+    """Validates a repository's address that may contain CDK tokens.
+
+    Synth needs to read the scheme, and the chart's name at the end of an oci:// address. Any other part may
+    be a token.
+    """
     if not (isinstance(repository, str) and is_token(repository)):
         return check(repository)
     check(TEXT_TOKEN.sub("0", repository) if "://" in repository else repository)
@@ -62,12 +68,12 @@ Repository = Annotated[
         r"https://[-.\w]+(:\d+)?(/[-.~%+\w]+)*/?|oci://[-.\w]+(:\d+)?(/[-.\w]+)+",
         "an https:// repository, or the oci:// address of a chart, with no tag or password",
     ),
-    WrapValidator(_around_tokens),
+    WrapValidator(_check_repository),
 ]
 
 
 class AddonRole(Role):
-    service_account: AccountName | None = None  # type: ignore[assignment]
+    service_account: ServiceAccountName | None = None  # type: ignore[assignment]
     """The add-on's service account. `aws-ebs-csi-driver` has a default."""
     namespace: Name = "kube-system"
     """The service account's namespace."""
@@ -99,6 +105,7 @@ class HelmRelease(Section):
     """An IAM role for one of the chart's service accounts. Give it to the chart as `${platform.role_arn}`."""
 
     def chart_name(self, release: str) -> str:
+        """Returns the last part of an oci:// address, or else `chart`, or else the release's name."""
         is_oci = self.repository.startswith("oci://")
         return self.repository.rpartition("/")[2] if is_oci else self.chart or release
 
@@ -117,21 +124,21 @@ class HelmRelease(Section):
         account = self.values.get("serviceAccount")
         if self.role and isinstance(account, dict) and "role_arn" in placeholders.used_in(account):
             name = account.get("name")
-            if (
-                name
-                and name != self.role.service_account
-                and not (placeholders.used_in(name) or is_token(name))
-            ):
+            differs = name and name != self.role.service_account
+            # A name with a placeholder or a token cannot be compared until the deployment.
+            if differs and not (placeholders.used_in(name) or is_token(name)):
                 raise ValueError(f"set role.service_account to {name}, as values.serviceAccount.name is")
         return self
 
 
 def check_addons(addons: dict[str, Addon]) -> dict[str, Addon]:
+    """Returns the add-ons, with `vpc-cni`'s values in the types that EKS wants. Raises ValueError."""
     for name, addon in addons.items():
         if name == COREDNS.name:
             raise ValueError("remove coredns: it is installed as a chart, which takes eks.coredns_values")
         if addon.role and name in BUILT_IN_ADDONS:
-            # EKS cannot unbind a role, so removing the setting would leave pods with no network.
+            # EKS cannot unbind a role from an add-on. If the setting were removed later, the add-on would
+            # keep using a deleted role, and pods would have no network.
             raise ValueError(f"remove {name}.role: this add-on uses the nodes' role")
         if addon.after_chart and name in BUILT_IN_ADDONS:
             raise ValueError(f"remove {name}.after_chart: no chart's pods can run without this add-on")
@@ -140,10 +147,10 @@ def check_addons(addons: dict[str, Addon]) -> dict[str, Addon]:
         if "role_arn" in placeholders.used_in(addon.configuration):
             raise ValueError(f"remove ${{platform.role_arn}} from {name}: EKS gives an add-on its role")
     if cni := addons.get("vpc-cni"):
-        # The node pools are fitted to what these variables say.
+        # Synth reads these variables to set each pool's maxPods, so they cannot be tokens.
         if any(map(is_token, leaves(cni.configuration.get("env")))):
             raise ValueError(f"each value in vpc-cni.configuration.env {NEEDED_AT_SYNTH}")
-        configuration = vpc_cni.as_eks_wants(cni.configuration)
+        configuration = vpc_cni.with_schema_types(cni.configuration)
         return addons | {"vpc-cni": cni.model_copy(update={"configuration": configuration})}
     return addons
 

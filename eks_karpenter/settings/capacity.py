@@ -1,4 +1,4 @@
-"""Which add-ons and charts seem to have no node to run on."""
+"""Finds the add-ons and charts that seem to have no node to run on."""
 
 import json
 from collections.abc import Iterator
@@ -13,7 +13,10 @@ DAEMON_SET_ADDONS = (*BUILT_IN_ADDONS, "eks-pod-identity-agent")
 
 
 def without_nodes(settings: EksSettings) -> Iterator[str]:
-    """Their keys. It is a guess: a chart may have no pods, and an app may add nodes of its own."""
+    """Yields the settings key of each add-on and chart whose pods no node pool seems to accept.
+
+    The result is only a guess, because a chart may have no pods, and an app may add nodes of its own.
+    """
     pools = settings.node_pools.values()
     if not all(map(_repels_pods, pools)):
         return
@@ -30,9 +33,11 @@ def without_nodes(settings: EksSettings) -> Iterator[str]:
         for name, chart in settings.charts.items()
         if not any(fnmatchcase(chart.namespace, pattern) for pattern in on_fargate)
     }
+    # Values that set any tolerations are assumed to tolerate some pool, if there is a pool.
     yield from (key for key in values if not pools or '"tolerations":' not in json.dumps(values[key]))
 
 
 def _repels_pods(pool: NodePool) -> bool:
+    """Returns whether the pool has a taint that keeps out pods with no tolerations."""
     taints = specs.node_pool(pool, "any")["template"]["spec"].get("taints", [])
     return any(taint["effect"] != "PreferNoSchedule" for taint in taints)

@@ -1,4 +1,4 @@
-"""The pinned Helm charts, and how a user's values combine with ours. Never imports CDK."""
+"""The Helm charts that the platform pins, and how a user's values merge over the platform's."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -10,57 +10,69 @@ from etcd_agent.common.spelling import did_you_mean
 
 KARPENTER_VERSION = "1.14.1"
 KUBERNETES_VERSIONS = ("1.35", "1.36")
-"""In EKS standard support, accepted by this Karpenter, and served by a kubectl layer that we depend on."""
+"""The versions that are in EKS standard support, work with this Karpenter, and have a kubectl layer here."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Chart:
+    """A pinned Helm chart, with the values that a user may set."""
+
     name: str
-    """Also the name of its release."""
+    """The name of the chart, and of its release."""
     repository: str
+    """An https:// repository, or an oci:// address, which ends with the chart's name."""
     version: str
     namespace: str
     keys: str = ""
-    """The values that its templates read. A key with listed children takes no others."""
-    wired: str = ""
-    """The values that IAM, the Fargate profiles or the nodes rely on."""
+    """The dotted paths of the values that the chart's templates read, separated by whitespace.
+
+    If some children of a key are listed, its other children are refused. If none is listed, any is allowed.
+    """
+    reserved: str = ""
+    """The dotted paths of values that a user may not set, as IAM, Fargate or the nodes rely on them."""
 
     def problems(self, values: Mapping[str, Any], prefix: str = "") -> Iterator[str]:
-        """Why these extra values cannot be used. Neither chart has a schema, so Helm would not say."""
+        """Yields a message for each of a user's values that is unknown, reserved, or not a mapping.
+
+        The pinned charts have no values schema, so Helm would not report these mistakes.
+        """
         known = _children(self.keys, prefix)
         for key, value in values.items():
             path = prefix + key
             if known and key not in known:
                 guess = did_you_mean(key, known)
                 yield f"chart {self.name} {self.version} has no value {path} and would ignore it{guess}"
-            elif path in self.wired.split():
+            elif path in self.reserved.split():
                 yield f"remove {path}: the rest of the platform relies on its value"
             elif isinstance(value, dict):
                 yield from self.problems(value, f"{path}.")
-            elif _children(self.wired, f"{path}."):
+            elif _children(self.reserved, f"{path}."):
                 yield f"make {path} a mapping: the rest of the platform relies on values in it"
             elif children := _children(self.keys, f"{path}."):
                 yield f"make {path} a mapping, with any of {', '.join(sorted(children))}"
 
 
 def _children(paths: str, prefix: str) -> set[str]:
+    """Returns the names directly under `prefix` in a whitespace-separated list of dotted paths."""
     return {path.removeprefix(prefix).split(".")[0] for path in paths.split() if path.startswith(prefix)}
 
 
-def merge(ours: Any, theirs: Any) -> Any:
-    """Merges a user's Helm values or Karpenter spec over ours."""
-    return deep_merge(ours, theirs, lists_by_name=True)
+def merge(base: Any, overrides: Any) -> Any:
+    """Merges a user's Helm values or Karpenter spec over the platform's. Named list items merge by name."""
+    return deep_merge(base, overrides, lists_by_name=True)
 
 
-def resources(size: dict[str, str], theirs: Any) -> dict[str, Any]:
-    """Requests and limits of that size. Fargate wants the two equal, so setting either one sets both."""
+def resources(size: dict[str, str], overrides: Any) -> dict[str, Any]:
+    """Returns equal requests and limits, which are `size` unless the user's `overrides` give an amount.
+
+    Fargate needs requests and limits to be equal, so an amount that the user sets in either applies to both.
+    """
     for side in ("limits", "requests"):
-        given = mapping(theirs, side)
+        given = mapping(overrides, side)
         size = {name: given.get(name) or amount for name, amount in size.items()}
     return {"requests": size, "limits": size}
 
 
-# An OCI address ends with its chart's name.
 KARPENTER_CRDS = Chart(
     name="karpenter-crd",
     repository="oci://public.ecr.aws/karpenter/karpenter-crd",
@@ -97,7 +109,7 @@ KARPENTER = Chart(
         settings.featureGates.nodeRepair settings.featureGates.reservedCapacity
         settings.featureGates.spotToSpotConsolidation settings.featureGates.staticCapacity
     """,
-    wired="""
+    reserved="""
         serviceAccount.name serviceAccount.annotations.eks.amazonaws.com/role-arn
         settings.clusterName settings.interruptionQueue
     """,
@@ -115,5 +127,5 @@ COREDNS = Chart(
         readinessProbe replicaCount resources rollingUpdate securityContext servers service serviceAccount
         serviceType terminationGracePeriodSeconds tolerations topologySpreadConstraints zoneFiles
     """,
-    wired="isClusterService k8sAppLabelOverride service.clusterIP service.name",
+    reserved="isClusterService k8sAppLabelOverride service.clusterIP service.name",
 )

@@ -1,8 +1,9 @@
-"""Values that CoreDNS's chart accepts, but that would leave the cluster without DNS."""
+"""Refuses values that CoreDNS's chart accepts, but that would leave the cluster without DNS."""
 
 from eks_karpenter.settings.nested import at, items
 from eks_karpenter.settings.values import Values
 
+# The CoreDNS plugin that answers each probe. Without the plugin, the probe fails.
 _PLUGIN_OF_PROBE = {"livenessProbe": "health", "readinessProbe": "ready"}
 
 

@@ -1,4 +1,4 @@
-"""Values that Karpenter's chart passes on, but that its controller would ignore or fail to start with."""
+"""Refuses values that Karpenter's chart accepts, but that its controller would ignore or fail on."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -47,7 +47,11 @@ VARIABLES: dict[str, tuple[str, Form | None]] = {
         Form(r"0(\.\d+)?", "a fraction such as 0.075"),
     ),
 }
-"""Each variable that the chart gives the controller, what it comes from, and the form of that value."""
+"""The environment variables that the chart sets on the controller.
+
+Each maps to its source, usually a Helm value, and to the form that the value must have, or None if the form
+is not checked.
+"""
 
 
 def check_karpenter_values(values: Values) -> Values:
@@ -62,6 +66,7 @@ def uses_zonal_shift(values: Values) -> bool:
 
 
 def check_feature_gates(values: Values, pools: Mapping[str, NodePool]) -> None:
+    """Raises ValueError if the values turn off a feature gate that a pool needs."""
     for name, pool in pools.items():
         needed = {
             "staticCapacity": pool.is_static,
@@ -75,7 +80,7 @@ def check_feature_gates(values: Values, pools: Mapping[str, NodePool]) -> None:
 
 
 def _text(value: Any) -> str:
-    """A value as the chart writes it into a variable."""
+    """Returns a value as the chart writes it into an environment variable."""
     return str(value).lower() if isinstance(value, bool) else str(value)
 
 
@@ -87,7 +92,8 @@ def _option_problems(values: Values) -> Iterator[str]:
     for gate, value in (at(values, "settings", "featureGates") or {}).items():
         if _text(value) not in ("true", "false"):
             yield f"settings.featureGates.{gate} must be true or false"
-    # The chart leaves out a false or a zero, and the controller's defaults for these two are neither.
+    # The chart omits a value that is false or zero, and the controller then uses its default. For these two
+    # keys that default is neither false nor zero. In Python, `False == 0` holds too.
     for key in ("ignoreDRARequests", "vmMemoryOverheadPercent"):
         if (value := at(values, "settings", key)) == 0:
             yield f'write settings.{key} as "{_text(value)}", in quotes: the chart would ignore it otherwise'
@@ -101,7 +107,8 @@ def _variable_problems(values: Values) -> Iterator[str]:
     names = [item["name"] for item in env]
     for name, item in dict(zip(names, env, strict=True)).items():
         if name in VARIABLES:
-            yield f"remove {name} from controller.env: the chart sets it from {VARIABLES[name][0]}"
+            source, _ = VARIABLES[name]
+            yield f"remove {name} from controller.env: the chart sets it from {source}"
         elif names.count(name) > 1:
             yield f"list {name} in controller.env only once"
         elif not isinstance(item.get("value", ""), str):
@@ -112,17 +119,13 @@ def _container_problems(values: Values) -> Iterator[str]:
     controller = at(values, "controller") or {}
     if at(controller, "image", "tag") and "digest" not in controller["image"]:
         yield "set controller.image.digest too, or make it null: the chart's digest would win over your tag"
-    ports = [
-        (controller.get(key) or {}).get("port", port)
-        for key, port in (("metrics", 8080), ("healthProbe", 8081))
-    ]
-    if not all(ports) or str(ports[0]) == str(ports[1]):
+    metrics_port = (controller.get("metrics") or {}).get("port", 8080)
+    probe_port = (controller.get("healthProbe") or {}).get("port", 8081)
+    if not (metrics_port and probe_port) or str(metrics_port) == str(probe_port):
         yield "give controller.metrics and controller.healthProbe a port each. They have 8080 and 8081"
     for key in ("logOutputPaths", "logErrorOutputPaths"):
         paths = values.get(key) or []
         for path in paths if isinstance(paths, list) else [paths]:
-            if not (
-                re.fullmatch("(/dev/)?std(out|err)|/dev/null", str(path))
-                or controller.get("extraVolumeMounts")
-            ):
+            is_stream = re.fullmatch("(/dev/)?std(out|err)|/dev/null", str(path))
+            if not (is_stream or controller.get("extraVolumeMounts")):
                 yield f"use stdout or stderr in {key}, or mount a volume: the controller's disk is read-only"

@@ -1,4 +1,4 @@
-"""Keeps users' text as it is on its way through a template. Never imports CDK."""
+"""Encodes users' text as JSON in which CDK and CloudFormation find no token or reference to resolve."""
 
 import json
 import re
@@ -6,13 +6,17 @@ from collections.abc import Iterable
 from typing import Any
 
 _JSON_STRING = re.compile(r'"(?:[^"\\]|\\.)*"')
-# The last character of ${, #{ and {{, and the sign in CDK's number tokens. Besides tokens and dynamic
-# references, that hides ${AWS::Region} from CDK's validator, which takes it for a forgotten Fn::Sub.
+# Matches the character to escape in text that looks like a CDK token or a dynamic reference: the last brace
+# of ${, #{ and {{, and the plus sign in a number token's e+289. The escape also hides ${AWS::Region} from
+# CDK's validator, which would report it as a forgotten Fn::Sub.
 _REFERENCE_MARK = re.compile(r"(?<=[$#{])\{|(?<=\de)\+(?=289)")
 
 
 def literal_json(value: Any, references: Iterable[str] = ()) -> str:
-    """JSON in which CDK and CloudFormation find nothing to resolve, except in the strings in `references`."""
+    """Returns `value` as JSON, with everything that looks like a token or a reference escaped.
+
+    The strings in `references` are not escaped, so their tokens still resolve.
+    """
     resolved = set(map(json.dumps, references))
 
     def escape(string: re.Match[str]) -> str:

@@ -6,18 +6,19 @@ from typing import Any, BinaryIO
 import yaml
 
 _TAG = "tag:yaml.org,2002:"
+# Advice to add to an error of PyYAML's, by a phrase in its message.
 _CURES = {r"character '\t'": "replace the tab with spaces", "duplicate anchor": "rename one of the two"}
 
 
 def documents(file: BinaryIO) -> list[Any]:
-    """Leaves out empty documents. Raises ValueError, whose text names the line."""
+    """Returns the file's non-empty YAML documents. Raises ValueError, with the line if that is known."""
     try:
         return [document for document in yaml.load_all(file, _Loader) if document is not None]
     except yaml.MarkedYAMLError as error:
         line = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
         problem = ", ".join(filter(None, [error.context, error.problem]))
-        cures = "".join(f": {cure}" for words, cure in _CURES.items() if words in problem)
-        raise ValueError(line + problem + cures) from None
+        cures = [cure for phrase, cure in _CURES.items() if phrase in problem]
+        raise ValueError(line + ": ".join([problem, *cures])) from None
     except yaml.reader.ReaderError as error:
         raise ValueError(f"not UTF-8 text, at position {error.position}") from None
     except RecursionError:
@@ -26,7 +27,10 @@ def documents(file: BinaryIO) -> list[Any]:
 
 class _Loader(yaml.SafeLoader):
     def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
-        """Makes each key text. A repeated key is usually a missing `---`, which would lose an object."""
+        """Reads each key as text, and refuses a repeated key.
+
+        A repeated key usually means a missing `---`. PyYAML would keep the last value and lose an object.
+        """
         node = super().compose_mapping_node(anchor)
         pairs = {}
         for key, value in node.value:
@@ -42,7 +46,7 @@ class _Loader(yaml.SafeLoader):
 
     def construct_object(self, node: yaml.Node, deep: bool = False) -> Any:
         kind = node.tag.removeprefix(_TAG)
-        # Dates, `=` and times such as 12:30 are text to Kubernetes.
+        # PyYAML gives special types to dates, `=`, `<<` and times such as 12:30. Kubernetes reads text.
         if kind in ("timestamp", "value", "merge") or (kind in ("int", "float") and ":" in node.value):
             return node.value
         if kind not in ("map", "seq", "str", "int", "float", "bool", "null"):
@@ -53,6 +57,7 @@ class _Loader(yaml.SafeLoader):
             raise _error(node, f"the value is no {kind}: correct it, or put it in quotes") from None
 
 
+# kubectl also reads 0o17 and 1e3 as numbers, which PyYAML would take for text.
 _Loader.add_implicit_resolver(_TAG + "int", re.compile(r"0o[0-7]+$"), ["0"])
 _Loader.add_implicit_resolver(
     _TAG + "float",

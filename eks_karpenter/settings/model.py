@@ -1,4 +1,4 @@
-"""The `eks` section of the settings."""
+"""The model of the `eks` section, with the checks that span several of its keys."""
 
 from fnmatch import fnmatchcase
 from ipaddress import IPv4Network
@@ -27,16 +27,18 @@ from etcd_agent.common.tokens import known_at_synth
 from etcd_agent.common.values import Cidr, LogDays, Text, matching, not_everyone
 
 MAX_NAME_LENGTH = 100
-"""EKS's limit on a cluster's name. Everything derived from the name fits at this length."""
+"""EKS's limit on the characters in a cluster's name. Names derived from so long a name still fit."""
 MAX_NODE_POOLS = 200
-"""Each pool takes two of the 500 resources that CloudFormation allows in a stack."""
+"""The most pools in a stack. Each takes two of the 500 resources that CloudFormation allows."""
 MAX_FARGATE_PROFILES = 8
-"""EKS allows 10, and two are built in."""
+"""The most profiles that the settings may add. EKS allows 10, and the platform creates two."""
 
 _PRIVATE_RANGES = [IPv4Network(cidr) for cidr in ("10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16")]
 
 
 def _values_for(chart: Chart) -> AfterValidator:
+    """Returns a validator for the user's Helm values for one of the platform's own charts."""
+
     def check(values: Values) -> Values:
         placeholders.check_without_role(values)
         if problems := list(chart.problems(values)):
@@ -55,19 +57,23 @@ NamespacePattern = Annotated[Text, matching(r"[-a-z0-9*?]{1,63}", "a namespace, 
 
 
 class FargateSelector(Section):
+    """Selects pods to run on Fargate."""
+
     namespace: NamespacePattern
     """The pods' namespace. `*` and `?` are wildcards."""
     labels: dict[LabelKey, LabelValue] = Field(default={}, max_length=5)
     """Labels that the pods must have."""
 
     @model_validator(mode="after")
-    def _spares_node_agents(self) -> Self:
+    def _leaves_kube_system_on_ec2(self) -> Self:
         if fnmatchcase("kube-system", self.namespace) and not self.labels:
             raise ValueError("this selects all of kube-system, whose DaemonSets need EC2 nodes: add labels")
         return self
 
 
 class EksSettings(Section):
+    """The settings of the EKS cluster, Karpenter, and the add-ons, charts and manifests that run there."""
+
     enabled: bool = True
     """Deploys the EKS cluster."""
     version: str = "1.36"
@@ -111,19 +117,19 @@ class EksSettings(Section):
 
     @property
     def deployed_pools(self) -> dict[str, NodePool]:
-        """`node_pools`, each fitted to the addresses that the VPC CNI can give its pods."""
+        """Returns `node_pools`, each adjusted so that the VPC CNI has an address for every pod."""
         return addresses.fitted(self.node_pools, self.addons)
 
     @model_validator(mode="after")
     def _pools_can_run(self) -> Self:
-        addresses.fitted(self.node_pools, self.addons)
+        addresses.fitted(self.node_pools, self.addons)  # This raises if a pool cannot meet its maxPods.
         check_feature_gates(self.karpenter_values, self.node_pools)
         return self
 
     @field_validator("version", mode="before")
     @classmethod
-    def _supported(cls, value: object) -> str:
-        # YAML reads 1.30 as the number 1.3.
+    def _is_supported_version(cls, value: object) -> str:
+        # An unquoted 1.30 arrives as the number 1.3, so restore the minor version's second digit.
         version = f"{value:.2f}" if isinstance(value, float) and round(value, 2) == value else str(value)
         if version not in KUBERNETES_VERSIONS:
             raise ValueError(
@@ -139,7 +145,7 @@ class EksSettings(Section):
 
     @field_validator("public_cidrs")
     @classmethod
-    def _public(cls, cidrs: list[Cidr]) -> list[Cidr]:
+    def _are_public(cls, cidrs: list[Cidr]) -> list[Cidr]:
         if private := [str(cidr) for cidr in cidrs if isinstance(cidr, IPv4Network) and _is_private(cidr)]:
             raise ValueError(f"EKS refuses private ranges here: move {', '.join(private)} to private_cidrs")
         return cidrs
@@ -164,7 +170,9 @@ class EksSettings(Section):
 
     @field_validator("fargate_profiles")
     @classmethod
-    def _free_names(cls, profiles: dict[str, list[FargateSelector]]) -> dict[str, list[FargateSelector]]:
+    def _have_unreserved_names(
+        cls, profiles: dict[str, list[FargateSelector]]
+    ) -> dict[str, list[FargateSelector]]:
         for name in profiles:
             if name in (COREDNS.namespace, KARPENTER.namespace):
                 raise ValueError(f"rename {name}: the platform has a profile of that name")

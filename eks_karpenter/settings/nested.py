@@ -4,24 +4,24 @@ from typing import Any
 
 
 def at(value: Any, *path: str) -> Any:
-    """The value at that path, or None."""
+    """Returns the value at `path`, or None if there is none."""
     for key in path:
         value = value.get(key) if isinstance(value, dict) else None
     return value
 
 
 def dig(value: Any, *path: str) -> Any:
-    """The value at that path, or an empty mapping."""
+    """Returns the value at `path`, or an empty mapping if that value is missing or falsy."""
     return at(value, *path) or {}
 
 
 def items(value: Any, key: str) -> list[Any]:
-    """The list under that key, or an empty one."""
-    found = at(value, key)
-    return found if isinstance(found, list) else []
+    """Returns the list under `key`, or an empty list if there is none."""
+    inner = at(value, key)
+    return inner if isinstance(inner, list) else []
 
 
 def mapping(value: Any, *path: str) -> dict[str, Any]:
-    """The mapping at that path without its nulls, which Helm removes, or an empty one."""
-    found = at(value, *path)
-    return {key: item for key, item in found.items() if item is not None} if isinstance(found, dict) else {}
+    """Returns the mapping at `path`, or an empty one. Null values are left out, because Helm removes them."""
+    inner = at(value, *path)
+    return {key: item for key, item in inner.items() if item is not None} if isinstance(inner, dict) else {}

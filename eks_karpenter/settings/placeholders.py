@@ -1,4 +1,4 @@
-"""`${platform.region}` and the like: how a user's text names what only the stack knows."""
+"""Checks and fills placeholders such as `${platform.region}`, whose values only the stack knows."""
 
 import json
 import re
@@ -18,21 +18,26 @@ LONGEST = {
     "vpc_id": 21,
     "role_arn": 108,
 }
-"""Each placeholder, and the most characters that it stands for."""
+"""Maps each placeholder's name to the greatest length of its value, in characters."""
 MAX_BYTES = 400_000
-"""An update passes the old and the new values to a Lambda function, which takes 1 MB."""
+"""The size limit of a chart's values or of the manifests, as they stand in the template.
+
+An update sends both the old and the new values to a Lambda function, whose payload is limited to 1 MB.
+"""
 
 _PLACEHOLDER = re.compile(r"\$\{platform\.([^}\"]*)\}")
-# literal_json escapes the brace, except in text that has a token.
+# Matches a placeholder in the output of literal_json, which escapes the { unless the string holds a token.
 _PLACEHOLDER_IN_JSON = re.compile(r"\$(?:\\u007b|\{)platform\.(\w+)\}")
 
 
 def used_in(value: Any) -> set[str]:
+    """Returns the names of the placeholders anywhere in `value`."""
     return set(_PLACEHOLDER.findall(json.dumps(value)))
 
 
 def refuse_unknown(value: Any) -> None:
-    for name in sorted(used_in(value) - LONGEST.keys()):
+    if unknown := used_in(value) - LONGEST.keys():
+        name = min(unknown)
         meant = closest(name, LONGEST) or " or ".join(LONGEST)
         raise ValueError(f"${{platform.{name}}} stands for nothing: use {meant} after the dot")
 
@@ -48,6 +53,7 @@ def check(value: Any) -> None:
 
 
 def check_without_role(value: Any) -> None:
+    """Does what `check` does, and also refuses `${platform.role_arn}`, for values that have no role."""
     check(value)
     if "role_arn" in used_in(value):
         raise ValueError(
@@ -56,20 +62,26 @@ def check_without_role(value: Any) -> None:
 
 
 def check_size(value: Any) -> None:
+    # The JSON is stored as a string inside the template, so it is encoded a second time.
     size = len(json.dumps(largest_json(value)))
     if size > MAX_BYTES:
         raise ValueError(f"these take {size} bytes in the template: keep them under {MAX_BYTES}")
 
 
 def filled_with(filler: str, text: str) -> str:
+    """Returns `text` with every placeholder replaced by `filler`."""
     return _PLACEHOLDER.sub(filler, text)
 
 
 def to_json(value: Any, facts: Mapping[str, str]) -> str:
-    """JSON in which the placeholders are filled, tokens stay live, and all other text stays as it is."""
+    """Returns `value` as JSON, with its placeholders filled from `facts`.
+
+    CDK tokens that the app passed on purpose still resolve. All other text is deployed as it is written.
+    """
     references = [leaf for leaf in leaves(value) if isinstance(leaf, TokenText)]
     return _PLACEHOLDER_IN_JSON.sub(lambda name: facts[name[1]], literal_json(value, references))
 
 
 def largest_json(value: Any) -> str:
+    """Returns `value` as JSON with every placeholder at its greatest length, for checking size limits."""
     return to_json(value, {name: "x" * length for name, length in LONGEST.items()})

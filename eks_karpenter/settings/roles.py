@@ -13,10 +13,14 @@ from etcd_agent.common.values import DNS_LABEL, Text, matching
 
 MAX_POLICY_CHARACTERS = 6144
 MAX_POLICIES = 8
-"""IAM attaches 10 to a role. The statements take one, and an add-on may bring another."""
+"""The most managed policies that a role's settings may name.
+
+IAM attaches 10 to a role. The statements become one policy, and an add-on's built-in role may add another.
+"""
 
 
 def _plain(text: str) -> str:
+    """Refuses text that looks like a CDK token or a CloudFormation dynamic reference."""
     if re.search(r"[$#]\{Token\[|\{\{resolve:", text):
         raise ValueError("CDK or CloudFormation would replace part of this text: write the value itself")
     return text
@@ -41,6 +45,7 @@ def _condition_key(key: str) -> str:
 
 Plain = Annotated[Text, AfterValidator(_plain)]
 PolicyText = Annotated[Plain, AfterValidator(_policy_text)]
+# `*` and `s3:*` are refused, because cdk-nag's NIST, HIPAA and PCI packs forbid them.
 Action = Annotated[
     Text,
     matching(r"[a-z0-9-]+:[A-Za-z][A-Za-z0-9*?]*", "an action such as s3:GetObject or s3:Get*, but not s3:*"),
@@ -67,10 +72,14 @@ PolicyArn = Annotated[
     ),
     OR_TOKEN,
 ]
-AccountName = Annotated[Text, matching(rf"{DNS_LABEL}(\.{DNS_LABEL})*", "the name of a service account")]
+ServiceAccountName = Annotated[
+    Text, matching(rf"{DNS_LABEL}(\.{DNS_LABEL})*", "the name of a service account")
+]
 
 
 class Statement(Section):
+    """One statement of an IAM policy, which allows actions on resources."""
+
     actions: list[Action] = Field(min_length=1)
     """The actions to allow."""
     resources: list[Resource] = Field(min_length=1)
@@ -85,14 +94,17 @@ class Statement(Section):
         wildcards = [item for item in self.actions + self.resources if "*" in item]
         if wildcards and not self.reason:
             raise ValueError(f"add a `reason` that says why it needs {wildcards[0]}: cdk-nag asks for one")
-        # cdk-nag would name the finding after an export that does not exist yet.
+        # cdk-nag names a wildcard's finding after the ARN. The VPC's id would appear there as a stack export
+        # that does not exist yet, so the finding could not be acknowledged.
         if "vpc_id" in placeholders.used_in(wildcards):
             raise ValueError("remove the * from the ARN that holds ${platform.vpc_id}, or use a condition")
         return self
 
 
 class Role(Section):
-    service_account: AccountName
+    """An IAM role that one Kubernetes service account assumes through IRSA."""
+
+    service_account: ServiceAccountName
     """The service account that may assume the role."""
     statements: list[Statement] = Field(default=[])
     """What the role may do."""
@@ -102,7 +114,7 @@ class Role(Section):
     """Your own managed policies."""
 
     def policy_document(self) -> dict[str, Any]:
-        """The statements, with their placeholders unfilled."""
+        """Returns the statements as an IAM policy document, with placeholders unfilled."""
         statements = [
             {"Effect": "Allow", "Action": statement.actions, "Resource": statement.resources}
             | ({"Condition": statement.conditions} if statement.conditions else {})

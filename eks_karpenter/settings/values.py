@@ -1,4 +1,4 @@
-"""Kinds of value that several parts of the section take."""
+"""The types of value that several parts of the `eks` section share."""
 
 from collections.abc import Iterator
 from typing import Annotated
@@ -13,9 +13,11 @@ LABEL_KEY = rf"((?=[^/]{{1,253}}/){DNS_LABEL}(\.{DNS_LABEL})*/)?{LABEL_TEXT}"
 
 
 def leaves(value: object) -> Iterator[object]:
-    """Every key and every scalar, at any depth."""
-    if isinstance(value, dict | list):
-        for item in [*value, *value.values()] if isinstance(value, dict) else value:
+    """Yields every key and every scalar in `value`, at any depth."""
+    if isinstance(value, dict):
+        yield from leaves([*value.keys(), *value.values()])
+    elif isinstance(value, list):
+        for item in value:
             yield from leaves(item)
     else:
         yield value
@@ -27,13 +29,17 @@ def _without_tokens(values: JsonValue) -> JsonValue:
     return values
 
 
-def _marked(value: JsonValue) -> JsonValue:
+def _mark_tokens(value: JsonValue) -> JsonValue:
+    """Returns `value` with each string that holds a token wrapped as TokenText, so that it still resolves.
+
+    Raises ValueError for a token that is a key or a whole list.
+    """
     if isinstance(value, dict):
         if any(map(is_token, value)):
             raise ValueError(f"each key here {NEEDED_AT_SYNTH}")
-        return {key: _marked(item) for key, item in value.items()}
+        return {key: _mark_tokens(item) for key, item in value.items()}
     if isinstance(value, list):
-        return [_marked(item) for item in value]
+        return [_mark_tokens(item) for item in value]
     if isinstance(value, str) and is_token(value):
         if not text_tokens(value):
             raise ValueError(f"the length of each list here {NEEDED_AT_SYNTH}")
@@ -42,9 +48,9 @@ def _marked(value: JsonValue) -> JsonValue:
 
 
 Values = Annotated[dict[str, JsonValue], AfterValidator(_without_tokens)]
-"""For values that synth reads, to check them or to derive others."""
-PassedValues = Annotated[dict[str, JsonValue], AfterValidator(_marked)]
-"""For values that are only passed on, and so may hold tokens."""
+"""A free-form mapping that synth reads, and that therefore cannot hold CDK tokens."""
+PassedValues = Annotated[dict[str, JsonValue], AfterValidator(_mark_tokens)]
+"""A free-form mapping that synth only passes on, and that may therefore hold CDK tokens."""
 Name = Annotated[Text, matching(DNS_LABEL, "a name of up to 63 lower-case letters, digits and inner dashes")]
 LabelKey = Annotated[Text, matching(LABEL_KEY, "a Kubernetes key such as team or example.com/team")]
 LabelValue = Annotated[

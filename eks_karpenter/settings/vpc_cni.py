@@ -1,4 +1,4 @@
-"""EKS's schema for the `vpc-cni` add-on wants most of its switches and numbers as text."""
+"""Converts the `vpc-cni` add-on's booleans and numbers to strings where EKS's schema requires strings."""
 
 import json
 from fnmatch import fnmatchcase
@@ -7,8 +7,9 @@ from pydantic import JsonValue
 
 from eks_karpenter.settings.values import Values
 
-# Other values, such as `eniConfig.create` and the probes' timeouts, are real booleans and numbers.
-_TEXT = (
+# The paths of the values that must be strings. Other values, such as `eniConfig.create` and the probes'
+# timeouts, stay booleans and numbers.
+_STRING_PATHS = (
     "enable*",
     "env.*",
     "init.env.*",
@@ -19,12 +20,12 @@ _TEXT = (
 )
 
 
-def as_eks_wants(configuration: Values, prefix: str = "") -> Values:
+def with_schema_types(configuration: Values, prefix: str = "") -> Values:
     return {key: _converted(prefix + key, value) for key, value in configuration.items()}
 
 
 def _converted(path: str, value: JsonValue) -> JsonValue:
     if isinstance(value, dict):
-        return as_eks_wants(value, f"{path}.")
-    wants_text = any(fnmatchcase(path, pattern) for pattern in _TEXT)
+        return with_schema_types(value, f"{path}.")
+    wants_text = any(fnmatchcase(path, pattern) for pattern in _STRING_PATHS)
     return json.dumps(value) if wants_text and isinstance(value, bool | int | float) else value

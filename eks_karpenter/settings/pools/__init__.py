@@ -1,4 +1,4 @@
-"""A node pool's settings, and the two Karpenter specs that they stand for."""
+"""A node pool's settings, and the Karpenter NodePool and EC2NodeClass specs that are built from them."""
 
 from eks_karpenter.settings.pools.keys import Disruption, Taint
 from eks_karpenter.settings.pools.model import NodePool

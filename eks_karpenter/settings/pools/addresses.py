@@ -24,14 +24,19 @@ from eks_karpenter.settings.pools.requirements import (
 )
 
 PODS_WITH_PREFIXES = 110
-"""Kubernetes' own default."""
+"""The `maxPods` that a pool gets with prefix delegation. It is Kubernetes' own default."""
 
-# These are the fewest pods that instances hold without prefix delegation, by Karpenter's list of types.
-_TINY_SIZES, _PODS_ON_TINY = ["nano", "micro"], 4
+# The constants below give the fewest pods that instances of a size hold without prefix delegation, according
+# to Karpenter's list of instance types. They ignore the network interface that the VPC CNI's custom
+# networking takes.
+_TINY_SIZES = ["nano", "micro"]
+_PODS_ON_TINY = 4
+# Maps the most vCPUs in a band of sizes to the band's pods: 3 to 12 vCPUs hold at least 58 pods.
 _PODS_UP_TO_CPUS = {1: 8, 2: 29, 12: 58}
 _PODS_ON_LARGER = 234
-_CPUS_OF_LARGEST, _PODS_ON_LARGEST = 64, 321
-_ONLY_LARGE_CATEGORIES = {"dl", "hpc", "p", "u"}
+_CPUS_OF_LARGEST = 64
+_PODS_ON_LARGEST = 321
+# The instance types that hold fewer pods than their size suggests, by the number of pods that they hold.
 _TYPES_WITH_FEWER = {
     8: "g4ad.xlarge g4ad.2xlarge t3a.small",
     10: "d3.xlarge d3en.xlarge",
@@ -56,84 +61,97 @@ _TYPES_WITH_FEWER = {
         x1e.32xlarge""",
     247: "trn1.32xlarge trn1n.32xlarge",
 }
+_ONLY_LARGE_CATEGORIES = {"dl", "hpc", "p", "u"}
+_MOST_CPUS = 448
 
 
 def fitted(pools: Mapping[str, NodePool], addons: Mapping[str, Addon]) -> dict[str, NodePool]:
-    """The pools as they are deployed. It raises ValueError if a pool's `maxPods` cannot be met."""
+    """Returns the pools as they are deployed. Raises ValueError if a pool's `maxPods` cannot be met."""
     cni = addons.get("vpc-cni", Addon()).configuration
     prefixes = str(at(cni, "env", "ENABLE_PREFIX_DELEGATION")).lower() == "true"
     return {name: _fit(name, pool, prefixes=prefixes) for name, pool in pools.items()}
 
 
 def _fit(name: str, pool: NodePool, *, prefixes: bool) -> NodePool:
-    """The pool with a `maxPods` that uses prefix delegation, and only instance types that can hold it."""
+    """Returns the pool, restricted to the instances that have addresses for its `maxPods`.
+
+    `prefixes` says whether the VPC CNI uses prefix delegation.
+    """
     kubelet = at(pool.class_spec, "kubelet") or {}
     if "maxPods" not in kubelet:
-        # Karpenter cannot pass maxPods to a Custom image, and large nodes already hold more than the default.
+        # With prefix delegation the pool gets a default maxPods, except in two cases: Karpenter cannot pass
+        # maxPods to a Custom image, and a pool of only large nodes already holds more pods than that default.
         is_custom = pool.class_spec.get("amiFamily") == "Custom"
         gains = prefixes and not is_custom and min(_cpu_counts(pool), default=0) <= max(_PODS_UP_TO_CPUS)
-        return (gains and _narrowed(pool, PODS_WITH_PREFIXES, prefixes=True)) or pool
-    if (most := kubelet["maxPods"]) is None:
+        if gains:
+            return _narrowed(pool, PODS_WITH_PREFIXES, prefixes=True) or pool
         return pool
-    if prefixes and (narrowed := _narrowed(pool, most, prefixes=True)):
+    if (max_pods := kubelet["maxPods"]) is None:
+        return pool
+    if prefixes and (narrowed := _narrowed(pool, max_pods, prefixes=True)):
         return narrowed
-    # Nobody should get only large and costly nodes without having chosen sizes.
-    chose_sizes = any(item["key"] in (INSTANCE_TYPE, SIZE, CPUS) for item in specs.their_requirements(pool))
+    # Without prefix delegation, a high maxPods leaves only large and costly instances. Accept that only if
+    # the user chose the sizes, or the pool has no small instances anyway, or 2 vCPUs still hold enough pods.
+    chose_sizes = any(item["key"] in (INSTANCE_TYPE, SIZE, CPUS) for item in specs.user_requirements(pool))
     all_large = {kind.category for kind in launchable(specs.requirements(pool))} <= _ONLY_LARGE_CATEGORIES
-    may_narrow = chose_sizes or all_large or most <= _PODS_UP_TO_CPUS[2]
-    if may_narrow and (narrowed := _narrowed(pool, most, prefixes=False)):
+    may_narrow = chose_sizes or all_large or max_pods <= _PODS_UP_TO_CPUS[2]
+    if may_narrow and (narrowed := _narrowed(pool, max_pods, prefixes=False)):
         return narrowed
     cure = "" if prefixes else "turn on prefix delegation, "
     raise ValueError(
-        f"node_pools.{name}.class_spec.kubelet.maxPods: the pool's nodes may lack addresses for {most} pods: "
+        f"node_pools.{name}.class_spec.kubelet.maxPods: "
+        f"the pool's nodes may lack addresses for {max_pods} pods: "
         f"{cure}lower or remove maxPods, or require larger instances. See docs/node-pools.md#pods-per-node"
     )
 
 
-def _narrowed(pool: NodePool, most: int, *, prefixes: bool) -> NodePool | None:
-    """The pool without the instances that hold fewer than `most` pods, or None if no instance is left."""
+def _narrowed(pool: NodePool, max_pods: int, *, prefixes: bool) -> NodePool | None:
+    """Returns the pool with `max_pods` set and too small instances excluded, or None if none is left."""
 
-    def is_short(pods: int) -> bool:
-        # Two pods use the host's address. Each other address becomes a prefix of 16.
-        return (16 * (pods - 2) + 2 if prefixes else pods) < most
+    def holds_too_few(pods: int) -> bool:
+        # `pods` includes two pods on the host's network, which need no address of their own. With prefix
+        # delegation, each of the other pods' addresses becomes a prefix of 16 addresses.
+        return (16 * (pods - 2) + 2 if prefixes else pods) < max_pods
 
     requirements = specs.requirements(pool)
     types = [
         name
         for pods, names in _TYPES_WITH_FEWER.items()
         for name in names.split()
-        if is_short(pods) and launchable([requirement(INSTANCE_TYPE, "In", name), *requirements])
+        if holds_too_few(pods) and launchable([requirement(INSTANCE_TYPE, "In", name), *requirements])
     ]
-    too_few_cpus = [cpus for cpus, pods in _PODS_UP_TO_CPUS.items() if is_short(pods)]
-    more = []
+    too_few_cpus = [cpus for cpus, pods in _PODS_UP_TO_CPUS.items() if holds_too_few(pods)]
+    exclusions = []
     if prefixes:
-        more.append(requirement(HYPERVISOR, "NotIn", "xen"))  # Only Nitro and bare metal take prefixes.
-    if is_short(_PODS_ON_TINY):
-        more.append(requirement(SIZE, "NotIn", *_TINY_SIZES))
+        # Only Nitro and bare-metal instances support prefix delegation.
+        exclusions.append(requirement(HYPERVISOR, "NotIn", "xen"))
+    if holds_too_few(_PODS_ON_TINY):
+        exclusions.append(requirement(SIZE, "NotIn", *_TINY_SIZES))
     if too_few_cpus:
-        more.append(requirement(CPUS, "Gt", str(max(too_few_cpus))))
+        exclusions.append(requirement(CPUS, "Gt", str(max(too_few_cpus))))
     if types:
-        more.append(requirement(INSTANCE_TYPE, "NotIn", *types))
-    node = {"requirements": [*specs.their_requirements(pool), *more]}
+        exclusions.append(requirement(INSTANCE_TYPE, "NotIn", *types))
+    node = {"requirements": [*specs.user_requirements(pool), *exclusions]}
     narrowed = pool.model_copy(
         update={
             "pool_spec": merge(pool.pool_spec, {"template": {"spec": node}}),
-            "class_spec": merge(pool.class_spec, {"kubelet": {"maxPods": most}}),
+            "class_spec": merge(pool.class_spec, {"kubelet": {"maxPods": max_pods}}),
         }
     )
     counts = _cpu_counts(narrowed)
+    # The requirements above exclude no size over 12 vCPUs, so check that the smallest of those is enough.
     fewest = _PODS_ON_LARGEST if min(counts, default=0) >= _CPUS_OF_LARGEST else _PODS_ON_LARGER
-    return narrowed if counts and not is_short(fewest) else None
+    return narrowed if counts and not holds_too_few(fewest) else None
 
 
 def _cpu_counts(pool: NodePool) -> list[int]:
-    """The numbers of vCPUs that the pool's nodes may have. It is empty if the pool can launch nothing."""
+    """Returns the numbers of vCPUs that the pool's nodes may have, or none if the pool can launch nothing."""
     requirements = specs.requirements(pool)
     counts: set[int] = set()
     for kind in launchable(requirements):
         sizes = kind.labels.get(SIZE) or listed(requirements, SIZE)
         if not sizes:
-            counts.update(range(1, 449))
+            counts.update(range(1, _MOST_CPUS + 1))
         for size in sizes:
             if allows(requirements, {SIZE: size}):
                 counts.add(_cpus(kind.category, size))
@@ -141,6 +159,7 @@ def _cpu_counts(pool: NodePool) -> list[int]:
 
 
 def _cpus(category: str, size: str) -> int:
+    """Returns an estimate of an instance's vCPUs, from its category and its size, such as 2xlarge."""
     if multiple := re.fullmatch(r"([0-9]*)xlarge", size):
         return 4 * int(multiple[1] or 1)
     if size.startswith("metal"):

@@ -1,4 +1,4 @@
-"""What is wrong with a pool only when its short keys and its two specs are taken together."""
+"""Finds the conflicts between a pool's short keys, such as `disk_gib`, its `pool_spec` and `class_spec`."""
 
 from collections.abc import Iterator
 
@@ -18,6 +18,7 @@ from eks_karpenter.settings.pools.rules import NO_WINDOWS
 from eks_karpenter.settings.pools.specs import Spec
 
 MAX_LABELS = 100
+# The short key that sets the requirement on each node label.
 _SHORT_KEYS = {
     ARCHITECTURE: "architectures",
     CAPACITY_TYPE: "capacity_types",
@@ -32,7 +33,7 @@ def problems(pool: PoolKeys) -> Iterator[str]:
     yield from _requirement_conflicts(pool)
 
     family = str(pool.class_spec.get("amiFamily") or "custom").lower()
-    if specs.ami_family(pool) == "custom" and not specs.their_disks(pool):
+    if specs.ami_family(pool) == "custom" and not specs.user_disks(pool):
         yield "name the Custom image's root device in class_spec.blockDeviceMappings, so that it is encrypted"
     if specs.ami_family(pool) == "custom" and "disk_gib" in pool.model_fields_set:
         yield "remove disk_gib: only class_spec.blockDeviceMappings can name a Custom image's disks"
@@ -57,38 +58,39 @@ def problems(pool: PoolKeys) -> Iterator[str]:
 
 
 def _overridden(pool: PoolKeys) -> Iterator[str]:
-    """The short keys that were given, and that a spec would silently undo."""
+    """Returns the short keys that the user set, and that `pool_spec` or `class_spec` would override."""
     given = pool.model_fields_set | {f"disruption.{name}" for name in pool.disruption.model_fields_set}
-    theirs = pool.pool_spec
-    node = at(theirs, "template", "spec")
+    pool_spec = pool.pool_spec
+    node = at(pool_spec, "template", "spec")
 
     def sets(spec: Spec | None, *path: str) -> bool:
-        """A null on the way removes everything below it."""
-        if spec is None:
+        """Returns whether `spec` sets the field at `path`, or removes it with a null at a higher level."""
+        key, *rest = path
+        if spec is None or key not in spec:
             return False
-        return path[0] in spec and (len(path) == 1 or spec[path[0]] is None or sets(spec[path[0]], *path[1:]))
+        return not rest or spec[key] is None or sets(spec[key], *rest)
 
     overridden = {
         **{
             _SHORT_KEYS[item["key"]]: True
-            for item in specs.their_requirements(pool)
+            for item in specs.user_requirements(pool)
             if item["key"] in _SHORT_KEYS
         },
-        "limits": any(sets(theirs, "limits", key) for key in pool.limits),
-        "labels": any(sets(theirs, "template", "metadata", "labels", key) for key in pool.labels),
+        "limits": any(sets(pool_spec, "limits", key) for key in pool.limits),
+        "labels": any(sets(pool_spec, "template", "metadata", "labels", key) for key in pool.labels),
         "taints": sets(node, "taints"),
-        "disruption.consolidation_policy": sets(theirs, "disruption", "consolidationPolicy"),
-        "disruption.consolidate_after": sets(theirs, "disruption", "consolidateAfter"),
-        "disruption.budget": sets(theirs, "disruption", "budgets"),
+        "disruption.consolidation_policy": sets(pool_spec, "disruption", "consolidationPolicy"),
+        "disruption.consolidate_after": sets(pool_spec, "disruption", "consolidateAfter"),
+        "disruption.budget": sets(pool_spec, "disruption", "budgets"),
         "disruption.expire_after": sets(node, "expireAfter"),
         "disruption.termination_grace_period": sets(node, "terminationGracePeriod"),
         "ami_alias": sets(pool.class_spec, "amiSelectorTerms"),
         "disk_gib": any(
             disk["deviceName"] == specs.data_device(pool) and sets(disk, "ebs", "volumeSize")
-            for disk in specs.their_disks(pool)
+            for disk in specs.user_disks(pool)
         ),
     }
-    return (setting for setting, undone in overridden.items() if undone and setting in given)
+    return (setting for setting, is_overridden in overridden.items() if is_overridden and setting in given)
 
 
 def _requirement_conflicts(pool: PoolKeys) -> Iterator[str]:
@@ -114,10 +116,11 @@ def _requirement_conflicts(pool: PoolKeys) -> Iterator[str]:
 
 
 def _nearest_need(requirements: list[Requirement]) -> str:
-    """What would let the pool launch the kind of instance that needs the fewest changes."""
+    """Returns which settings must change to launch the kind of instance that needs the fewest changes."""
 
     def distance(kind: instances.Kind) -> tuple[int, bool]:
         obstacles = kind.obstacles(requirements)
+        # In a tie, prefer the kind that needs another architecture.
         return len(obstacles), ARCHITECTURE not in obstacles
 
     kind = min(instances.asked_for(requirements), key=distance)

@@ -1,8 +1,9 @@
-"""The fields of the pinned Karpenter's two specs. A test compares them with its CRDs.
+"""Validates `pool_spec` and `class_spec` against the fields of Karpenter's NodePool and EC2NodeClass.
 
-A shape is a type, a form of text, a tuple of choices, a range, a list of one shape, or a mapping of field
-names to shapes. There, `*` stands for any name, and `!` ends the name of a required field. `int` is never
-negative, and `int | str` is an `int` or a quantity.
+A test compares the fields here with the pinned Karpenter's CRDs. Each field has a shape, which is a Python
+type, a `Form`, a tuple of choices, a range, a list of one shape, or a mapping of field names to shapes. In a
+mapping, `*` stands for any name, and a name that ends in `!` is required. `int` means a non-negative integer,
+and `int | str` means such an integer or a Kubernetes quantity.
 """
 
 import re
@@ -14,6 +15,8 @@ from etcd_agent.common.spelling import did_you_mean
 
 
 class Form(NamedTuple):
+    """A regular expression that text must match, and a description of it for error messages."""
+
     pattern: str
     wanted: str
 
@@ -100,7 +103,7 @@ _KUBELET = {
     "evictionHard": dict.fromkeys(_SIGNALS, _THRESHOLD),
     "evictionMaxPodGracePeriod": int,
     "evictionSoft": dict.fromkeys(_SIGNALS, _THRESHOLD),
-    # The CRD takes any text here, but the controller cannot read a class unless the text is a duration.
+    # The CRD accepts any text here, but the controller cannot read an EC2NodeClass unless it is a duration.
     "evictionSoftGracePeriod": dict.fromkeys(_SIGNALS, GO_DURATION),
     "imageGCHighThresholdPercent": range(101),
     "imageGCLowThresholdPercent": range(101),
@@ -169,14 +172,18 @@ _AWS_LABELS = """
     instance-size instance-tenancy placement-group-id placement-group-partition
 """
 LABELS = ["karpenter.sh/capacity-type", *(f"karpenter.k8s.aws/{name}" for name in _AWS_LABELS.split())]
-"""The keys in Karpenter's own domains that a pool may use."""
+"""The labels in Karpenter's own domains that a pool may use."""
 
 _WANTED = {str: "text: put it in quotes", bool: "true or false"}
 _INT32 = range(2**31)
 
 
 def problems(shape: Any, value: Any, path: str = "", *, whole: bool = False) -> Iterator[str]:
-    """Why `value` does not have this shape. Unless it is `whole`, our spec supplies the required fields."""
+    """Yields a message for each way in which `value` does not fit `shape`.
+
+    Required fields may be absent, because the platform's spec supplies them, unless `whole` is true. A list's
+    items are always whole, because they replace the platform's.
+    """
     if isinstance(shape, dict) and isinstance(value, dict):
         yield from _field_problems(shape, value, f"{path}." if path else "", whole=whole)
     elif isinstance(shape, list) and isinstance(value, list):
@@ -199,41 +206,54 @@ def _field_problems(
         elif item is not None:
             yield from problems(known.get(name, known.get("*")), item, prefix + name, whole=whole)
     for name in known:
-        if f"{name}!" in shape and (whole or name in value) and value.get(name) is None:
+        is_required = f"{name}!" in shape
+        # An explicit null would remove the value that the platform's spec supplies.
+        if is_required and (whole or name in value) and value.get(name) is None:
             yield f"{prefix}{name} needs a value"
 
 
 def _place_of(name: str) -> str:
-    """For a field that was pasted from a manifest at the wrong depth."""
+    """Returns a hint at where the field `name` belongs, in case it was pasted at the wrong depth, or ""."""
     if name == "spec":
         return ": give only what is inside it"
     places = [*_paths(POOL, "pool_spec"), *_paths(NODE_CLASS, "class_spec")]
-    found = [path for path in places if path.endswith(f".{name}")]
-    return f": it goes in {' or '.join(found)}" if found else ""
+    matches = [path for path in places if path.endswith(f".{name}")]
+    return f": it goes in {' or '.join(matches)}" if matches else ""
 
 
 def _paths(shape: Any, prefix: str) -> Iterator[str]:
-    for name, inner in shape.items() if isinstance(shape, dict) else ():
+    """Yields the dotted path of every field in `shape`, except those inside lists."""
+    if not isinstance(shape, dict):
+        return
+    for name, inner in shape.items():
         path = f"{prefix}.{name.removesuffix('!')}"
         yield path
         yield from _paths(inner, path)
 
 
 def _unmet(shape: Any, value: Any) -> str | None:
+    """Returns a description of what `value` must be to fit `shape`, or None if it fits.
+
+    `problems` handles mappings and lists itself, and passes such a shape here only if the value's type is
+    wrong.
+    """
     match shape:
         case dict():
             return "a mapping"
         case list():
             return "a list"
         case Form(pattern, wanted):
-            return _unmet(str, value) or (None if re.fullmatch(pattern, value, re.ASCII) else wanted)
+            if not isinstance(value, str):
+                return _WANTED[str]
+            return None if re.fullmatch(pattern, value, re.ASCII) else wanted
         case tuple():
             return None if value in shape else f"one of {', '.join(shape)}"
         case range():
             fits = type(value) is int and value in shape
             return None if fits else f"from {shape[0]} to {shape[-1]}, with no quotes"
     if shape is int:
-        return _unmet(_INT32, value) and f"a whole number below {_INT32.stop}, with no quotes or sign"
+        fits = _unmet(_INT32, value) is None
+        return None if fits else f"a whole number below {_INT32.stop}, with no quotes or sign"
     if shape == int | str:
         return _unmet(QUANTITY, str(value) if type(value) is int else value)
     return None if isinstance(value, shape) else _WANTED[shape]

@@ -1,4 +1,4 @@
-"""The keys of one node pool. `model.NodePool` adds the checks on its specs."""
+"""The keys of one node pool. `model.NodePool` adds the checks on `pool_spec` and `class_spec`."""
 
 from typing import Annotated, Literal
 
@@ -14,7 +14,7 @@ Duration = Annotated[Text, matching(*fields.DURATION)]
 CapacityType = Annotated[Text, one_of("spot", "on-demand", "reserved")]
 Architecture = Annotated[Text, one_of("amd64", "arm64")]
 InstanceCategory = Annotated[Text, one_of(*CATEGORIES)]
-Resource = Annotated[
+LimitName = Annotated[
     Text, matching(rf"cpu|memory|(?=.*/){LABEL_KEY}", "cpu, memory or a device such as nvidia.com/gpu")
 ]
 Quantity = Annotated[Text, matching(*fields.QUANTITY)]
@@ -53,6 +53,11 @@ class Disruption(Section):
 
 
 class PoolKeys(Section):
+    """A node pool's settings.
+
+    Every key except `pool_spec` and `class_spec` is a "short key": a shorthand for fields of those two specs.
+    """
+
     capacity_types: list[CapacityType] = Field(default=["spot"], min_length=1)
     """Any of `reserved`, `spot` and `on-demand`, preferred in that order."""
     architectures: list[Architecture] = Field(default=["amd64"], min_length=1)
@@ -61,7 +66,7 @@ class PoolKeys(Section):
     """The instance types' leading letters."""
     min_instance_generation: Number = Field(default=3, ge=1)
     """The oldest generation to use. The default also allows inf2, trn1 and z1d."""
-    limits: dict[Resource, Quantity] = Field(default={"cpu": "1000"})
+    limits: dict[LimitName, Quantity] = Field(default={"cpu": "1000"})
     """The pool's maximum total of `cpu`, `memory` or a device."""
     labels: NodeLabels = Field(default={})
     """The nodes' labels."""
@@ -82,4 +87,5 @@ class PoolKeys(Section):
 
     @property
     def is_static(self) -> bool:
+        """Returns whether the pool keeps a fixed number of nodes, which Karpenter calls static capacity."""
         return self.pool_spec.get("replicas") is not None

@@ -18,13 +18,16 @@ def _refuse(problems: Iterable[str]) -> None:
 
 
 class NodePool(PoolKeys):
+    """A node pool's keys, with the checks on its `pool_spec` and `class_spec`."""
+
     @property
     def node_architectures(self) -> list[str]:
-        """What its nodes can be, whether `architectures` or `pool_spec` says so."""
+        """Returns the architectures that the pool's nodes can have, given `architectures` and `pool_spec`."""
         return [name for name in ("amd64", "arm64") if allows(specs.requirements(self), {ARCHITECTURE: name})]
 
     @property
     def needs_device_plugin(self) -> bool:
+        """Returns whether to run NVIDIA's device plugin on the pool. Bottlerocket has the plugin built in."""
         built_in = specs.ami_family(self) == "bottlerocket"
         return self.nvidia_device_plugin and not built_in and allows_nvidia(specs.requirements(self))
 

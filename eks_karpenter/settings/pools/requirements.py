@@ -1,4 +1,4 @@
-"""What a NodePool's requirements allow."""
+"""Builds and evaluates a NodePool's requirements, which are conditions on its nodes' labels."""
 
 import operator
 from typing import Any
@@ -27,26 +27,34 @@ def requirement(key: str, test: str, *values: str) -> Requirement:
 
 
 def allows(requirements: list[Requirement], labels: dict[str, str]) -> bool:
-    """Whether a node may have these labels."""
+    """Returns whether the requirements allow a node with `labels`, ignoring those on other labels."""
     return all(_holds(item, labels[item["key"]]) for item in requirements if item["key"] in labels)
 
 
 def _holds(item: Requirement, value: str) -> bool:
-    test, values = item["operator"], item.get("values") or []
+    test = item["operator"]
+    values = item.get("values") or []
     if test in COMPARISONS:
         return value.isdecimal() and bool(COMPARISONS[test](int(value), int(values[0])))
-    return test in ("Exists", "In" if value in values else "NotIn")
+    if test == "In":
+        return value in values
+    if test == "NotIn":
+        return value not in values
+    return bool(test == "Exists")
 
 
 def listed(requirements: list[Requirement], key: str) -> list[str]:
-    """The values of the first requirement that lists this label's values, if there is one."""
+    """Returns the values of the first `In` requirement on the label `key`, or an empty list."""
     return next(
         (item["values"] for item in requirements if (item["key"], item["operator"]) == (key, "In")), []
     )
 
 
 def chooses_hardware(requirements: list[Requirement]) -> bool:
-    """Whether they name instance types or families, or ask for a device or for sizes that only t has."""
+    """Returns whether the requirements ask for specific hardware.
+
+    That means instance types, families, a GPU or an accelerator, or only the sizes that exist in category t.
+    """
     sizes = listed(requirements, SIZE)
     return bool(
         listed(requirements, INSTANCE_TYPE)

@@ -1,4 +1,4 @@
-"""Why a `pool_spec` or a `class_spec` cannot be used, though Karpenter has all its fields."""
+"""Checks the rules that `pool_spec` and `class_spec` must follow, beyond their fields' names and types."""
 
 import json
 import re
@@ -18,18 +18,21 @@ _RESERVED_TAG = (
     r"aws:|kubernetes\.io/cluster|eks:eks-cluster-name$|karpenter\.sh/node(pool|claim)$"
     r"|karpenter\.k8s\.aws/ec2nodeclass$"
 )
+# Matches the node labels that select which instances Karpenter launches.
 _CHOOSES_INSTANCES = (
     r"(beta\.|node\.)?kubernetes\.io/(os|arch|instance-type)$|karpenter\.sh/capacity-type$"
     r"|karpenter\.k8s\.aws/instance-(?!tenancy)"
 )
-# Karpenter reads these as the current keys, but they would not replace our requirements of those keys.
+# Karpenter treats each beta label as its current equivalent. The beta labels are refused because requirements
+# merge by key, so a requirement on a beta label would not replace the platform's.
 _DEPRECATED_KEYS = {
     f"beta.kubernetes.io/{key.partition('/')[2]}": key for key in (OS, ARCHITECTURE, INSTANCE_TYPE)
 }
-# As in Karpenter's own examples, or in eks.charts.
+# Matches a variable pasted from Karpenter's examples, such as ${CLUSTER_NAME}, or a placeholder such as
+# ${platform.region}. Neither is filled in inside class_spec.
 _VARIABLE = r"\$\{([A-Z_]+|platform\.\w+)\}"
 MAX_SELECTOR_TAGS = 20
-# The fields that select alone, and those that may be combined.
+# For each selector: the fields that must stand alone in a term, and the fields that may be combined.
 _SELECTORS = {
     "amiSelectorTerms": (("id",), ("alias", "name", "ssmParameter", "tags")),
     "capacityReservationSelectorTerms": (("id",), ("instanceMatchCriteria", "tags")),
@@ -37,7 +40,7 @@ _SELECTORS = {
     "securityGroupSelectorTerms": (("id", "name"), ("tags",)),
     "subnetSelectorTerms": (("id",), ("tags",)),
 }
-# These are the CRDs' limits, less the entries that the platform may add.
+# The most entries that a user may give each list: the CRD's limit, less the entries that the platform adds.
 _MOST_IN_POOL = {"disruption.budgets": 50, "template.spec.requirements": 90}
 _MOST_IN_CLASS = {
     "amiSelectorTerms": 30,
@@ -64,7 +67,9 @@ def pool_spec_problems(spec: Spec) -> Iterator[str]:
         if not re.fullmatch(KEY.pattern, key, re.ASCII):
             yield f"the label {key} must be {KEY.wanted}"
     for item in node.get("requirements") or []:
-        key, test, values = item["key"], item["operator"], item.get("values") or []
+        key = item["key"]
+        test = item["operator"]
+        values = item.get("values") or []
         yield from _unknown_label(key)
         if key in _DEPRECATED_KEYS:
             yield f"replace {key} with {_DEPRECATED_KEYS[key]}"
@@ -72,18 +77,20 @@ def pool_spec_problems(spec: Spec) -> Iterator[str]:
             yield f"give the requirement {key} {test} one whole number as its values"
         if test == "In":
             yield from _misspelled(key, values)
-        if test == "In" and len(values) < (least := item.get("minValues") or 1):
-            yield f"give the requirement {key} In at least {least} values"
+            least = item.get("minValues") or 1
+            if len(values) < least:
+                yield f"give the requirement {key} In at least {least} values"
     for budget in at(spec, "disruption", "budgets") or []:
         if (budget.get("schedule") is None) != (budget.get("duration") is None):
             yield "give a budget both a schedule and a duration, or neither"
-        if len(set(reasons := budget.get("reasons") or [])) < len(reasons):
+        reasons = budget.get("reasons") or []
+        if len(set(reasons)) < len(reasons):
             yield "list each of a budget's reasons once"
     yield from _too_many(spec, _MOST_IN_POOL)
 
 
 def _misspelled(key: str, values: list[str]) -> Iterator[str]:
-    """No instance has such a value, so Karpenter would leave it out and say nothing."""
+    """Yields a message for each value that no instance can have, which Karpenter would silently ignore."""
     for value in values:
         if re.match(_CHOOSES_INSTANCES, key) and value != value.lower():
             yield f"write {value} in lower case, as Karpenter does in {key}"
@@ -113,9 +120,8 @@ def class_spec_problems(spec: Spec) -> Iterator[str]:
         if spec.get(field) == []:
             yield f"give {field} a term, or remove it"
     for field, value in spec.items():
-        if field not in ("userData", "tags", "kubelet") and re.search(
-            r"Token\[|\{\{resolve:", json.dumps(value)
-        ):
+        may_hold_any_text = field in ("userData", "tags", "kubelet")
+        if not may_hold_any_text and re.search(r"Token\[|\{\{resolve:", json.dumps(value)):
             yield f"write {field} out: a CDK or dynamic reference would not be resolved"
         if field != "userData" and (variable := re.search(_VARIABLE, json.dumps(value))):
             yield f"write {variable[0]} out in {field}: nothing fills it in"
@@ -167,17 +173,20 @@ def _selector_problems(spec: Spec) -> Iterator[str]:
     for field, (alone, others) in _SELECTORS.items():
         terms = spec.get(field, [])
         for term in [terms] if isinstance(terms, dict) else terms:
+            exclusive = [key for key in alone if key in term]
             if not any(term.get(key) for key in (*alone, *others)):
                 yield f"select by {' or '.join((*alone, *others))} in {field}"
-            elif len(term) > 1 and (key := next((key for key in alone if key in term), None)):
-                yield f"put nothing beside {key} in {field}"
+            elif len(term) > 1 and exclusive:
+                yield f"put nothing beside {exclusive[0]} in {field}"
             tags = term.get("tags", {})
             if len(tags) > MAX_SELECTOR_TAGS or not all([*tags, *tags.values()]):
                 yield f"give a term of {field} up to {MAX_SELECTOR_TAGS} tags, each with a key and a value"
 
 
 def _kubelet_problems(kubelet: Spec) -> Iterator[str]:
-    if kubelet.get("imageGCHighThresholdPercent", 101) <= kubelet.get("imageGCLowThresholdPercent", -1):
+    high = kubelet.get("imageGCHighThresholdPercent")
+    low = kubelet.get("imageGCLowThresholdPercent")
+    if high is not None and low is not None and high <= low:
         yield "set kubelet.imageGCHighThresholdPercent above imageGCLowThresholdPercent"
     for signal in sorted({*kubelet.get("evictionSoft", ())} ^ {*kubelet.get("evictionSoftGracePeriod", ())}):
         yield f"set {signal} in both kubelet.evictionSoft and evictionSoftGracePeriod, or in neither"
@@ -195,6 +204,7 @@ def _interface_problems(interfaces: list[Spec]) -> Iterator[str]:
 
 
 def _too_many(spec: Spec, most: dict[str, int]) -> Iterator[str]:
+    """Yields a message for each list in `spec` that has more entries than `most` allows at its path."""
     for path, count in most.items():
         if len(at(spec, *path.split(".")) or ()) > count:
             yield f"shorten {path} to {count} entries"

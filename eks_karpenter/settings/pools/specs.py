@@ -1,4 +1,4 @@
-"""Our NodePool and EC2NodeClass specs, and how `pool_spec` and `class_spec` merge over them."""
+"""Builds a pool's NodePool and EC2NodeClass specs, with `pool_spec` and `class_spec` merged over them."""
 
 from typing import Any
 
@@ -23,24 +23,28 @@ Spec = dict[str, Any]
 
 
 def without_nulls(value: Any) -> Any:
-    """As in Helm values, a null removes its key."""
+    """Returns `value` without the keys whose value is null. As in Helm values, a null removes its key."""
     if isinstance(value, dict):
         return {key: without_nulls(item) for key, item in value.items() if item is not None}
     return [without_nulls(item) for item in value] if isinstance(value, list) else value
 
 
-def their_requirements(pool: PoolKeys) -> list[Requirement]:
+def user_requirements(pool: PoolKeys) -> list[Requirement]:
     return at(pool.pool_spec, "template", "spec", "requirements") or []
 
 
-def their_disks(pool: PoolKeys) -> list[Spec]:
+def user_disks(pool: PoolKeys) -> list[Spec]:
     return at(pool.class_spec, "blockDeviceMappings") or []
 
 
 def requirements(pool: PoolKeys) -> list[Requirement]:
-    """Theirs replace ours of the same key. Our defaults give way to the hardware that the pool asks for."""
-    theirs = their_requirements(pool)
-    ours = {
+    """Returns the pool's requirements: those built from its short keys, followed by those in `pool_spec`.
+
+    A requirement in `pool_spec` replaces the built one on the same label. The default categories and
+    generation are dropped if the pool asks for specific hardware, or only for reserved capacity.
+    """
+    from_spec = user_requirements(pool)
+    built = {
         OS: requirement(OS, "In", "linux"),
         ARCHITECTURE: requirement(ARCHITECTURE, "In", *pool.architectures),
         CAPACITY_TYPE: requirement(CAPACITY_TYPE, "In", *pool.capacity_types),
@@ -49,31 +53,35 @@ def requirements(pool: PoolKeys) -> list[Requirement]:
     }
     settings = {CATEGORY: "instance_categories", GENERATION: "min_instance_generation"}
     defaults = {key for key, setting in settings.items() if setting not in pool.model_fields_set}
-    dropped = {item["key"] for item in theirs}
-    only_reserved = set(listed(theirs, CAPACITY_TYPE) or pool.capacity_types) == {"reserved"}
-    if chooses_hardware(theirs) or only_reserved:
-        # Left in, our defaults would rule out the likes of t3, inf2 and every GPU.
+    dropped = {item["key"] for item in from_spec}
+    only_reserved = set(listed(from_spec, CAPACITY_TYPE) or pool.capacity_types) == {"reserved"}
+    if chooses_hardware(from_spec) or only_reserved:
+        # The default categories and generation would rule out t3, inf2, every GPU instance and more.
         dropped |= defaults
-    elif GENERATION in defaults and LOW_NUMBERED & {*(listed(theirs, CATEGORY) or pool.instance_categories)}:
-        # A minimum generation would apply to every category, so the old families are named instead.
-        ours[GENERATION] = requirement(FAMILY, "NotIn", *OLD_FAMILIES)
-    return [*(item for key, item in ours.items() if key not in dropped), *theirs]
+    elif GENERATION in defaults and LOW_NUMBERED & {
+        *(listed(from_spec, CATEGORY) or pool.instance_categories)
+    }:
+        # The default minimum generation would rule out current families such as inf2. A requirement cannot
+        # be limited to some categories, so exclude the old families by name instead.
+        built[GENERATION] = requirement(FAMILY, "NotIn", *OLD_FAMILIES)
+    return [*(item for key, item in built.items() if key not in dropped), *from_spec]
 
 
 def node_pool(pool: PoolKeys, class_name: str) -> Spec:
+    """Returns the NodePool's spec, which refers to the EC2NodeClass named `class_name`."""
     disruption = pool.disruption
     node = {
         "nodeClassRef": {"group": "karpenter.k8s.aws", "kind": "EC2NodeClass", "name": class_name},
         "requirements": [],
-        # The CRD refuses an empty value.
+        # The CRD refuses a taint whose `value` is an empty string, so leave that field out.
         "taints": [{key: value for key, value in taint if value} for taint in pool.taints],
         "expireAfter": disruption.expire_after,
     }
     if disruption.termination_grace_period != "Never":
         node["terminationGracePeriod"] = disruption.termination_grace_period
-    ours = {
+    built = {
         "template": {"metadata": {"labels": pool.labels}, "spec": node},
-        # The CRD refuses a limit on a static pool's CPUs.
+        # The CRD refuses a CPU limit on a static pool, so such a pool does not get the default limit.
         "limits": {} if pool.is_static and "limits" not in pool.model_fields_set else pool.limits,
         "disruption": {
             "consolidationPolicy": disruption.consolidation_policy,
@@ -81,14 +89,15 @@ def node_pool(pool: PoolKeys, class_name: str) -> Spec:
             "budgets": [{"nodes": disruption.budget}],
         },
     }
+    # Requirements merge by key, which `merge` cannot do, so the finished list is put in last.
     by_key = {"template": {"spec": {"requirements": requirements(pool)}}}
-    spec: Spec = without_nulls(merge(merge(ours, pool.pool_spec), by_key))
+    spec: Spec = without_nulls(merge(merge(built, pool.pool_spec), by_key))
     return spec
 
 
 def node_class(pool: PoolKeys, placement: Spec) -> Spec:
-    """`placement` holds the fields that only the stack knows."""
-    ours = {
+    """Returns the EC2NodeClass's spec. `placement` holds the fields that only the stack knows."""
+    built = {
         **placement,
         "amiSelectorTerms": ami_terms(pool),
         "metadataOptions": {
@@ -97,15 +106,17 @@ def node_class(pool: PoolKeys, placement: Spec) -> Spec:
             "httpPutResponseHopLimit": 1,
         },
     }
-    # The cluster's security group is how a node reaches the API server, CoreDNS and etcd.
+    # The user's security groups are added to the cluster's group and never replace it, because a node needs
+    # the cluster's group to reach the API server, CoreDNS and etcd.
     groups = "securityGroupSelectorTerms"
     lists = {
         groups: [*placement[groups], *(at(pool.class_spec, groups) or [])],
         "blockDeviceMappings": disks(pool),
     }
-    spec: Spec = without_nulls(merge(ours, pool.class_spec) | lists)
+    spec: Spec = without_nulls(merge(built, pool.class_spec) | lists)
     if pool.class_spec.get("kubelet") and not spec["kubelet"]:
-        del spec["kubelet"]  # To Karpenter an empty `kubelet` is a change, for which it replaces the nodes.
+        # `kubelet` held only nulls. Karpenter would see an empty `kubelet` as drift, and replace the nodes.
+        del spec["kubelet"]
     return spec
 
 
@@ -118,18 +129,22 @@ def alias(pool: PoolKeys) -> str | None:
 
 
 def ami_family(pool: PoolKeys) -> str:
-    """The image's family as an alias spells it, such as `al2023`. Without an alias it can be `custom`."""
+    """Returns the AMI family in lower case, such as `al2023`, `bottlerocket` or `custom`."""
     return str(alias(pool) or pool.class_spec.get("amiFamily") or "custom").partition("@")[0].lower()
 
 
 def data_device(pool: PoolKeys) -> str | None:
-    """The disk for images and pods, which `disk_gib` sizes."""
+    """Returns the device that holds images and pods, which `disk_gib` sizes. It is None for a Custom AMI."""
     return {"bottlerocket": "/dev/xvdb", "custom": None}.get(ami_family(pool), "/dev/xvda")
 
 
 def disks(pool: PoolKeys) -> list[Spec]:
-    """Theirs merge over ours of the same device name, so that adding a disk keeps the root encrypted."""
-    # Bottlerocket keeps its system on a small first disk.
+    """Returns the pool's block device mappings.
+
+    The user's disks merge over the platform's by device name, so that adding a disk does not drop the
+    encrypted root volume.
+    """
+    # Bottlerocket keeps its operating system on a separate first disk of 4 GiB.
     sizes = {"/dev/xvda": 4} if ami_family(pool) == "bottlerocket" else {}
     if device := data_device(pool):
         sizes[device] = pool.disk_gib
@@ -137,6 +152,6 @@ def disks(pool: PoolKeys) -> list[Spec]:
     by_name = {
         name: {"deviceName": name, "ebs": {"volumeSize": f"{gib}Gi", **ebs}} for name, gib in sizes.items()
     }
-    for disk in their_disks(pool):
+    for disk in user_disks(pool):
         by_name[disk["deviceName"]] = merge(by_name.get(disk["deviceName"], {"ebs": ebs}), disk)
     return list(by_name.values())

@@ -1,4 +1,4 @@
-"""Why a pool's `userData` would keep its nodes from launching or from joining."""
+"""Finds `userData` that would keep a pool's nodes from launching, or from joining the cluster."""
 
 import json
 import tomllib
@@ -12,12 +12,13 @@ from eks_karpenter.settings.pools.keys import PoolKeys
 from eks_karpenter.settings.pools.specs import Spec
 
 MAX_BYTES = 16384
+"""EC2's limit on an instance's user data."""
 BOOTSTRAP_BYTES = 3000
-"""The most that Karpenter adds to any pool's user data. Half of it is the cluster's certificate."""
+"""The room kept for what Karpenter adds to every pool's user data. Half is the cluster's certificate."""
 
 
 def problems(pool: PoolKeys, template: Spec) -> Iterator[str]:
-    """`template` is that of the pool's NodePool."""
+    """Yields the problems with the pool's `userData`. `template` is the NodePool's `spec.template`."""
     text = str(pool.class_spec.get("userData") or "")
     if (excess := len(text.encode()) - _room(pool, template)) > 0:
         yield (
@@ -37,6 +38,7 @@ def problems(pool: PoolKeys, template: Spec) -> Iterator[str]:
 
 
 def _room(pool: PoolKeys, template: Spec) -> int:
+    """Returns the bytes left for `userData` after Karpenter has added its own settings."""
     if pool.class_spec.get("amiFamily") == "Custom":  # Karpenter adds nothing to a Custom image's user data.
         return MAX_BYTES
     node = template["spec"]
@@ -50,6 +52,7 @@ def _room(pool: PoolKeys, template: Spec) -> int:
 
 
 def _is_mistaken_for_node_config(text: str) -> bool:
+    """Returns whether Karpenter would parse `text` as a NodeConfig, although it is other YAML."""
     if text.strip().startswith(("MIME-Version:", "Content-Type:")):
         return False
     try:
