@@ -25,7 +25,7 @@ from etcd_agent.common.values import (
 from etcd_agent.runtime.names import USER_ID
 
 Id = Annotated[Number, Field(ge=1, le=2**31 - 1)]
-# Above the ports that need root, and below Kubernetes' node ports and the kernel's ephemeral ones.
+# Lower ports need root. Higher ports belong to Kubernetes' NodePort range and the kernel's ephemeral range.
 Port = Annotated[Number, Field(ge=1024, le=29999)]
 UnixName = Annotated[
     str, matching(r"[a-z][a-z0-9_-]{0,31}", "up to 32 lower-case letters, digits, _ and -, a letter first")
@@ -53,6 +53,8 @@ InstanceType = Annotated[
 
 
 class ContivSettings(Section):
+    """The settings of Contiv's etcd, which runs on EKS."""
+
     enabled: bool = True
     """Deploys Contiv's etcd on EKS."""
     kubernetes_name: ShortName = "contiv-etcd"
@@ -91,7 +93,7 @@ class ContivSettings(Section):
     """The host folder for certificates."""
 
     @model_validator(mode="after")
-    def _apart(self) -> Self:
+    def _ports_and_folders_differ(self) -> Self:
         problems = []
         if self.client_port == self.peer_port:
             problems.append(f"client_port and peer_port are both {self.peer_port}: change one")

@@ -30,7 +30,7 @@ from etcd_agent.runtime.config import Tuning
 from etcd_agent.runtime.etcd import raft_log
 from etcd_agent.runtime.etcd.versions import parse
 
-GIB = 1024
+GIB = 1024  # One GiB, in MiB.
 # The memory, in MiB, that Fargate offers with each amount of CPU.
 FARGATE_SIZES = {
     256: [512, GIB, 2 * GIB],
@@ -43,7 +43,7 @@ FARGATE_SIZES = {
 }
 # DNS allows 253 characters, and the longest name is <task id>.members.<namespace>.
 LONGEST_NAMESPACE = 253 - 32 - len(".members.")
-# How the names of regions begin in each partition but the main one.
+# Matches the prefix of a region's name that identifies its partition. Commercial regions do not match.
 PARTITION = re.compile(r"^(?:cn|eusc|us-gov|[a-z]+-iso[a-z]?)-")
 
 Client = Annotated[
@@ -60,7 +60,7 @@ Cidrs = Annotated[
     tuple[Cidr, ...], Field(max_length=20), AfterValidator(unique), AfterValidator(not_everyone)
 ]
 Accounts = Annotated[tuple[Annotated[Account, OR_TOKEN], ...], Field(max_length=40), AfterValidator(unique)]
-# Docker takes a first part with no dot and no port for a name on Docker Hub.
+# The host must have a dot or a port, or be localhost. Docker would take anything else for a Docker Hub name.
 Mirror = Annotated[
     str,
     matching(
@@ -69,19 +69,24 @@ Mirror = Annotated[
         "such as registry.example.com:5000/mirror",
     ),
 ]
-Revision = Annotated[
+# YAML reads an unquoted date or number as such, and both make a natural revision.
+ImageRevision = Annotated[
     str,
     BeforeValidator(lambda value: str(value) if isinstance(value, int | float | date) else value),
     AfterValidator(known_at_synth),
 ]
-# A task definition holds 64 KiB, and this is in its environment.
+# The size limit of `access`. The rights go into the task definition's environment, and ECS limits a task
+# definition to 64 KiB.
 ACCESS_BYTES = 24 << 10
-# The first release of each line with no known way around a user's rights. Earlier ones let a watch leave
-# its user's keys (GHSA-xg4h-6gfc-h4m8), or skip permission checks while an alarm is raised (etcd#22386).
+# For each minor version of etcd, the first release with no known way around a user's permissions. Lower
+# releases let a watch read beyond its user's keys (GHSA-xg4h-6gfc-h4m8), or skip permission checks while an
+# alarm is raised (etcd#22386).
 ENFORCES_ACCESS = {"3.5": "3.5.36", "3.6": "3.6.14", "3.7": "3.7.1"}
 
 
 class ClientRights(Section):
+    """What one client may do in etcd."""
+
     admin: bool = False
     """Grants every key, and all administration."""
     write: Prefixes = ()
@@ -92,22 +97,26 @@ class ClientRights(Section):
     """Lets the client use etcd's JSON gateway, as Patroni does."""
 
     @model_validator(mode="after")
-    def _grants_one_way(self) -> Self:
-        if self.admin == bool(self.read or self.write):
+    def _has_either_admin_or_prefixes(self) -> Self:
+        has_prefixes = bool(self.read or self.write)
+        if self.admin == has_prefixes:
             raise ValueError("give either `admin: true`, or prefixes in `read` or `write`")
         return self
 
 
-ROOT = ClientRights(admin=True)
+ADMIN_RIGHTS = ClientRights(admin=True)
 
 
 def _covers_by_accident(prefix: str, other: str) -> bool:
-    """Whether `prefix` ends inside a name of `other`, as /orders does in /orders-archive/."""
-    continues_the_name = other.startswith(prefix) and other[len(prefix) :][:1] not in ("", "/", ":")
+    """Returns whether `prefix` ends in the middle of a name in `other`, as /orders does in /orders-old/."""
+    next_character = other[len(prefix) : len(prefix) + 1]
+    continues_the_name = other.startswith(prefix) and next_character not in ("", "/", ":")
     return prefix[-1].isalnum() and continues_the_name
 
 
 class EtcdSettings(Section):
+    """The settings of the etcd cluster on Fargate."""
+
     enabled: bool = True
     """Deploys etcd on Fargate."""
     members: Annotated[Number, one_of(1, 3, 5)] = 3
@@ -128,7 +137,7 @@ class EtcdSettings(Section):
     """The etcd release: 3.5 (from 3.5.16), 3.6 or 3.7."""
     spot: bool = False
     """Uses Fargate Spot. etcd is down while AWS has no Spot capacity."""
-    # The limit keeps the agent's policy, which names each secret, within IAM's 6,144 characters.
+    # The agent's IAM policy names each client's secret. The limit of 25 keeps it within 6,144 characters.
     clients: Annotated[tuple[Client, ...], Field(max_length=25), AfterValidator(unique)] = ("default",)
     """Up to 25 client names. Each gets a certificate in a secret."""
     access: dict[Client, ClientRights] = Field(default={})
@@ -151,7 +160,7 @@ class EtcdSettings(Section):
     """Each member's memory. The database quota is a quarter of it, up to 8 GiB."""
     architecture: Literal["amd64", "arm64"] = "amd64"
     """`amd64` or `arm64`. Your machine must be able to build images for it."""
-    image_revision: Revision | None = None
+    image_revision: ImageRevision | None = None
     """Any text. A new value [rebuilds every image](operating.md#patch-the-base-image)."""
     image_mirror: Mirror | None = None
     """A [registry](deploying.md#build-from-a-mirror) for the base and etcd images."""
@@ -161,7 +170,8 @@ class EtcdSettings(Section):
     """The most operations in a transaction."""
     history_minutes: Annotated[Number, Field(ge=1, le=7 * 24 * 60)] = Tuning().history_minutes
     """How long old revisions stay readable."""
-    # Any heartbeat fits twice into any time-out, so members with old and new timers keep their leader.
+    # The longest heartbeat interval is half the shortest election timeout. Members with old and new values
+    # therefore keep their leader during a deployment.
     heartbeat_ms: Annotated[Number, Field(ge=50, le=250)] = Tuning().heartbeat_ms
     """Raft's heartbeat interval, from 50 to 250."""
     election_timeout_ms: Annotated[Number, Field(ge=500, le=5000, validate_default=True)] = (
@@ -183,6 +193,7 @@ class EtcdSettings(Section):
 
     @property
     def lock_days(self) -> int | None:
+        """Returns the days for which S3 Object Lock holds each backup, or None if backups are not locked."""
         return self.backup_retention_days if self.lock_backups else None
 
     @field_validator("memory_mib")
@@ -203,20 +214,22 @@ class EtcdSettings(Section):
             raise ValueError(f"{', '.join(unknown)} must be in `clients` too, now [{', '.join(clients)}]")
         if access and (missing := [name for name in clients if name not in access]):
             raise ValueError(f"leaves out {', '.join(missing)}: give every client its rights, or remove it")
-        if access.get("root", ROOT) != ROOT:
+        if access.get("root", ADMIN_RIGHTS) != ADMIN_RIGHTS:
             raise ValueError(
                 "root is etcd's administrator: give it `admin: true` alone, or rename the client"
             )
-        if sum(len(each.model_dump_json().encode()) for each in access.values()) > ACCESS_BYTES:
+        if sum(len(rights.model_dump_json().encode()) for rights in access.values()) > ACCESS_BYTES:
             raise ValueError(f"is larger than {ACCESS_BYTES >> 10} KiB: use fewer and shorter prefixes")
         return access
 
     @field_validator("access")
     @classmethod
     def _shares_only_on_purpose(cls, access: dict[str, ClientRights]) -> dict[str, ClientRights]:
-        for (name, rights), (owner, theirs) in itertools.permutations(access.items(), 2):
-            for prefix, other in itertools.product(rights.write + rights.read, theirs.write + theirs.read):
-                listed = rights.write if prefix in rights.write else rights.write + rights.read
+        for (name, rights), (owner, owner_rights) in itertools.permutations(access.items(), 2):
+            prefixes = rights.write + rights.read
+            for prefix, other in itertools.product(prefixes, owner_rights.write + owner_rights.read):
+                # A client shares keys on purpose by listing the other prefix too, with at least these rights.
+                listed = rights.write if prefix in rights.write else prefixes
                 if _covers_by_accident(prefix, other) and other not in listed:
                     raise ValueError(
                         f"{name}'s prefix {prefix} also covers {owner}'s {other}: end it with a separator, "
@@ -227,6 +240,7 @@ class EtcdSettings(Section):
     @field_validator("allowed_accounts")
     @classmethod
     def _have_a_load_balancer(cls, accounts: tuple[str, ...], info: ValidationInfo) -> tuple[str, ...]:
+        # An invalid `load_balancer` is missing from `info.data`, and already has an error of its own.
         if accounts and not info.data.get("load_balancer", True):
             raise ValueError("PrivateLink needs the load balancer: set `load_balancer: true`")
         return accounts
@@ -234,18 +248,20 @@ class EtcdSettings(Section):
     @field_validator("max_request_kib")
     @classmethod
     def _fits_the_raft_log(cls, request_kib: int, info: ValidationInfo) -> int:
-        memory, needed = info.data.get("memory_mib"), raft_log.least_memory_bytes(request_kib << 10)
-        if memory and memory << 20 < needed:
+        memory_mib = info.data.get("memory_mib")
+        needed_bytes = raft_log.least_memory_bytes(request_kib * 2**10)
+        if memory_mib and memory_mib * 2**20 < needed_bytes:
             raise ValueError(
                 "etcd keeps its latest writes in memory, and has no room for writes this large: "
-                f"lower it, or raise `memory_mib` to at least {math.ceil(needed / 2**30) * GIB}"
+                f"lower it, or raise `memory_mib` to at least {math.ceil(needed_bytes / 2**30) * GIB}"
             )
         return request_kib
 
     @field_validator("election_timeout_ms")
     @classmethod
     def _outlasts_five_heartbeats(cls, timeout: int, info: ValidationInfo) -> int:
-        if timeout < (least := 5 * info.data.get("heartbeat_ms", 0)):
+        least = 5 * info.data.get("heartbeat_ms", 0)
+        if timeout < least:
             raise ValueError(f"must be at least {least}, which is five times heartbeat_ms")
         return timeout
 
@@ -258,16 +274,17 @@ class EtcdSettings(Section):
                 f"each of the {len(self.clients)} clients could read and change every key: give each its "
                 "keys in `access`, or set `enforce_access: false` to allow that"
             )
-        first = ENFORCES_ACCESS[self.version.rpartition(".")[0]]
-        if self.access and parse(self.version) < parse(first):
+        first_safe = ENFORCES_ACCESS[self.version.rpartition(".")[0]]
+        if self.access and parse(self.version) < parse(first_safe):
             raise ValueError(
-                f"in etcd {self.version} a client can get around `access`: set `version` to {first} or later"
+                f"in etcd {self.version} a client can get around `access`: "
+                f"set `version` to {first_safe} or later"
             )
         return self
 
 
 def replica_conflict(region: str, replica_region: str) -> str | None:
-    """Why a vault in `region` cannot have its replica in `replica_region`."""
+    """Returns why a vault in `region` cannot have its replica in `replica_region`, or None if it can."""
     if replica_region == region:
         return f"is the cluster's own region, {region}: choose another, or unset it with `null`"
     if PARTITION.findall(replica_region) != PARTITION.findall(region):

@@ -1,4 +1,4 @@
-"""Settings that are each valid but cannot be combined."""
+"""Finds settings that are each valid but cannot be combined."""
 
 from collections.abc import Iterator
 
@@ -7,8 +7,12 @@ from platform_app.settings.model import Settings
 
 
 def conflicts(settings: Settings) -> Iterator[tuple[tuple[str, ...], str]]:
-    """Each conflict's keys, the one to change first, and what to do."""
-    network, eks = settings.network, settings.eks
+    """Yields the keys and the message of each conflict.
+
+    The message is reported under the first key. The loader drops a conflict if any of its keys is invalid.
+    """
+    network = settings.network
+    eks = settings.eks
     if settings.contiv.enabled and not eks.enabled:
         yield ("contiv.enabled", "eks.enabled"), "Contiv's etcd runs on EKS: set it to false, or enable eks"
     if settings.etcd.enabled and (replica := settings.etcd.replica_region):
@@ -32,8 +36,10 @@ def conflicts(settings: Settings) -> Iterator[tuple[tuple[str, ...], str]]:
             ("network.cidr", "eks.service_cidr", "eks.enabled", "network.vpc_id"),
             f"{network.cidr} overlaps eks.service_cidr, {eks.service_cidr}: change one of them",
         )
-    if network.zones and network.zones[0][:-1] != settings.region:
-        yield (
-            ("network.zones", "region"),
-            f"these zones need `region: {network.zones[0][:-1]}`. To unset them, add `-c network.zones=`",
-        )
+    if network.zones:
+        zones_region = network.zones[0][:-1]  # A zone's name is its region's name and one letter.
+        if zones_region != settings.region:
+            yield (
+                ("network.zones", "region"),
+                f"these zones need `region: {zones_region}`. To unset them, add `-c network.zones=`",
+            )

@@ -1,4 +1,4 @@
-"""Defaults, then a YAML file, then sections in CDK's context, then single keys."""
+"""Loads the settings in layers: the defaults, a YAML file, sections in CDK's context, and single keys."""
 
 import difflib
 import json
@@ -17,40 +17,49 @@ from etcd_agent.common.tokens import plain_text
 from platform_app.settings import schema
 from platform_app.settings.conflicts import conflicts
 from platform_app.settings.model import Settings
-from platform_app.settings.parsing import SCRIPT, parse
+from platform_app.settings.parsing import USER_DATA, parse
 from platform_app.settings.problems import SettingsError, describe
 
 DEFAULT_FILE = "settings.yaml"
 LARGEST_FILE = 256 * 1024
-# CDK's own context keys have a colon or a hyphen in their first part.
-OURS = re.compile(r"\w+(\..*)?")
-# A key that is this similar to a setting is taken for a misspelling of it.
-SIMILAR = 0.75
+"""The size limit of a settings file, in bytes."""
+# Matches the context keys that are read as settings. CDK's own keys do not match, because they have a colon
+# or a hyphen before their first dot.
+SETTING_KEY = re.compile(r"\w+(\..*)?")
+# A context key counts as a misspelled setting if difflib rates the two names at least this similar.
+MIN_SIMILARITY = 0.75
 BOUNDARY = "@aws-cdk/core:permissionsBoundary"
+# Matches what follows the dot in a Kubernetes key such as example.com/team.
 DOMAIN_END = re.compile(r"(aws|com|dev|io|net|org|sh)/")
+# Matches a lone UTF-16 surrogate, which cannot be encoded as UTF-8.
 SURROGATE = re.compile("[\ud800-\udfff]")
 
 Values = dict[str, Any]
 
 
 def default_file(context: Mapping[str, Any]) -> dict[str, str]:
-    """The context to add, so that the app reads settings.yaml when no other file is named."""
-    found = [name for name in (DEFAULT_FILE, "settings.yml") if os.path.lexists(name)]
-    return {"settings": found[0]} if found and "settings" not in context else {}
+    """Returns the context that makes the app read settings.yaml, if it exists and no other file is named."""
+    present = [name for name in (DEFAULT_FILE, "settings.yml") if os.path.lexists(name)]
+    return {"settings": present[0]} if present and "settings" not in context else {}
 
 
 def load(context: Mapping[str, Any], *, extended: bool = False) -> Settings:
-    """Raises SettingsError, with every problem. An `extended` app may have context keys of its own."""
-    ours = {key: value for key, value in context.items() if OURS.fullmatch(key)}
+    """Returns the validated settings, or raises a SettingsError that lists every problem.
+
+    An `extended` app gives `main` an extension, and may have context keys of its own. Keys that resemble no
+    setting are then ignored.
+    """
+    given = {key: value for key, value in context.items() if SETTING_KEY.fullmatch(key)}
     if extended:
-        ours = {key: value for key, value in ours.items() if _resembles_a_setting(key)}
-    if garbled := [key for key in ours if _has_surrogate([key, ours[key]])]:
+        given = {key: value for key, value in given.items() if _resembles_a_setting(key)}
+    if garbled := [key for key in given if _has_surrogate([key, given[key]])]:
         raise SettingsError(*(f"{key}: is not Unicode text: type it again" for key in garbled))
-    values = _read(str(ours.pop("settings"))) if "settings" in ours else {}
+    values = _read(str(given.pop("settings"))) if "settings" in given else {}
     unreadable = []
-    for key in sorted(ours, key=lambda key: key.count(".")):
+    # Keys with more dots are applied later, so that a single key overrides its section.
+    for key in sorted(given, key=lambda key: key.count(".")):
         try:
-            values = deep_merge(values, _layer(key, ours[key]))
+            values = deep_merge(values, _layer(key, given[key]))
         except yaml.YAMLError as error:
             unreadable.append(f"{key}: {_one_line(error)}")
     with plain_text():
@@ -64,11 +73,14 @@ def load(context: Mapping[str, Any], *, extended: bool = False) -> Settings:
 
 def _resembles_a_setting(key: str) -> bool:
     names = ["settings", *Settings.model_fields]
-    return bool(difflib.get_close_matches(key.partition(".")[0].lower(), names, cutoff=SIMILAR))
+    return bool(difflib.get_close_matches(key.partition(".")[0].lower(), names, cutoff=MIN_SIMILARITY))
 
 
 def _names_a_policy(boundary: object) -> bool:
-    """CDK ignores any other value, such as the text that `-c` gives, and the roles then get no boundary."""
+    """Returns whether the context's permissions boundary is a mapping with a policy's name or ARN.
+
+    CDK silently ignores any other value, such as the text that `-c` gives, and the roles get no boundary.
+    """
     return isinstance(boundary, dict) and bool(boundary.get("name") or boundary.get("arn"))
 
 
@@ -97,7 +109,11 @@ def _read(name: str) -> Values:
 
 
 def _with_manifests_in(folder: Path, values: Values) -> Values:
-    """A settings file names its manifests relative to itself, wherever CDK runs."""
+    """Returns `values` with the paths in `eks.manifests` resolved against `folder`, the settings file's.
+
+    Paths given with `-c eks.manifests=` do not pass through here, and stay relative to the folder of
+    cdk.json.
+    """
     match values:
         case {"eks": {"manifests": list(files)}}:
             paths = [str(folder / file) if isinstance(file, str) else file for file in files]
@@ -117,20 +133,26 @@ def _one_line(error: yaml.YAMLError) -> str:
 
 
 def _layer(key: str, value: Any) -> Values:
-    """`etcd.members`, `"5"` becomes `{"etcd": {"members": "5"}}`."""
+    """Returns one context key as nested settings: `etcd.members=5` becomes `{"etcd": {"members": "5"}}`."""
     path: tuple[str, ...] = ()
     expected = schema.ROOT
     while key:
-        # A map of text has no deeper level, so the dots in a tag's or a label's name are its own.
+        # A map of strings, such as tags or labels, has no deeper level. The rest of the key is then one name,
+        # even if it has dots.
         is_last = "properties" not in expected and schema.child(expected, key).get("type") == "string"
-        part, _, key = (key, "", "") if is_last else key.partition(".")
+        if is_last:
+            part, key = key, ""
+        else:
+            part, _, key = key.partition(".")
+        # The schema is empty inside Helm values and specs, where a key such as a.io/b would be split in two.
         if not expected and DOMAIN_END.match(key):
-            raise yaml.YAMLError("the dots of a name are not levels: give its mapping, as in ={a.io/b: c}")
+            raise yaml.YAMLError("-c would split this name at its dots: give its mapping, as in ={a.io/b: c}")
         optional = schema.is_optional(expected, part)
-        path, expected = (*path, part), schema.child(expected, part)
+        path = (*path, part)
+        expected = schema.child(expected, part)
     if optional and value == "null":
         value = None
-    elif isinstance(value, str) and path[-1] != SCRIPT:
+    elif isinstance(value, str) and path[-1] != USER_DATA:
         value = _from_text(value, expected)
     for part in reversed(path[1:]):
         value = {part: value}
@@ -138,14 +160,19 @@ def _layer(key: str, value: Any) -> Values:
 
 
 def _from_text(text: str, expected: schema.Schema) -> Any:
-    """`-c` gives only text."""
+    """Converts the text that `-c` gives to what the setting expects: a comma-separated list, or YAML."""
     if expected.get("type") == "array" and not text.lstrip().startswith("["):
         return [item.strip() for item in text.split(",") if item.strip()]
-    return text if expected.get("type") == "string" or not text else parse(text, expected)
+    if expected.get("type") == "string" or not text:
+        return text
+    return parse(text, expected)
 
 
 def _with_cli_environment(values: Values) -> Values:
-    """Looking a VPC up needs an account and a region. The CDK CLI passes those of its credentials."""
+    """Returns `values` with an account and a region filled in, if they are needed to look a VPC up.
+
+    The CDK CLI passes the account and the region of its credentials in environment variables.
+    """
     network = values.get("network")
     if not (isinstance(network, dict) and network.get("vpc_id")):
         return values
@@ -154,25 +181,31 @@ def _with_cli_environment(values: Values) -> Values:
 
 
 def _validate(values: Values) -> tuple[Settings, list[str]]:
-    """Sets wrong values aside, so that conflicts among the rest are reported in the same run."""
+    """Returns the settings and their problems.
+
+    Invalid values are removed from `values` until the rest is valid, so that the same run can also report the
+    conflicts among the remaining settings.
+    """
     problems: list[str] = []
-    wrong: set[str] = set()
+    invalid_keys: set[str] = set()
     while True:
         try:
             settings = Settings.model_validate(values)
             break
         except ValidationError as error:
+            # Only the first round's errors are reported. Removing an invalid value can cause further errors.
             problems = problems or [describe(detail) for detail in error.errors()]
             for detail in error.errors():
-                wrong.add(_set_aside(values, [str(part) for part in detail["loc"][:2]]))
+                invalid_keys.add(_remove(values, [str(part) for part in detail["loc"][:2]]))
     return settings, problems + [
         f"{keys[0]}: {message}"
         for keys, message in conflicts(settings)
-        if not any(key in wrong or key.partition(".")[0] in wrong for key in keys)
+        if not any(key in invalid_keys or key.partition(".")[0] in invalid_keys for key in keys)
     ]
 
 
-def _set_aside(values: Values, path: list[str]) -> str:
+def _remove(values: Values, path: list[str]) -> str:
+    """Removes the invalid key at `path` from `values`, or else its whole section. Returns the removed key."""
     section = values.get(path[0])
     if len(path) == 2 and isinstance(section, dict) and path[1] in section:
         values[path[0]] = {key: value for key, value in section.items() if key != path[1]}

@@ -1,4 +1,4 @@
-"""Every setting: the sections of the three stack packages, and those of the app itself."""
+"""The model of all settings. It joins the three stack packages' sections with the app's own."""
 
 from ipaddress import IPv4Network
 from typing import Annotated, Literal
@@ -23,7 +23,7 @@ from etcd_agent.common.values import (
 from etcd_fargate.settings import EtcdSettings
 
 ZONES = 3
-# AWS allows no VPC in these.
+# AWS does not allow a VPC in these address ranges.
 RESERVED = [IPv4Network(cidr) for cidr in ("0.0.0.0/8", "127.0.0.0/8", "169.254.0.0/16", "224.0.0.0/3")]
 
 Zone = Annotated[str, matching(REGION + "[a-z]", "an availability zone, such as eu-west-1a")]
@@ -34,6 +34,8 @@ SubnetIds = Annotated[tuple[SubnetId, ...], AfterValidator(unique)]
 
 
 class NetworkSettings(Section):
+    """The settings of the VPC that the platform creates, or of the existing VPC that it uses."""
+
     vpc_id: (
         Annotated[str, matching(r"vpc-([0-9a-f]{8}|[0-9a-f]{17})", "a VPC's id, such as vpc-0a1b2c3d")] | None
     ) = None
@@ -76,7 +78,7 @@ class ComplianceSettings(Section):
 
 
 class Settings(Section):
-    # The tightest limit on what is derived from it is the 64 characters of a certificate's common name.
+    # `name` is limited to 40 characters because it goes into certificates' common names, which hold 64.
     name: ShortName = "platform"
     """The stacks' prefix and the EKS cluster's name."""
     account: Account | None = None

@@ -1,4 +1,4 @@
-"""Says what is wrong with the settings, key by key."""
+"""Turns pydantic's validation errors into one plain line for each key."""
 
 import reprlib
 
@@ -7,6 +7,7 @@ from pydantic_core import ErrorDetails
 from etcd_agent.common.spelling import closest
 from platform_app.settings import schema
 
+# Plain messages that replace pydantic's, by the type of the error.
 WANTED = {
     "model_type": "must be a section of `key: value` lines",
     "dict_type": "must be a section of `key: value` lines",
@@ -28,10 +29,11 @@ class SettingsError(Exception):
 
 
 def describe(error: ErrorDetails) -> str:
+    """Returns a line with the error's dotted key, what is wrong, and the value that was given."""
     path = tuple(part for part in error["loc"] if part != "[key]")
     key = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in path).removeprefix(".")
     if error["type"] == "extra_forbidden":
-        return f"{key}: no such setting. {_suggestion(path)}{_escape_hatch(path)}"
+        return f"{key}: no such setting. {_suggestion(path)}{_pool_spec_hint(path)}"
     message = WANTED.get(error["type"]) or error["msg"].removeprefix("Value error, ")
     value = error["input"]
     if isinstance(value, dict | list | tuple) or repr(value) in message:
@@ -39,12 +41,15 @@ def describe(error: ErrorDetails) -> str:
     return f"{key}: {message} (got {'nothing' if value is None else _brief.repr(value)})"
 
 
-def _escape_hatch(path: tuple[str | int, ...]) -> str:
+def _pool_spec_hint(path: tuple[str | int, ...]) -> str:
     is_pool = "pool_spec" in schema.at(path[:-1]).get("properties", ())
-    return " Karpenter's other fields go in pool_spec or class_spec: see docs/node-pools.md." * is_pool
+    if is_pool:
+        return " Karpenter's other fields go in pool_spec or class_spec: see docs/node-pools.md."
+    return ""
 
 
 def _suggestion(path: tuple[str | int, ...]) -> str:
+    """Returns a sentence that suggests which setting an unknown key was meant to be."""
     name = str(path[-1])
     siblings = list(schema.at(path[:-1]).get("properties", ()))
     if "." in name:

@@ -1,4 +1,4 @@
-"""What the settings models expect at each key."""
+"""Looks up what the settings' JSON schema expects at each key."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -10,7 +10,10 @@ ROOT: Schema = Settings.model_json_schema()
 
 
 def child(schema: Schema, key: str | int) -> Schema:
-    """Empty where anything goes, as inside Helm values, and where the key is unknown."""
+    """Returns the schema of a section's key, a map's value or a list's item.
+
+    The result is empty if the key is unknown, or if any value is allowed, as inside Helm values.
+    """
     if "properties" in schema:
         return _resolve(schema["properties"].get(key, {}))
     patterned = next(iter(schema.get("patternProperties", {}).values()), None)
@@ -19,7 +22,7 @@ def child(schema: Schema, key: str | int) -> Schema:
 
 
 def is_optional(schema: Schema, key: str) -> bool:
-    """Whether `null` unsets the key."""
+    """Returns whether `null` unsets the key."""
     return {"type": "null"} in schema.get("properties", {}).get(key, {}).get("anyOf", ())
 
 
@@ -31,13 +34,14 @@ def at(path: tuple[str | int, ...]) -> Schema:
 
 
 def dotted_keys(schema: Schema = ROOT, prefix: str = "") -> Iterator[str]:
-    """Every dotted key that reaches a setting or a section."""
+    """Yields the dotted key of every setting and section, except those inside lists and maps."""
     for key in schema.get("properties", {}):
         yield prefix + key
         yield from dotted_keys(child(schema, key), f"{prefix}{key}.")
 
 
 def _resolve(schema: Schema) -> Schema:
+    """Follows a `$ref`, and reduces an optional type to the type itself."""
     if "$ref" in schema:
         return _resolve(ROOT["$defs"][schema["$ref"].rpartition("/")[2]])
     options = [option for option in schema.get("anyOf", ()) if option.get("type") != "null"]
