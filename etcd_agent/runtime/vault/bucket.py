@@ -1,4 +1,4 @@
-"""The S3 bucket that holds the cluster record and the backups."""
+"""Reads and writes the cluster's record in the vault, and detects a deleted or overwritten record."""
 
 import contextlib
 from collections.abc import Callable
@@ -16,39 +16,49 @@ from etcd_agent.runtime.vault.objects import (
     Missing,
     Version,
     Versions,
-    translated,
+    translating_errors,
     version_of,
 )
 from etcd_agent.runtime.vault.parsing import LaterFormat, Unreadable, parse_object
 from etcd_agent.runtime.vault.record import Record
 
-# Whoever writes the record has compared them first, so the true one is never far from the current one.
+# How many of the record's latest S3 versions `read` compares. A few are enough, because every writer compares
+# the versions first and then stores the true record on top.
 VERSIONS_COMPARED = 10
-# The most that S3 lists at once.
+# How many versions `search` compares. S3 lists no more than this in one request.
 VERSIONS_SEARCHED = 1000
 
 
 class VersionedRecord(NamedTuple):
+    """The true record, and the S3 version that a conditional write must replace."""
+
     record: Record
     current: Version | None
-    """The version that a write replaces. None while the vault has no record."""
+    """The current S3 version of the record's object. None if the object does not exist or was deleted."""
     slip: str | None = None
-    """What happened to the current version, if `record` had to come from an old one or from memory."""
+    """A message that the object was deleted or overwritten. None unless the object needs repair."""
 
 
 class Vault(Bucket):
-    """Any thread may use it. What it remembers is replaced whole."""
+    """The cluster's S3 bucket, with methods to read the record and to change it by conditional writes.
+
+    Any thread may use the object without a lock, because its cached values are replaced, never modified.
+    """
 
     def __init__(self, session: boto3.Session, bucket: str) -> None:
         super().__init__(session, bucket)
         self._known = VersionedRecord(Record(), None)
         self._parsed: dict[str, Record | Unreadable | LaterFormat] = {}
-        """The versions that were last compared, by ETag."""
+        """The parsed record, or the parsing error, of each recently compared version, by ETag."""
 
     def read(self) -> VersionedRecord:
-        """The newest record that S3 has a version of or that this process has seen. Any write repairs it."""
+        """Returns the newest record among S3's recent versions and the one that this process last saw.
+
+        If that record is not S3's current version, the result's `slip` says so, and the next write repairs
+        the object.
+        """
         known, parsed = self._known, self._parsed
-        with contextlib.suppress(Missing), translated(RECORD_KEY):
+        with contextlib.suppress(Missing), translating_errors(RECORD_KEY):
             reply = self._s3.get_object(Bucket=self.bucket, Key=RECORD_KEY)
             body = reply["Body"].read()
             if version_of(reply) == known.current:
@@ -58,32 +68,40 @@ class Vault(Bucket):
         return known
 
     def search(self) -> VersionedRecord:
-        """As `read`, but it also finds a record that many other versions have been stored over."""
+        """Returns the newest record as `read` does, even if many other versions were stored on top of it."""
         self._known = known = self._compare_versions(self._known.record, self._parsed, VERSIONS_SEARCHED)
         return known
 
     def write(self, versioned: VersionedRecord, record: Record) -> Record:
-        """Replaces the record, if it is still the one that was read."""
+        """Stores `record`. Raises Conflict if the object has changed since `versioned` was read."""
         record = record.replace(serial=versioned.record.serial + 1, vault=self.bucket)
         self.write_back(versioned._replace(record=record))
         return record
 
     def write_back(self, versioned: VersionedRecord) -> None:
-        """Stores the record unchanged, so that a member that remembers a later one can still prevail."""
+        """Stores the record as it is, by a conditional write. Raises Conflict if another write came first.
+
+        The serial is not increased, so a newer record that another member remembers still wins the
+        comparison.
+        """
         record, current = versioned.record, versioned.current
         condition = {"IfMatch": current.etag} if current else {"IfNoneMatch": "*"}
         try:
-            with translated(RECORD_KEY):
+            with translating_errors(RECORD_KEY):
                 reply = self._s3.put_object(
                     **self._address(RECORD_KEY, None), Body=record.model_dump_json().encode(), **condition
                 )
-        except Missing as error:  # Whether that 404 is true or false, the next read finds out.
+        # The 404 may be false. The caller reads again after a Conflict, and that read finds out.
+        except Missing as error:
             raise Conflict(f"S3 did not find the version of {RECORD_KEY} that was to be replaced") from error
         self._known = VersionedRecord(record, version_of(reply))
         self._parsed = self._parsed | {reply["ETag"]: record}
 
     def update(self, change: Callable[[Record], Record]) -> Record:
-        """Applies a change to the newest record. It must be harmless to apply twice."""
+        """Applies `change` to the newest record and stores the result, retrying after each conflict.
+
+        `change` must be safe to apply twice, because a write whose reply was lost also looks like a conflict.
+        """
         while True:
             versioned = self.read()
             if versioned.record.generation == 0:
@@ -92,9 +110,14 @@ class Vault(Bucket):
                 return self.write(versioned, change(versioned.record))
 
     def is_replica(self) -> bool:
-        """S3 marks the objects that it has copied. If the record has not arrived, a snapshot tells."""
+        """Returns whether this bucket is a replica of a vault, not the vault itself.
+
+        S3 marks the objects that it has replicated. The check reads that mark on the record, or on a snapshot
+        if the record has not been replicated yet.
+        """
         with contextlib.suppress(Unreadable):
-            if (versioned := self.read()).slip:
+            versioned = self.read()
+            if versioned.slip:
                 return versioned.record.vault not in (None, self.bucket)
         key = RECORD_KEY if self.etag(RECORD_KEY) else next(self.keys(f"{Snapshot.FOLDER}/"), None)
         return key is not None and self.head(key).replication == "REPLICA"
@@ -102,16 +125,21 @@ class Vault(Bucket):
     def _compare_versions(
         self, remembered: Record, parsed: dict[str, Record | Unreadable | LaterFormat], limit: int
     ) -> VersionedRecord:
+        """Returns the true record among the latest `limit` versions in S3 and the `remembered` record.
+
+        Raises LaterFormat if the current version is in a newer format, and Unreadable if the current version
+        is damaged and no other can replace it.
+        """
         listed = (each for each in self.versions(RECORD_KEY, limit=limit) if each.key == RECORD_KEY)
         _, stored, deleted = next(listed, Versions(RECORD_KEY, (), deleted=True))
         with ThreadPoolExecutor() as pool:
-            found = list(
+            contents = list(
                 pool.map(lambda each: parsed.get(each.etag) or _parse(self.get(RECORD_KEY, each)), stored)
             )
-        self._parsed = {version.etag: each for version, each in zip(stored, found, strict=True)}
+        self._parsed = {version.etag: each for version, each in zip(stored, contents, strict=True)}
 
-        current = None if deleted else found[0]
-        sound = [each for each in (*found, remembered) if isinstance(each, Record) and each.generation]
+        current = None if deleted else contents[0]
+        sound = [each for each in (*contents, remembered) if isinstance(each, Record) and each.generation]
         if isinstance(current, LaterFormat) or (isinstance(current, Unreadable) and not sound):
             raise current
         record = newest(sound, self.bucket) if sound else Record()

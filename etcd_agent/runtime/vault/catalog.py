@@ -1,4 +1,4 @@
-"""The names of the backups. They hold all that planning needs, and sort in the order of history."""
+"""The S3 keys of the backups. A key holds all that planning needs, and keys sort in the order of history."""
 
 import bisect
 import itertools
@@ -12,7 +12,7 @@ from etcd_agent.runtime.errors import Corrupt
 from etcd_agent.runtime.vault.record import Generation
 
 UPLOADS = "uploads/"
-# The S3 metadata in which a snapshot names its generation's id, since etcd's format has no place for it.
+# The S3 metadata field that holds the id of a snapshot's generation. etcd's file format has no place for it.
 GENERATION_ID = "generation-id"
 
 
@@ -21,7 +21,7 @@ class Listing(Protocol):
 
 
 class Listed:
-    """Keys in memory, which list as those of a vault do."""
+    """A set of S3 keys in memory, which can be listed in place of a vault."""
 
     def __init__(self, keys: Iterable[str]) -> None:
         self.stored = sorted(keys)
@@ -40,14 +40,19 @@ def snapshot_metadata(generation: Generation) -> dict[str, str]:
     return {GENERATION_ID: generation.id} if generation.id else {}
 
 
-def require_id(found: str | None, generation: Generation) -> None:
-    """A backup that names no id is known by its time alone, as `Backup.of` lists it."""
-    if found not in (None, generation.id):
+def require_id(backup_id: str | None, generation: Generation) -> None:
+    """Raises Corrupt if a backup carries the id of a different generation.
+
+    A backup without an id passes. Only its time ties it to the generation, and `Backup.of` checks that.
+    """
+    if backup_id not in (None, generation.id):
         raise Corrupt("it belongs to another cluster's history")
 
 
 @dataclass(frozen=True, order=True)
 class Backup:
+    """A backup's S3 key, parsed. The fields of a subclass are the numbers in the key, in order."""
+
     FOLDER: ClassVar[str]
     SUFFIX: ClassVar[str]
 
@@ -68,24 +73,34 @@ class Backup:
 
     @classmethod
     def before(cls, generation: int, since: int = 0) -> str:
-        """A key that sorts just before the backups whose first number is `since`."""
+        """Returns a key that sorts just before the generation's backups whose name begins with `since`."""
         return f"{cls._folder(generation)}{since:019}"
 
     @classmethod
     def of(cls, vault: Listing, generation: Generation, since: int = 0) -> Iterator[Self]:
-        """As `listed`, without those that an earlier cluster left under the same generation's number."""
+        """Yields the generation's backups as `listed` does, except those dated before the generation began.
+
+        Such backups were left by an earlier cluster that used the same generation number.
+        """
         listed = cls.listed(vault, generation.number, since)
         return (each for each in listed if each.stored_ms >= generation.began_ms)
 
     @classmethod
     def listed(cls, vault: Listing, generation: int | None = None, since: int = 0) -> Iterator[Self]:
-        """Oldest first, from the first whose first number is `since` or more. Ignores other keys."""
+        """Yields the backups of this kind, oldest first, and ignores keys that are not backups.
+
+        `since` skips the backups whose name begins with a lower number. That number is a snapshot's revision,
+        a segment's last revision, or a v2 dump's index.
+        """
         prefix = f"{cls.FOLDER}/" if generation is None else cls._folder(generation)
         return cls.parsed(vault.keys(prefix, after=f"{prefix}{since:019}" if since else ""))
 
     @classmethod
     def listed_from(cls, vault: Listing, generation: int, since: int) -> Iterator[Self]:
-        """Goes on into later generations. S3 is slow to list from before objects that were deleted."""
+        """Yields the backups from `since` in the given generation, and then those of all later generations.
+
+        Start as late as possible, because S3 is slow to list a range that holds many deleted objects.
+        """
         return cls.parsed(vault.keys(f"{cls.FOLDER}/", after=cls.before(generation, since)))
 
     @classmethod
@@ -98,19 +113,21 @@ class Backup:
 
 
 class FullBackup(Backup):
-    """One that needs no other, so a generation can begin with it."""
+    """A backup that is complete by itself, unlike a segment, so a generation can begin with one."""
 
     @classmethod
     def of(cls, vault: Listing, generation: Generation, since: int = 0) -> Iterator[Self]:
         backups = list(cls.listed(vault, generation.number, since))
         earlier = {each for each in backups if each.stored_ms < generation.began_ms}
         if generation.id is None and not since:
-            # Such a generation was dated just after the backup that it began with had been stored.
+            # In a generation without an id, `began_at` is slightly later than the time of the backup that the
+            # generation began with. Keep that one backup.
             opening = (each for each in earlier if each.may_open(generation))
             earlier -= {max(opening, key=lambda each: each.stored_ms, default=None)}
         return (each for each in backups if each not in earlier)
 
     def may_open(self, generation: Generation) -> bool:
+        """Returns whether this could be the backup that the generation began with."""
         return True
 
 
@@ -121,8 +138,15 @@ class Snapshot(FullBackup):
 
     revision: int
     auth: int
-    """Grows when users or roles change, which takes no revision. Zero if it could not be read."""
+    """The snapshot's `Etcd.auth_version`, or zero if that could not be read.
+
+    A change of users or roles creates no revision, so only this number shows such a change.
+    """
     time_ms: int
+
+    @property
+    def auth_enabled(self) -> bool:
+        return self.auth % 2 == 1
 
     def may_open(self, generation: Generation) -> bool:
         return generation.continues is None and self.revision == generation.start
@@ -130,7 +154,11 @@ class Snapshot(FullBackup):
 
 @dataclass(frozen=True, order=True)
 class Segment(Backup):
-    """The changes of some consecutive revisions."""
+    """A part of the change log, which holds the revisions from `first` to `last`.
+
+    The time in the key keeps a key from being used twice. So a deposed leader can add a duplicate segment,
+    but cannot damage one.
+    """
 
     FOLDER = "log"
     SUFFIX = ".gz"
@@ -142,7 +170,7 @@ class Segment(Backup):
 
 @dataclass(frozen=True, order=True)
 class V2Dump(FullBackup):
-    """All the v2 keys."""
+    """A backup of all the v2 keys at one v2 index."""
 
     FOLDER = "v2"
     SUFFIX = ".json.gz"

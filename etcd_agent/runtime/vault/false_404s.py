@@ -1,7 +1,7 @@
-"""Makes an S3 client believe a 404 only when a listing agrees.
+"""Makes an S3 client retry a 404 for an object that a listing shows to exist.
 
-For 15 minutes after versioning is turned on, S3 may answer 404 for an object that exists. The check is one
-of botocore's retry handlers, so that a large transfer repeats only the part that got the 404.
+For 15 minutes after a bucket's versioning is turned on, S3 may answer 404 for an object that exists. The
+check is a botocore retry handler, so that a large transfer repeats only the part that got the 404.
 """
 
 from collections.abc import Callable, Mapping
@@ -11,7 +11,7 @@ from botocore.client import BaseClient
 
 from etcd_agent.runtime.errors import AgentError
 
-# The reply to a HEAD has no body, so botocore gives its status as the code.
+# The reply to a HEAD request has no body, so botocore uses the HTTP status as the error code.
 NOT_FOUND = ("NoSuchKey", "404")
 NEED_AN_OBJECT = ("GetObject", "HeadObject", "CopyObject", "UploadPartCopy", "PutObjectTagging")
 ATTEMPTS = 12
@@ -19,7 +19,11 @@ PAUSE_SECONDS = 0.02
 
 
 def retry_false_404s(client: BaseClient, is_listed: Callable[[str, str | None], bool]) -> None:
-    """`is_listed` takes a key, and the id of a version unless the current one is meant."""
+    """Registers the retry handler on the client.
+
+    `is_listed(key, version_id)` must return whether a listing shows the object. A `version_id` of None means
+    the current version.
+    """
 
     def note_object(params: Mapping[str, Any], context: dict[str, Any], **_: object) -> None:
         needed = params.get("CopySource", params)

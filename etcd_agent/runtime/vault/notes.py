@@ -1,4 +1,4 @@
-"""What an agent publishes while it waits or fails, so that `status` can say why even with no leader."""
+"""The notes that agents publish while they wait or fail, so that `status` can say why without a leader."""
 
 import contextlib
 import time
@@ -14,6 +14,8 @@ from etcd_agent.runtime.vault.status import STALE_SECONDS, Seconds
 
 
 class Note(StoredModel):
+    """One agent's latest decision and failures."""
+
     format: Literal[1] = 1
     written_at: Seconds
     name: str
@@ -22,12 +24,12 @@ class Note(StoredModel):
     action: str
     reason: str
     failures: dict[str, str]
-    """The error of each task that is failing."""
+    """The error of each of the agent's activities that is failing, by the activity's name."""
     sees_leader: bool
     stopping: bool = False
-    """The task has been told to stop, so this may be its last note."""
+    """Whether the agent has been told to stop, in which case this may be its last note."""
     killed_for_memory_at: Seconds | None = None
-    """When the kernel last killed one of the member's processes for memory, if that was recent."""
+    """When the kernel's OOM killer last ended one of the member's processes. None unless that was recent."""
 
 
 def note_key(address: str) -> str:
@@ -35,7 +37,7 @@ def note_key(address: str) -> str:
 
 
 def read_notes(vault: Vault) -> list[Note]:
-    """Only those that their agents still keep up."""
+    """Returns the notes that running agents have refreshed recently. Skips notes that cannot be read."""
     notes = []
     for key in vault.keys(NOTES):
         with contextlib.suppress(Missing, Corrupt, LaterFormat):
@@ -44,6 +46,9 @@ def read_notes(vault: Vault) -> list[Note]:
 
 
 def delete_stale_notes(vault: Vault) -> None:
-    """An agent that ends leaves its note behind. One that runs writes its own again within seconds."""
+    """Deletes the notes that stopped agents have left behind.
+
+    If a running agent's note is deleted by mistake, that agent writes it again within seconds.
+    """
     keys = set(vault.keys(NOTES))
     vault.delete(keys - {note_key(note.address) for note in read_notes(vault)})

@@ -1,4 +1,4 @@
-"""The objects in an S3 bucket, and their old versions."""
+"""Reads, writes and lists the objects in a versioned S3 bucket, including their old versions."""
 
 import contextlib
 import itertools
@@ -19,24 +19,27 @@ from etcd_agent.runtime.errors import AgentError, LostRace
 from etcd_agent.runtime.vault import batch
 from etcd_agent.runtime.vault.false_404s import NOT_FOUND, retry_false_404s
 
-# The S3 metadata that names the bucket an object was first stored in. A copy elsewhere keeps it.
+# The S3 metadata field that names the bucket to which an object was first written. Copies keep the field.
 WRITTEN_FOR = "vault"
-# Few parts in flight, so that memory does not grow with the database.
-# boto3's other transfer client would bypass the check for false 404s.
+# Keep few parts in flight, so that memory use does not grow with the database. Use the "classic" transfer
+# client, because boto3's CRT client would bypass the retries in `false_404s`.
 TRANSFER = TransferConfig(max_concurrency=4, max_io_queue=16, preferred_transfer_client="classic")
 
 BYTES = "bytes"
 Advance = Callable[[int], None]
 Meter = Callable[[str, str, Callable[[], int]], contextlib.AbstractContextManager[Advance]]
-"""Follows a transfer. It is given a description, a unit, and a way to learn the total."""
+"""Shows a transfer's progress. Takes a description, a unit, and a function that returns the total."""
 
 
 class Missing(AgentError):
-    """S3 said that there is no such object, and a listing agreed. No other error means that."""
+    """S3 answered that the object does not exist, and a listing confirmed it. No other error proves that."""
 
 
 class Conflict(LostRace):
-    """Someone else wrote first, or we did and the reply was lost. Either way, read again."""
+    """A conditional write failed, so the caller must read the object again.
+
+    Either someone else wrote first, or this write succeeded, its reply was lost, and its retry failed.
+    """
 
 
 class Version(NamedTuple):
@@ -45,16 +48,19 @@ class Version(NamedTuple):
 
 
 class Versions(NamedTuple):
-    """What S3 has of one key."""
+    """The versions that S3 holds of one key."""
 
     key: str
     stored: tuple[Version, ...]
-    """The newest first. Empty if only a delete marker is left."""
+    """The versions with content, newest first. Empty if only a delete marker is left."""
     deleted: bool
 
     @property
     def overwritten(self) -> bool:
-        """Whether it may differ from its first version. Under a KMS key, even equal versions seem to."""
+        """Returns whether the current version may differ from the first version, judging by their ETags.
+
+        With KMS encryption, even versions with equal content have different ETags.
+        """
         return not self.deleted and self.stored[0].etag != self.stored[-1].etag
 
 
@@ -62,13 +68,17 @@ class Head(NamedTuple):
     version: Version
     stored_at: float
     replication: str | None
-    """PENDING, COMPLETED or FAILED in a vault, REPLICA in its replica, and None if no rule copies it."""
+    """S3's replication status: PENDING, COMPLETED or FAILED in a vault, and REPLICA in its replica.
+
+    None if no replication rule applies to the object.
+    """
     metadata: dict[str, str]
     size: int
 
 
 @contextlib.contextmanager
-def translated(key: str) -> Iterator[None]:
+def translating_errors(key: str) -> Iterator[None]:
+    """Turns S3's errors for a missing object and a failed condition into Missing and Conflict."""
     try:
         yield
     except ClientError as error:
@@ -96,25 +106,26 @@ class Bucket:
         for client in (self._s3, self._bulk):
             retry_false_404s(client, self._is_listed)
         self.meter: Meter = _unmetered
-        """The commands replace it, to show progress."""
+        """Shows nothing by default. The command-line tool replaces it to show progress."""
 
     def create(self, key: str, body: bytes) -> None:
-        with translated(key):
+        """Stores a new object. Raises Conflict if the key already exists."""
+        with translating_errors(key):
             self._s3.put_object(Bucket=self.bucket, Key=key, Body=body, IfNoneMatch="*")
 
     def put(self, key: str, body: bytes) -> None:
         self._s3.put_object(Bucket=self.bucket, Key=key, Body=body, Metadata={WRITTEN_FOR: self.bucket})
 
     def get(self, key: str, version: Version | None = None) -> bytes:
-        with translated(key):
+        with translating_errors(key):
             return bytes(self._bulk.get_object(**self._address(key, version))["Body"].read())
 
     def download_many(self, paths: Mapping[str, Path]) -> None:
-        """Takes keys that need no quoting. An object that is missing leaves no file."""
+        """Downloads each key to its path. A missing object leaves no file. Keys must need no URL quoting."""
         if not paths:
             return
         credentials = self._session.get_credentials()
-        assert credentials  # They listed these keys.
+        assert credentials  # The session must have credentials, because it has listed these keys.
         signer = S3SigV4Auth(credentials.get_frozen_credentials(), "s3", self._bulk.meta.region_name)
 
         def fetch(key: str) -> None:
@@ -124,19 +135,19 @@ class Bucket:
 
         with self.meter("Downloading the change log", "segments", lambda: len(paths)) as advance:
             missed = batch.download(f"{self._bulk.meta.endpoint_url}/{self.bucket}/", signer, paths, advance)
-            # boto3 retries, and tells the errors apart.
+            # Fetch the rest through boto3, which retries and tells a missing object from other errors.
             with ThreadPoolExecutor(MAX_POOL_CONNECTIONS) as pool:
                 for _ in pool.map(fetch, missed):
                     advance(1)
 
     def head(self, key: str, version: Version | None = None) -> Head:
-        with translated(key):
+        with translating_errors(key):
             reply = self._s3.head_object(**self._address(key, version))
         stored_at, replication = reply["LastModified"].timestamp(), reply.get("ReplicationStatus")
         return Head(version_of(reply), stored_at, replication, reply["Metadata"], reply["ContentLength"])
 
     def etag(self, key: str) -> str | None:
-        """None if there is no such object."""
+        """Returns the object's ETag, or None if the object does not exist."""
         with contextlib.suppress(Missing):
             return self.head(key).version.etag
         return None
@@ -148,20 +159,23 @@ class Bucket:
     def upload(
         self, path: Path, key: str, metadata: Mapping[str, str] | None = None, pace: Advance | None = None
     ) -> None:
-        """`pace` is told of each piece in place of the meter, and may sleep to slow the upload down."""
+        """Uploads a file. If given, `pace` replaces the meter: it gets each piece's size, and may sleep."""
         options = {"Metadata": {WRITTEN_FOR: self.bucket, **(metadata or {})}}
         with self.meter("Uploading to the vault", BYTES, lambda: path.stat().st_size) as advance:
             self._bulk.upload_file(str(path), self.bucket, key, options, pace or advance, TRANSFER)
 
     def store_again(self, key: str, version: Version) -> None:
-        """Makes a copy of that version the current one. Nobody may delete versions or delete markers."""
+        """Makes an old version current again, by copying it over the object.
+
+        Removing the newer versions or the delete marker is not possible, because nobody may delete versions.
+        """
         metadata = self.head(key, version).metadata
         options = {"MetadataDirective": "REPLACE", "Metadata": metadata, "TaggingDirective": "REPLACE"}
         self._bulk.copy(self._address(key, version), self.bucket, key, options, Config=TRANSFER)
 
     def download(self, key: str, path: Path) -> None:
         meter = self.meter("Downloading a snapshot", BYTES, lambda: self.head(key).size)
-        with translated(key), meter as advance:
+        with translating_errors(key), meter as advance:
             self._bulk.download_file(self.bucket, key, str(path), Callback=advance, Config=TRANSFER)
 
     def keys(self, prefix: str, after: str = "") -> Iterator[str]:
@@ -170,7 +184,10 @@ class Bucket:
             yield from (item["Key"] for item in page.get("Contents", ()))
 
     def versions(self, prefix: str, after: str = "", limit: int | None = None) -> Iterator[Versions]:
-        """In the order of their keys, deleted ones too. With a `limit`, only that many versions are read."""
+        """Yields the versions of each key under the prefix, sorted by key and including deleted keys.
+
+        With a `limit`, only that many versions are read in total.
+        """
         replies = self._s3.get_paginator("list_object_versions").paginate(
             Bucket=self.bucket,
             Prefix=prefix,
@@ -183,7 +200,7 @@ class Bucket:
             for page in pages
         )
         for key, group in itertools.groupby(entries, itemgetter("Key")):
-            stored = [each for each in group if "ETag" in each]
+            stored = [each for each in group if "ETag" in each]  # A delete marker has no ETag.
             deleted = not any(each["IsLatest"] for each in stored)
             yield Versions(key, tuple(map(version_of, stored)), deleted)
 
@@ -202,7 +219,7 @@ class Bucket:
         if version_id:
             stored = (version for each in self.versions(key) if each.key == key for version in each.stored)
             return any(version.id == version_id for version in stored)
-        # A key sorts before all others that begin with it.
+        # One result is enough, because a key sorts before every longer key that begins with it.
         reply = self._s3.list_objects_v2(Bucket=self.bucket, Prefix=key, MaxKeys=1)
         return any(item["Key"] == key for item in reply.get("Contents", ()))
 

@@ -1,4 +1,4 @@
-"""Tells a stored object that is damaged from one that a later release wrote."""
+"""Parses the vault's JSON objects, and distinguishes a damaged object from one in a newer format."""
 
 from typing import TypeVar
 
@@ -10,21 +10,24 @@ Stored = TypeVar("Stored", bound=BaseModel)
 
 
 class LaterFormat(AgentError):
-    """The object may well be sound."""
+    """The object is in a newer format than this code can read. It must not be treated as damaged."""
 
 
 class Unreadable(AgentError):
-    """An object is damaged. The message names it, and the cure."""
+    """An object is damaged. The message names the object and the cure."""
 
 
-class Versioned(BaseModel, strict=True):
+class FormatOnly(BaseModel, strict=True):
     format: int
 
 
 def parse(model: type[Stored], body: bytes, name: str) -> Stored:
-    """Raises LaterFormat, or Corrupt with a cause that quotes none of the body."""
+    """Returns the body as an instance of `model`, or raises LaterFormat or Corrupt.
+
+    The error's message never quotes the body, which may hold users' data.
+    """
     try:
-        version = Versioned.model_validate_json(body).format
+        version = FormatOnly.model_validate_json(body).format
         if version > model.model_fields["format"].default:
             raise LaterFormat(f"{name} is in format {version}, of a later release: upgrade etcd-eks-platform")
         return model.model_validate_json(body)
@@ -36,7 +39,10 @@ def parse(model: type[Stored], body: bytes, name: str) -> Stored:
 
 
 def parse_object(model: type[Stored], body: bytes, key: str, cure: str) -> Stored:
-    """For an object that no other can stand in for. Raises LaterFormat or Unreadable."""
+    """Parses as `parse` does, but reports damage as Unreadable, with the object's key and the cure.
+
+    Use this for an object such as the record, for which no other object can substitute.
+    """
     try:
         return parse(model, body, key)
     except Corrupt as error:

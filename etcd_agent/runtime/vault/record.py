@@ -9,13 +9,15 @@ from pydantic import BaseModel, ConfigDict, field_validator
 from etcd_agent.runtime.errors import AgentError
 from etcd_agent.runtime.names import RECORD_KEY
 
+# How long a recovery that may have lost writes is still reported as recent.
 LOSS_REPORTED_SECONDS = 3600
-# A certificate is listed this long after it expires, in case clocks differ.
+# The record keeps a certificate for this long after it expires, in case the members' clocks differ.
 EXPIRED_SECONDS = 3600
 
 
 class StoredModel(BaseModel):
-    # Old and new agents share the record during a deployment, so each keeps the fields it does not know.
+    # Keep unknown fields. Two versions of the agent share the record during a deployment, and neither may
+    # drop the other's fields.
     model_config = ConfigDict(frozen=True, extra="allow", hide_input_in_errors=True)
 
     def replace(self, **changes: object) -> Self:
@@ -23,7 +25,7 @@ class StoredModel(BaseModel):
 
 
 class Saved(StoredModel):
-    """A retired member's database, which holds every write that the member acknowledged."""
+    """Describes the database that a stopped member uploaded, which holds every write that it acknowledged."""
 
     revision: int
     voters: tuple[str, ...]
@@ -31,33 +33,33 @@ class Saved(StoredModel):
 
 
 class Entry(StoredModel):
-    """A member that may be running etcd. It writes its entry before it starts etcd."""
+    """A member that may be running etcd. An agent adds its entry to the record before it starts etcd."""
 
     name: str
     ref: str
-    """What the roster knows it by: a task's ARN, or a node's UID."""
+    """The member's identifier in the roster: an ECS task's ARN, or a Kubernetes node's UID."""
     zone: str
     version: str
     entered_at: float
     stopped: bool = False
-    """Its etcd has stopped for good, and whatever it had to save is in the vault."""
+    """Whether the member's etcd has stopped for good, and any data that it had to save is in the vault."""
     declaration: str | None = None
-    """The digest of its clients and their rights."""
+    """A digest of the clients and rights that this member's configuration declares."""
     enforces_access: bool = False
-    """It gives each client a user with its declared rights, also in data that is restored."""
+    """Whether the member gives each client a user with its declared rights, even in restored data."""
     crl_number: int | None = None
-    """Of the revocation list that its etcd started with."""
+    """The number of the certificate revocation list with which the member's etcd started."""
     retention_seconds: int | None = None
-    """Tells `repair` which of the deleted backups were pruned."""
+    """The member's backup retention. `repair` uses it to tell pruned backups from wrongly deleted ones."""
     saved: Saved | None = None
 
 
 class Certificate(StoredModel):
-    """One that a client was given."""
+    """A certificate that was issued to a client."""
 
     client: str
     serial: str
-    """In hexadecimal."""
+    """The certificate's serial number, in hexadecimal."""
     expires_at: float
     revoked: bool = False
 
@@ -74,19 +76,24 @@ class Point(StoredModel):
 
 
 class Generation(StoredModel):
-    """One Raft cluster. It is listed from the moment it can be recovered, which is before it serves."""
+    """One Raft cluster. The record lists it once the vault can recover it, which is before it serves."""
 
     number: int
     id: str | None = None
-    """Random. Its backups carry it, because another cluster's generation can have the same number."""
+    """A random id that the generation's backups carry.
+
+    The number alone is ambiguous: a replica can outlive its cluster and be filled by the next cluster, whose
+    generations and revisions have the same numbers.
+    """
     began_at: float
     start: int
-    """Its first revision. Its change log begins with the next."""
+    """The revision at which the generation began. Its change log begins with the next revision."""
     continues: Point | None = None
-    """The state it began with. Without this, it began with a snapshot of its own."""
+    """The point in an earlier generation that this one recovered. None if it began with its own snapshot."""
     lossy: bool = False
+    """Whether the recovery that began this generation may have lost acknowledged writes."""
     as_of: float | None = None
-    """The time of the state that it continues."""
+    """When the recovered data was backed up, in seconds since 1970."""
     reason: str
 
     @property
@@ -94,7 +101,11 @@ class Generation(StoredModel):
         return round(self.began_at * 1000)
 
     def now_ms(self) -> int:
-        """Dates a backup. Readers pass over one from before the generation, so a slow clock is corrected."""
+        """Returns the time with which to date a new backup, in milliseconds since 1970.
+
+        Readers ignore a backup that is dated before its generation began. So the result is never earlier than
+        that, even if this member's clock is slow.
+        """
         return max(self.began_ms, round(time.time() * 1000))
 
 
@@ -104,35 +115,43 @@ class Restore(StoredModel):
     id: str
     point: Point | None = None
     guarded_point: Point | None = None
-    """In place of `point`. An agent that would turn leased keys back knows no such field, and fails."""
+    """The point to restore, set instead of `point` when leased keys must keep their present state.
+
+    An agent that cannot preserve leased keys does not know this field. So that agent fails the restore,
+    rather than handing locks back to their past holders.
+    """
     unusable: tuple[str, ...] = ()
-    """Backups not to reach that point with."""
+    """The S3 keys of damaged backups, which the restore must not use."""
     upload: str | None = None
+    """The S3 key of the uploaded snapshot to restore, if no point is given."""
     v2: str | None = None
-    """The object that holds the v2 keys to go with it."""
+    """The S3 key of the dump from which to restore the v2 keys."""
     leased_keys: bool = False
-    """Turn leased keys back too. Those of an uploaded snapshot always come in."""
+    """Whether to restore keys with leases too. An uploaded snapshot's leased keys are always restored."""
     needs_present: bool = False
-    """The operator was told that leased keys stay, so the restore fails if their present is unknown."""
+    """Whether the restore must fail if the present state of the leased keys cannot be rebuilt.
+
+    This is set when the command has told the operator that those keys will stay as they are.
+    """
 
 
 class PrefixRestore(StoredModel):
-    """An operator's request to write some keys back, and how far the leaders have got with it."""
+    """An operator's request to restore the keys under a prefix, and the leader's progress with it."""
 
     id: str
     generation: int
     upload: str
-    """The object that lists the changes. The record itself holds no key or value."""
+    """The S3 key of the file of changes. The record itself never holds users' keys or values."""
     began_after: int | None = None
-    """The revision before the first write, which an undo goes back to."""
+    """etcd's revision before the restore's first write. Restoring that revision undoes the restore."""
     noted_after: int = 0
-    """The revision at the last note of progress. Later writes of this restore are not in `done`."""
+    """etcd's revision when progress was last recorded. `done` may not count the restore's later writes."""
     done: int = 0
-    """How many of the changes have been made or left."""
+    """How many of the changes have been either applied or skipped."""
     left: int = 0
-    """How many were left, because their keys had changed."""
+    """How many changes were skipped, because a client had modified their keys meanwhile."""
     first_left: tuple[int, ...] = ()
-    """The positions of the first of those."""
+    """The positions of the first few skipped changes in the file of changes."""
     ended: bool = False
     error: str | None = None
 
@@ -145,28 +164,30 @@ class Outcome(StoredModel):
 
 
 class Record(StoredModel):
+    """The contents of `cluster.json`, which is changed only by conditional writes."""
+
     format: Literal[1] = 1
     serial: int = 0
-    """Counts the writes, so that no two versions share an ETag."""
+    """The number of writes so far. It keeps two different writes from producing the same ETag."""
     vault: str | None = None
-    """The bucket that it was written for, which tells it from a copy of another cluster's record."""
+    """The bucket that the record was written for, which exposes a copy of another cluster's record."""
     generation: int = 0
-    """The last one claimed. A claim whose winner died leaves a gap in the history."""
+    """The highest generation number claimed. If the claiming agent died, `history` never lists the number."""
     members: dict[str, Entry] = {}
-    """By IP address. A task that is given an address knows that the task before it there is gone."""
+    """The members by IP address. A task that gets an address knows that its previous holder is gone."""
     history: tuple[Generation, ...] = ()
     sealed: Point | None = None
-    """Where a generation ended whose voters all saved their databases."""
+    """Where a generation ended, if all its voters saved their databases. Recovering it loses no write."""
     paused: bool = False
     restore: Restore | None = None
     outcome: Outcome | None = None
     prefix_restore: PrefixRestore | None = None
-    """The last one, also after it has ended."""
+    """The latest restore of a prefix, which stays here after it has ended."""
     certificates: tuple[Certificate, ...] = ()
     crl_number: int = 0
-    """Grows with each revocation."""
+    """The number of the current certificate revocation list. Raising it makes every member restart etcd."""
     deleted_users: tuple[str, ...] = ()
-    """Clients whose etcd users were deleted by hand."""
+    """The clients whose etcd users an operator deleted. A recovery or restore does not bring those back."""
 
     @field_validator("history")
     @classmethod
@@ -190,6 +211,7 @@ class Record(StoredModel):
         return any(each.serial == certificate.serial for each in self.certificates)
 
     def agrees_on(self, declaration: str) -> bool:
+        """Returns whether every member that has not stopped declares these same clients and rights."""
         return {each.declaration for each in self.members.values() if not each.stopped} == {declaration}
 
     def with_certificates(self, certificates: Iterable[Certificate]) -> Self:
@@ -197,11 +219,12 @@ class Record(StoredModel):
         return self.replace(certificates=tuple(each for each in by_serial.values() if not each.expired))
 
     def with_revoked(self, clients: Collection[str]) -> Self:
+        """Returns the record with these clients' certificates revoked, and with a higher `crl_number`."""
         return self.replace(
             certificates=tuple(
                 each.replace(revoked=True) if each.client in clients else each for each in self.certificates
             ),
-            # By the clock, so that it grows even after `repair` had to make the record anew.
+            # Follow the clock, so that the number still grows after `repair` has had to recreate the record.
             crl_number=max(self.crl_number + 1, int(time.time())),
         )
 
@@ -228,7 +251,11 @@ class Record(StoredModel):
         return self.with_changed(address, stopped=True)
 
     def with_saved(self, address: str, generation: int, saved: Saved) -> Self:
-        """Seals the generation once every voter has saved: then no acknowledged write can be missing."""
+        """Returns the record with a note that the member has stopped and saved its database.
+
+        Once every voter has saved, no acknowledged write can be missing, and the generation is marked as
+        sealed.
+        """
         if generation != self.generation:
             return self
         record = self.with_changed(address, stopped=True, saved=saved)
@@ -239,7 +266,7 @@ class Record(StoredModel):
         return record.replace(sealed=Point(generation=generation, revision=revision))
 
     def with_prefix_restore(self, before: PrefixRestore, after: PrefixRestore) -> Self:
-        """Changes nothing if somebody else has changed the request meanwhile."""
+        """Returns the record with `before` replaced by `after`, or unchanged if `before` is outdated."""
         return self.replace(prefix_restore=after) if self.prefix_restore == before else self
 
     def without_restore(self, request: Restore, cause: str) -> Self:

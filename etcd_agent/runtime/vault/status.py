@@ -1,4 +1,4 @@
-"""What the leader publishes in the vault, so that operators need no route into the VPC."""
+"""The reports that members publish in the vault, so that operators need no network route into the VPC."""
 
 from typing import Annotated, Literal
 
@@ -15,12 +15,12 @@ VERIFICATION_KEY = "verification.json"
 REPORT_SECONDS = 10
 STALE_SECONDS = 4 * REPORT_SECONDS
 
-# Since 1970, and early enough to print as a date.
+# A time in seconds since 1970. The upper bound ensures that it can be printed as a date.
 Seconds = Annotated[float, Field(ge=0, lt=1e11)]
 
 
 class Verification(StoredModel):
-    """The last comparison of the newest backup with a member's keyspace."""
+    """The result of the last comparison of the newest backup with a member's keys."""
 
     format: Literal[1] = 1
     generation: int
@@ -39,43 +39,46 @@ class MemberStatus(StoredModel):
     answering: bool
     database_bytes: int
     lag: int | None = None
-    """Committed Raft entries that it has yet to apply."""
+    """The number of committed Raft entries that the member has not applied yet."""
 
 
 class Limits(StoredModel):
-    """What the leader's etcd takes."""
+    """The limits of the leader's etcd, which `restore --prefix` must stay within."""
 
     transaction_operations: int
     request_bytes: int
     room_bytes: int
-    """How much a restore may add to the database."""
+    """How many bytes a restore may add to the database."""
 
 
 class Status(StoredModel):
+    """The leader's report on the cluster, which the `status` command reads."""
+
     format: Literal[1] = 1
     written_at: Seconds
     generation: int
     revision: int
     wanted: int
+    """The configured number of members."""
     quota_bytes: int
     members: tuple[MemberStatus, ...] = Field(min_length=1)
     alarms: tuple[str, ...]
     backed_up_at: Seconds
-    """When the vault last held every write."""
+    """The last time at which the vault held every write."""
     backed_up_revision: int = 0
-    """The vault reaches at least this far."""
+    """A revision that the backups are known to reach. They may reach further."""
     verification: Verification | None = None
     verification_overdue: bool = False
     snapshot_overdue: bool = False
     v2_index: int = 0
-    """Of the v2 keys that were last uploaded."""
+    """The v2 index of the last uploaded dump of the v2 keys."""
     replica_problem: str | None = None
     replicated_revision: int = 0
-    """Where the next leader goes on checking that the log reaches the replica."""
+    """How far the change log is known to have reached the replica. The next leader checks on from here."""
     client_problems: tuple[str, ...] = ()
-    """Each says which declared client cannot do what it was given, why, and the cure."""
+    """A message, with cause and cure, for each declared client that cannot use its rights."""
     limits: Limits | None = None
-    """None from a leader that can neither restore a prefix nor keep leased keys in a restore."""
+    """A report without limits comes from a leader that can neither restore a prefix nor keep leased keys."""
 
     @property
     def backup_problem(self) -> str | None:
@@ -95,13 +98,13 @@ class Status(StoredModel):
 
     @property
     def zone_holds_quorum(self) -> bool:
-        """Whether losing one zone would lose quorum. A single member is expected to."""
+        """Returns whether losing one zone would lose quorum. False for a cluster meant to have one member."""
         zones = [member.zone for member in self.voters]
         return self.wanted > 1 and any(2 * zones.count(zone) >= len(zones) for zone in zones)
 
 
 def load_status(vault: Vault) -> Status | None:
-    """Raises Unreadable or LaterFormat."""
+    """Returns the leader's last report, or None if there is none. Raises Unreadable or LaterFormat."""
     cure = f"a leader writes it again within {REPORT_SECONDS} seconds"
     try:
         return parse_object(Status, vault.get(STATUS_KEY), STATUS_KEY, cure)
@@ -110,7 +113,7 @@ def load_status(vault: Vault) -> Status | None:
 
 
 def read_status(vault: Vault) -> Status | None:
-    """One that cannot be read counts as none, so that it holds up no recovery."""
+    """Returns the leader's last report. An unreadable report gives None, so it cannot block a recovery."""
     try:
         return load_status(vault)
     except (Unreadable, LaterFormat):
@@ -118,7 +121,7 @@ def read_status(vault: Vault) -> Status | None:
 
 
 def read_verification(vault: Vault) -> Verification | None:
-    """A damaged one counts as none, so the next takes its place."""
+    """Returns the last verification. Returns None if it is unreadable, so that a new one replaces it."""
     try:
         return parse(Verification, vault.get(VERIFICATION_KEY), VERIFICATION_KEY)
     except (Missing, Corrupt, LaterFormat):
