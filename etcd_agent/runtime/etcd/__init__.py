@@ -1,1 +1,1 @@
-"""etcd: its API, its process and its versions."""
+"""What the agent knows about etcd itself: its API, process, flags, users, files and versions."""

@@ -18,15 +18,16 @@ from etcd_agent.runtime.tls.certificates import TlsFiles
 
 STATUS_TIMEOUT_SECONDS = 1.0
 REQUEST_TIMEOUT_SECONDS = 5.0
-# gRPC refuses a larger reply by its header, before it takes any memory.
+# The largest reply that the agent accepts. gRPC rejects a larger reply from its header, without buffering it.
 REPLY_BYTES = 16 << 20
 OPTIONS = (
     ("grpc.max_receive_message_length", REPLY_BYTES),
     ("grpc.use_local_subchannel_pool", 1),
     ("grpc.initial_reconnect_backoff_ms", 100),
     ("grpc.max_reconnect_backoff_ms", 100),
-    # A fixed window, or gRPC would buffer a snapshot faster than it is written out. It also holds
-    # what an open watch reports between two reads.
+    # Fix the HTTP/2 flow-control window at 2 MiB. With a growing window, gRPC would buffer a snapshot faster
+    # than the agent writes it to disk. The window also holds the events that an open watch receives between
+    # two reads.
     ("grpc.http2.bdp_probe", 0),
     ("grpc.http2.lookahead_bytes", 1 << 21),
 )
@@ -46,7 +47,11 @@ class Watch(Protocol):
 
 
 class Etcd:
-    """Reads the certificates when it connects, so make a new one after a failure."""
+    """A connection to one etcd member, as the user root.
+
+    The object keeps the certificates that it first read. After a failure, create a new object, which reads
+    any renewed certificates.
+    """
 
     def __init__(self, files: TlsFiles, address: str, client_port: int, peer_port: int = 0) -> None:
         self._files, self._address = files, address
@@ -74,9 +79,12 @@ class Etcd:
         return self.maintenance.Status(pb.StatusRequest(), timeout=timeout)
 
     def auth_version(self) -> int:
-        """Grows with every change to users and roles. Enabling them takes no auth revision."""
+        """Returns a number that grows when users or roles change, and is odd while authentication is on.
+
+        etcd's auth revision alone is not enough, because enabling authentication does not increase it.
+        """
         reply = self.auth.AuthStatus(pb.AuthStatusRequest(), timeout=REQUEST_TIMEOUT_SECONDS)
-        return 2 * reply.authRevision + reply.enabled
+        return 2 * reply.authRevision + int(reply.enabled)
 
     def alarms(self) -> list[pb.AlarmMember]:
         return list(self.maintenance.Alarm(pb.AlarmRequest(), timeout=REQUEST_TIMEOUT_SECONDS).alarms)
@@ -88,7 +96,7 @@ class Etcd:
         self.maintenance.Alarm(request, timeout=REQUEST_TIMEOUT_SECONDS)
 
     def compact(self, revision: int, *, physical: bool = False) -> bool:
-        """False if etcd had already compacted that far."""
+        """Compacts history up to the revision. Returns False if etcd had already compacted that far."""
         try:
             self.kv.Compact(pb.CompactionRequest(revision=revision, physical=physical), timeout=600)
         except grpc.RpcError as error:
@@ -109,7 +117,10 @@ class Etcd:
             stream.cancel()
 
     def save(self, path: Path, advance: Callable[[int], None]) -> None:
-        """Calls `advance` with each part's size. If that raises, etcd stops sending."""
+        """Streams a snapshot to `path`, and calls `advance` with the size in bytes of each part.
+
+        If `advance` raises, the transfer is cancelled.
+        """
         parts = self.maintenance.Snapshot(pb.SnapshotRequest(), timeout=1800)
         try:
             with path.open("wb") as file:
@@ -122,16 +133,19 @@ class Etcd:
     def members(
         self, timeout: float = STATUS_TIMEOUT_SECONDS, keep_alive: bool = False
     ) -> tuple[Member, ...]:
-        """From the peer port, which also answers on a learner, without quorum, and during defragmentation.
+        """Returns the cluster's members as this member knows them.
 
-        Empty if the member restarted before it had applied anything. `keep_alive` is for callers that
-        poll: etcd closes a connection that is idle for ten seconds, and a request sent just then fails.
+        The request goes to the peer port, which answers even on a learner, without quorum, and during
+        defragmentation. The result is empty if the member restarted before it had applied any Raft entry.
+
+        Pass `keep_alive` only if you call often. etcd closes a connection that has been idle for ten seconds,
+        and a request that is sent at that moment fails.
         """
         headers = {} if keep_alive else {"Connection": "close"}
+        listed = self._peer_http.request("GET", "/members", headers=headers, timeout=timeout).json()
         return tuple(
             Member(item["id"], str(urlsplit(item["peerURLs"][0]).hostname), item.get("isLearner", False))
-            for item in self._peer_http.request("GET", "/members", headers=headers, timeout=timeout).json()
-            or ()
+            for item in listed or ()
         )
 
     @cached_property

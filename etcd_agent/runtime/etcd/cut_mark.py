@@ -1,10 +1,11 @@
-"""A note, kept in etcd, that the members must cut their clients' connections.
+"""A marker in etcd which says that the members must cut their clients' connections.
 
-etcd checks a watch only when it opens, so rights that shrink must be followed by a restart of each member.
-The leader asks for that by raising the record's `crl_number`. In case it dies first, it begins by adding a
-role whose name holds the number that the record must reach.
+etcd checks a watch's permissions only when the watch opens. So after a client loses rights, every member must
+restart etcd. The leader requests those restarts by raising the record's `crl_number`, but could die before it
+does. Therefore, before it takes rights away, the leader adds the marker: a role whose name holds the number
+that `crl_number` must reach. The next leader finds the marker and finishes the job.
 
-The role stays afterwards, because deleting a role fails the writes that are in flight.
+The role is left in place afterwards, because deleting a role makes the writes in flight fail.
 """
 
 import time
@@ -17,13 +18,14 @@ from etcd_agent.runtime.vault.record import Record
 
 
 def pending(etcd: Etcd, record: Record) -> int:
-    """The number that the record has yet to reach, or zero."""
+    """Returns the number that the record's `crl_number` must still reach, or zero if no cut is pending."""
     numbers = (role.removeprefix(users.CUT_ROLE) for role in _marks(etcd))
     highest = max((int(number) for number in numbers if number.isdecimal()), default=0)
     return highest if highest > _last_cut(record) else 0
 
 
 def add(etcd: Etcd, record: Record) -> None:
+    """Replaces any old marker with one that asks for a new cut, unless a cut is already pending."""
     if pending(etcd, record):
         return
     for role in _marks(etcd):
@@ -37,5 +39,8 @@ def _marks(etcd: Etcd) -> list[str]:
 
 
 def _last_cut(record: Record) -> int:
-    """The numbers follow the clock. No connection outlives a generation, so its start counts as a cut."""
+    """Returns the number of the last cut, which is a time in seconds since 1970, like every `crl_number`.
+
+    The start of a generation counts as a cut, because no connection outlives a generation.
+    """
     return max(record.crl_number, int(record.history[-1].began_at))

@@ -1,4 +1,4 @@
-"""The flags that etcd gets."""
+"""Builds the command-line flags with which the agent starts etcd."""
 
 from pathlib import Path
 
@@ -27,9 +27,10 @@ def base_flags(files: TlsFiles, name: str, data: Path, peer_url: str, *, v2: boo
 
 
 def client_flags(files: TlsFiles, generation: int, crl_number: int) -> Flags:
-    # Tokens are always JWTs, because users with passwords can be made by hand or arrive in a snapshot.
-    # etcd's simple tokens are unknown to a member that joins later. After a recovery they are worse: a
-    # request waits for the Raft index in its token, so the client never learns that it needs another.
+    # Always use JWT tokens, even if no declared client has a password: users with passwords can be added by
+    # hand or arrive in a snapshot. etcd's default "simple" tokens do not work on a member that joins later.
+    # After a recovery they even make requests hang: etcd waits for the Raft index in the token, so the client
+    # never learns that it needs a new token.
     key = files.token_key(generation, crl_number)
     return {"client-crl-file": files.crl, "auth-token": f"jwt,sign-method=HS256,ttl=1h,priv-key={key}"}
 
@@ -38,6 +39,9 @@ def serving_flags(config: AgentConfig, address: str, version: str) -> Flags:
     tuning = config.tuning
     log = raft_log.size(config.memory_bytes, tuning.max_request_kib << 10)
     flags: Flags = {
+        # gRPC and HTTP share this port, so gRPC goes through Go's slower HTTP server. A separate
+        # `listen-client-http-urls` would allow 2.2 times as many writes, but would shut out clients that
+        # send JSON to the client port, as Patroni does.
         "listen-client-urls": url(address, config.client_port),
         "advertise-client-urls": url(address, config.client_port),
         "listen-peer-urls": url(address, config.peer_port),
@@ -48,13 +52,14 @@ def serving_flags(config: AgentConfig, address: str, version: str) -> Flags:
         "max-txn-ops": tuning.max_txn_ops,
         "heartbeat-interval": tuning.heartbeat_ms,
         "election-timeout": tuning.election_timeout_ms,
-        "metrics": "extensive",  # Adds the latency of requests.
+        "metrics": "extensive",  # This level adds histograms of request latency.
     }
     if config.metrics_port:
         flags["listen-metrics-urls"] = f"http://{address}:{config.metrics_port}"
     if versions.parse(version) < (3, 6):
         return flags | {
-            "experimental-snapshot-catchup-entries": log.catch_up_entries,  # Hidden, since 3.5.14.
+            # etcd has this flag from 3.5.14 on, although `etcd --help` does not list it.
+            "experimental-snapshot-catchup-entries": log.catch_up_entries,
             "experimental-initial-corrupt-check": True,
             "experimental-compact-hash-check-enabled": True,
             "experimental-enable-lease-checkpoint": True,
@@ -63,7 +68,8 @@ def serving_flags(config: AgentConfig, address: str, version: str) -> Flags:
     gates = ("InitialCorruptCheck", "CompactHashCheck", "LeaseCheckpoint", "LeaseCheckpointPersist")
     return flags | {
         "snapshot-catchup-entries": log.catch_up_entries,
-        # The agent drops etcd's line about each slow request, which can take a tenth of a busy member's CPU.
+        # Turn off etcd's log line for each slow request. The agent discards those lines anyway, and they can
+        # take a tenth of a busy member's CPU.
         "warning-unary-request-duration": "1h",
         "feature-gates": ",".join(f"{gate}=true" for gate in gates),
     }

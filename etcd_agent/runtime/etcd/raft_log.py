@@ -1,25 +1,29 @@
-"""Sizes etcd's Raft log, which etcd keeps in memory and limits by its number of entries, not by bytes."""
+"""Sizes etcd's Raft log, which etcd keeps in memory and limits by its number of entries, not by bytes.
+
+The log can still outgrow this size. etcd does not shorten it while sending its database to a member, for 30
+seconds afterwards, or during defragmentation.
+"""
 
 from typing import NamedTuple
 
-# The log may take one part in this many of the task's memory, when every entry is as large as allowed.
+# The Raft log may take a third of the task's memory, if every entry is as large as a request may be.
 MEMORY_PARTS = 3
-# With a shorter log, a follower that pauses for a moment would need a copy of the whole database.
+# With fewer entries, a follower that pauses for a moment would need a copy of the whole database.
 FEWEST_ENTRIES = 100
 
 
 class Size(NamedTuple):
     snapshot_count: int
-    """etcd takes a Raft snapshot and shortens the log after this many entries."""
+    """The number of new entries after which etcd takes a Raft snapshot and shortens the log."""
     catch_up_entries: int
-    """The entries that etcd then keeps. A follower that is further behind is sent the database."""
+    """How many entries etcd keeps when it shortens the log. A follower further behind gets the database."""
 
 
 LARGEST = Size(snapshot_count=1000, catch_up_entries=5000)
 
 
 def size(memory_bytes: int, request_bytes: int) -> Size:
-    """`memory_bytes` is zero for a member that has no memory limit."""
+    """Returns the longest Raft log that fits the member's memory. Zero `memory_bytes` means no limit."""
     if not memory_bytes:
         return LARGEST
     entries = min(memory_bytes // MEMORY_PARTS // request_bytes, sum(LARGEST))

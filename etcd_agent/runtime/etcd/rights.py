@@ -8,12 +8,15 @@ from etcd_agent.runtime.etcd.api import pb
 from etcd_agent.runtime.etcd.client import Etcd
 from etcd_agent.runtime.tls.certificates import ROOT_NAME
 
-# As the end of a range, this stands for every later key.
+# etcd reads this `range_end` as "every key from the start of the range on".
 NO_END = b"\0"
 
 
 def would_shrink(etcd: Etcd, config: AgentConfig) -> bool:
-    """Whether applying the declaration would take away a key that a client may be watching now."""
+    """Returns whether applying `etcd.access` would stop a client from reading a key that it can read now.
+
+    If so, the client may have an open watch on that key, which only cutting its connection ends.
+    """
     if not config.access:
         return False
     if not users.enabled(etcd):
@@ -25,14 +28,15 @@ def would_shrink(etcd: Etcd, config: AgentConfig) -> bool:
             continue
         if ROOT_NAME in roles:
             return True
-        permissions = (each for role in roles for each in users.permissions(etcd, role))
-        if any(each.permType != pb.Permission.WRITE and not _covers(rights, each) for each in permissions):
+        permissions = (permission for role in roles for permission in users.permissions(etcd, role))
+        readable = (permission for permission in permissions if permission.permType != pb.Permission.WRITE)
+        if any(not _covers(rights, permission) for permission in readable):
             return True
     return False
 
 
 def lockouts(etcd: Etcd, config: AgentConfig, passwords: Mapping[str, str]) -> Iterator[str]:
-    """For each client that etcd's authentication keeps from every key: the cause and the cure."""
+    """Yields a message, with cause and cure, for each client that etcd's authentication locks out."""
     if not users.enabled(etcd):
         return
     held = users.roles_by_user(etcd)
@@ -52,7 +56,10 @@ def lockouts(etcd: Etcd, config: AgentConfig, passwords: Mapping[str, str]) -> I
 
 
 def _covers(rights: Rights, permission: pb.Permission) -> bool:
-    """A permission with an empty end is for one key, and that end sorts before any other."""
+    """Returns whether the permission's whole key range lies under one of the prefixes in `rights`.
+
+    A permission for a single key has an empty `range_end`, which passes the comparison with any `end`.
+    """
     return permission.range_end != NO_END and any(
         permission.key.startswith(start) and permission.range_end <= end
         for start, end in map(users.key_range, (*rights.read, *rights.write))

@@ -1,4 +1,4 @@
-"""Which snapshots a version of etcd can take."""
+"""Checks that a snapshot is not too new for the cluster's version of etcd."""
 
 from pathlib import Path
 
@@ -8,16 +8,16 @@ from etcd_agent.runtime.etcd.versions import parse
 
 
 def check_snapshot(path: Path, version: str) -> None:
-    """Refuses a snapshot from a later minor release than `version`. etcd migrates an earlier one by itself.
+    """Raises AgentError if the snapshot comes from a later minor release of etcd than `version`.
 
-    Starting etcd on the data is no test: 3.5 ignores a later storage version, but keeps it in every
-    snapshot, and 3.6 then refuses them all.
+    etcd migrates an older snapshot by itself. Starting etcd on the data would not reveal a newer one: 3.5
+    ignores a later storage version but keeps it in every snapshot, and 3.6 then refuses all those snapshots.
     """
     with Database(path) as database:
         release = database.minor_release
     if release and release > parse(version)[:2]:
-        theirs = "{}.{}".format(*release)
+        needed = "{}.{}".format(*release)
         raise AgentError(
-            f"the snapshot is from etcd {theirs}, and this cluster runs {version}: first upgrade "
-            f"etcd.version to {theirs}, one minor release at a time, or restore into a new stack that has it"
+            f"the snapshot is from etcd {needed}, and this cluster runs {version}: first upgrade "
+            f"etcd.version to {needed}, one minor release at a time, or restore into a new stack that has it"
         )

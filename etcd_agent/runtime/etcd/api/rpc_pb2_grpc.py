@@ -1046,12 +1046,12 @@ class AuthStub:
                 _registered_method=True)
         self.AuthEnable = channel.unary_unary(
                 '/etcdserverpb.Auth/AuthEnable',
-                request_serializer=etcd__agent_dot_runtime_dot_etcd_dot_api_dot_rpc__pb2.AuthStatusRequest.SerializeToString,
+                request_serializer=etcd__agent_dot_runtime_dot_etcd_dot_api_dot_rpc__pb2.AuthEnableRequest.SerializeToString,
                 response_deserializer=etcd__agent_dot_runtime_dot_etcd_dot_api_dot_rpc__pb2.Ignored.FromString,
                 _registered_method=True)
         self.AuthDisable = channel.unary_unary(
                 '/etcdserverpb.Auth/AuthDisable',
-                request_serializer=etcd__agent_dot_runtime_dot_etcd_dot_api_dot_rpc__pb2.AuthStatusRequest.SerializeToString,
+                request_serializer=etcd__agent_dot_runtime_dot_etcd_dot_api_dot_rpc__pb2.AuthDisableRequest.SerializeToString,
                 response_deserializer=etcd__agent_dot_runtime_dot_etcd_dot_api_dot_rpc__pb2.Ignored.FromString,
                 _registered_method=True)
         self.Authenticate = channel.unary_unary(
@@ -1061,7 +1061,7 @@ class AuthStub:
                 _registered_method=True)
         self.UserList = channel.unary_unary(
                 '/etcdserverpb.Auth/UserList',
-                request_serializer=etcd__agent_dot_runtime_dot_etcd_dot_api_dot_rpc__pb2.AuthStatusRequest.SerializeToString,
+                request_serializer=etcd__agent_dot_runtime_dot_etcd_dot_api_dot_rpc__pb2.AuthUserListRequest.SerializeToString,
                 response_deserializer=etcd__agent_dot_runtime_dot_etcd_dot_api_dot_rpc__pb2.Names.FromString,
                 _registered_method=True)
         self.UserGet = channel.unary_unary(
@@ -1096,7 +1096,7 @@ class AuthStub:
                 _registered_method=True)
         self.RoleList = channel.unary_unary(
                 '/etcdserverpb.Auth/RoleList',
-                request_serializer=etcd__agent_dot_runtime_dot_etcd_dot_api_dot_rpc__pb2.AuthStatusRequest.SerializeToString,
+                request_serializer=etcd__agent_dot_runtime_dot_etcd_dot_api_dot_rpc__pb2.AuthRoleListRequest.SerializeToString,
                 response_deserializer=etcd__agent_dot_runtime_dot_etcd_dot_api_dot_rpc__pb2.Names.FromString,
                 _registered_method=True)
         self.RoleGet = channel.unary_unary(
@@ -1241,12 +1241,12 @@ def add_AuthServicer_to_server(servicer, server):
             ),
             'AuthEnable': grpc.unary_unary_rpc_method_handler(
                     servicer.AuthEnable,
-                    request_deserializer=etcd__agent_dot_runtime_dot_etcd_dot_api_dot_rpc__pb2.AuthStatusRequest.FromString,
+                    request_deserializer=etcd__agent_dot_runtime_dot_etcd_dot_api_dot_rpc__pb2.AuthEnableRequest.FromString,
                     response_serializer=etcd__agent_dot_runtime_dot_etcd_dot_api_dot_rpc__pb2.Ignored.SerializeToString,
             ),
             'AuthDisable': grpc.unary_unary_rpc_method_handler(
                     servicer.AuthDisable,
-                    request_deserializer=etcd__agent_dot_runtime_dot_etcd_dot_api_dot_rpc__pb2.AuthStatusRequest.FromString,
+                    request_deserializer=etcd__agent_dot_runtime_dot_etcd_dot_api_dot_rpc__pb2.AuthDisableRequest.FromString,
                     response_serializer=etcd__agent_dot_runtime_dot_etcd_dot_api_dot_rpc__pb2.Ignored.SerializeToString,
             ),
             'Authenticate': grpc.unary_unary_rpc_method_handler(
@@ -1256,7 +1256,7 @@ def add_AuthServicer_to_server(servicer, server):
             ),
             'UserList': grpc.unary_unary_rpc_method_handler(
                     servicer.UserList,
-                    request_deserializer=etcd__agent_dot_runtime_dot_etcd_dot_api_dot_rpc__pb2.AuthStatusRequest.FromString,
+                    request_deserializer=etcd__agent_dot_runtime_dot_etcd_dot_api_dot_rpc__pb2.AuthUserListRequest.FromString,
                     response_serializer=etcd__agent_dot_runtime_dot_etcd_dot_api_dot_rpc__pb2.Names.SerializeToString,
             ),
             'UserGet': grpc.unary_unary_rpc_method_handler(
@@ -1291,7 +1291,7 @@ def add_AuthServicer_to_server(servicer, server):
             ),
             'RoleList': grpc.unary_unary_rpc_method_handler(
                     servicer.RoleList,
-                    request_deserializer=etcd__agent_dot_runtime_dot_etcd_dot_api_dot_rpc__pb2.AuthStatusRequest.FromString,
+                    request_deserializer=etcd__agent_dot_runtime_dot_etcd_dot_api_dot_rpc__pb2.AuthRoleListRequest.FromString,
                     response_serializer=etcd__agent_dot_runtime_dot_etcd_dot_api_dot_rpc__pb2.Names.SerializeToString,
             ),
             'RoleGet': grpc.unary_unary_rpc_method_handler(
@@ -1372,7 +1372,7 @@ class Auth:
             request,
             target,
             '/etcdserverpb.Auth/AuthEnable',
-            etcd__agent_dot_runtime_dot_etcd_dot_api_dot_rpc__pb2.AuthStatusRequest.SerializeToString,
+            etcd__agent_dot_runtime_dot_etcd_dot_api_dot_rpc__pb2.AuthEnableRequest.SerializeToString,
             etcd__agent_dot_runtime_dot_etcd_dot_api_dot_rpc__pb2.Ignored.FromString,
             options,
             channel_credentials,
@@ -1399,7 +1399,7 @@ class Auth:
             request,
             target,
             '/etcdserverpb.Auth/AuthDisable',
-            etcd__agent_dot_runtime_dot_etcd_dot_api_dot_rpc__pb2.AuthStatusRequest.SerializeToString,
+            etcd__agent_dot_runtime_dot_etcd_dot_api_dot_rpc__pb2.AuthDisableRequest.SerializeToString,
             etcd__agent_dot_runtime_dot_etcd_dot_api_dot_rpc__pb2.Ignored.FromString,
             options,
             channel_credentials,
@@ -1453,7 +1453,7 @@ class Auth:
             request,
             target,
             '/etcdserverpb.Auth/UserList',
-            etcd__agent_dot_runtime_dot_etcd_dot_api_dot_rpc__pb2.AuthStatusRequest.SerializeToString,
+            etcd__agent_dot_runtime_dot_etcd_dot_api_dot_rpc__pb2.AuthUserListRequest.SerializeToString,
             etcd__agent_dot_runtime_dot_etcd_dot_api_dot_rpc__pb2.Names.FromString,
             options,
             channel_credentials,
@@ -1642,7 +1642,7 @@ class Auth:
             request,
             target,
             '/etcdserverpb.Auth/RoleList',
-            etcd__agent_dot_runtime_dot_etcd_dot_api_dot_rpc__pb2.AuthStatusRequest.SerializeToString,
+            etcd__agent_dot_runtime_dot_etcd_dot_api_dot_rpc__pb2.AuthRoleListRequest.SerializeToString,
             etcd__agent_dot_runtime_dot_etcd_dot_api_dot_rpc__pb2.Names.FromString,
             options,
             channel_credentials,

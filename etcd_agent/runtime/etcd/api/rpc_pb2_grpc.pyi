@@ -207,17 +207,17 @@ def add_MaintenanceServicer_to_server(servicer: MaintenanceServicer, server: _gr
 class AuthStub:
     def __init__(self, channel: _grpc.Channel) -> None: ...
     AuthStatus: _grpc.UnaryUnaryMultiCallable[_rpc_pb2.AuthStatusRequest, _rpc_pb2.AuthStatusResponse]
-    AuthEnable: _grpc.UnaryUnaryMultiCallable[_rpc_pb2.AuthStatusRequest, _rpc_pb2.Ignored]
-    AuthDisable: _grpc.UnaryUnaryMultiCallable[_rpc_pb2.AuthStatusRequest, _rpc_pb2.Ignored]
+    AuthEnable: _grpc.UnaryUnaryMultiCallable[_rpc_pb2.AuthEnableRequest, _rpc_pb2.Ignored]
+    AuthDisable: _grpc.UnaryUnaryMultiCallable[_rpc_pb2.AuthDisableRequest, _rpc_pb2.Ignored]
     Authenticate: _grpc.UnaryUnaryMultiCallable[_rpc_pb2.UserRequest, _rpc_pb2.AuthenticateResponse]
-    UserList: _grpc.UnaryUnaryMultiCallable[_rpc_pb2.AuthStatusRequest, _rpc_pb2.Names]
+    UserList: _grpc.UnaryUnaryMultiCallable[_rpc_pb2.AuthUserListRequest, _rpc_pb2.Names]
     UserGet: _grpc.UnaryUnaryMultiCallable[_rpc_pb2.NameRequest, _rpc_pb2.Names]
     UserAdd: _grpc.UnaryUnaryMultiCallable[_rpc_pb2.UserRequest, _rpc_pb2.Ignored]
     UserDelete: _grpc.UnaryUnaryMultiCallable[_rpc_pb2.NameRequest, _rpc_pb2.Ignored]
     UserChangePassword: _grpc.UnaryUnaryMultiCallable[_rpc_pb2.UserRequest, _rpc_pb2.Ignored]
     UserGrantRole: _grpc.UnaryUnaryMultiCallable[_rpc_pb2.UserRoleRequest, _rpc_pb2.Ignored]
     UserRevokeRole: _grpc.UnaryUnaryMultiCallable[_rpc_pb2.UserRoleRequest, _rpc_pb2.Ignored]
-    RoleList: _grpc.UnaryUnaryMultiCallable[_rpc_pb2.AuthStatusRequest, _rpc_pb2.Names]
+    RoleList: _grpc.UnaryUnaryMultiCallable[_rpc_pb2.AuthRoleListRequest, _rpc_pb2.Names]
     RoleGet: _grpc.UnaryUnaryMultiCallable[_rpc_pb2.NameRequest, _rpc_pb2.RoleGetResponse]
     RoleAdd: _grpc.UnaryUnaryMultiCallable[_rpc_pb2.NameRequest, _rpc_pb2.Ignored]
     RoleDelete: _grpc.UnaryUnaryMultiCallable[_rpc_pb2.NameRequest, _rpc_pb2.Ignored]
@@ -235,14 +235,14 @@ class AuthServicer(metaclass=_abc_1.ABCMeta):
     @_abc_1.abstractmethod
     def AuthEnable(
         self,
-        request: _rpc_pb2.AuthStatusRequest,
+        request: _rpc_pb2.AuthEnableRequest,
         context: _grpc.ServicerContext,
     ) -> _rpc_pb2.Ignored: ...
 
     @_abc_1.abstractmethod
     def AuthDisable(
         self,
-        request: _rpc_pb2.AuthStatusRequest,
+        request: _rpc_pb2.AuthDisableRequest,
         context: _grpc.ServicerContext,
     ) -> _rpc_pb2.Ignored: ...
 
@@ -256,7 +256,7 @@ class AuthServicer(metaclass=_abc_1.ABCMeta):
     @_abc_1.abstractmethod
     def UserList(
         self,
-        request: _rpc_pb2.AuthStatusRequest,
+        request: _rpc_pb2.AuthUserListRequest,
         context: _grpc.ServicerContext,
     ) -> _rpc_pb2.Names: ...
 
@@ -305,7 +305,7 @@ class AuthServicer(metaclass=_abc_1.ABCMeta):
     @_abc_1.abstractmethod
     def RoleList(
         self,
-        request: _rpc_pb2.AuthStatusRequest,
+        request: _rpc_pb2.AuthRoleListRequest,
         context: _grpc.ServicerContext,
     ) -> _rpc_pb2.Names: ...
 

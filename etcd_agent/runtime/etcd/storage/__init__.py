@@ -1,1 +1,1 @@
-"""All that the agent knows of etcd's files. They are the same in 3.5, 3.6 and 3.7."""
+"""Reads and writes etcd's files directly. Their formats are the same in etcd 3.5, 3.6 and 3.7."""

@@ -1,7 +1,7 @@
-"""Reads a bbolt file that no process has open, and adds to it.
+"""Reads and extends a file of bbolt, etcd's storage engine. No other process may have the file open.
 
-Each bucket is a B+ tree of pages, and a root tree lists the buckets. Changes go to new pages at the file's
-end, and count only once `commit` has pointed the two meta pages at them.
+Each bucket is a B+ tree of pages, and a root tree lists the buckets. Changes are written to new pages at the
+end of the file, and take effect only when `commit` points the two meta pages at them.
 """
 
 import itertools
@@ -13,28 +13,35 @@ from typing import NamedTuple, Self
 
 from etcd_agent.runtime.errors import Corrupt
 
-PAGE = struct.Struct("<QHHI")  # Its id, kind, number of elements, and number of overflow pages.
+# A page's header: the page's id, its kind, its number of elements, and its number of overflow pages.
+PAGE = struct.Struct("<QHHI")
 BRANCH, LEAF, META = 1, 2, 4
-BRANCH_ELEMENT = struct.Struct("<IIQ")  # The key's offset from here and its size, and the child's page.
-LEAF_ELEMENT = struct.Struct("<IIII")  # Flags, the key's offset from here and its size, the value's size.
+# An element of a branch page: the key's offset from this element, the key's size, and the child page's id.
+BRANCH_ELEMENT = struct.Struct("<IIQ")
+# An element of a leaf page: flags, the key's offset from this element, the key's size, and the value's size.
+LEAF_ELEMENT = struct.Struct("<IIII")
 ELEMENT_BYTES = 16
-BUCKET = struct.Struct("<QQ")  # Its root page, or zero if that page follows inline, and a sequence number.
+# A bucket's header: its root page's id, or zero if that page follows inline, and a sequence number.
+BUCKET = struct.Struct("<QQ")
+# The flag of a leaf element whose value is a bucket.
 IS_BUCKET = 1
 META_FIELDS = struct.Struct("<IIIIQQQQQQ")
 MAGIC, VERSION = 0xED0CDAED, 2
-# bbolt then finds the free pages by walking the trees, as etcd always has it do.
+# In a meta page, this says that the file stores no list of free pages. bbolt then finds the free pages by
+# walking the trees, which is how etcd always configures it.
 NO_FREELIST = 2**64 - 1
 MAX_DEPTH = 64
 
 Item = tuple[bytes, bytes]
 Element = tuple[bytes, bytes, int]
-"""A key, then a leaf's value and flags, or no value and a branch's child."""
+"""An entry in a page: (key, value, flags) in a leaf, and (key, b"", the child page's id) in a branch."""
 
 
 class Page(NamedTuple):
     kind: int
     elements: list[Element]
     ids: range
+    """The ids of the page and its overflow pages. Empty for a page that is inline or not yet written."""
 
 
 class Meta(NamedTuple):
@@ -49,15 +56,18 @@ class Meta(NamedTuple):
     transaction: int
     checksum: int
 
-    def signed(self) -> Self:
-        checksum = 0xCBF29CE484222325  # FNV-1a
+    def with_checksum(self) -> Self:
+        checksum = 0xCBF29CE484222325  # bbolt hashes the other fields with 64-bit FNV-1a.
         for byte in META_FIELDS.pack(*self)[:-8]:
             checksum = (checksum ^ byte) * 0x100000001B3 % 2**64
         return self._replace(checksum=checksum)
 
 
 class Bolt:
-    """Reads with system calls: mapped pages would count towards the agent's memory."""
+    """An open bbolt file.
+
+    Pages are read with system calls, because memory-mapped pages would count towards the agent's memory.
+    """
 
     def __init__(self, path: Path, *, writable: bool = False) -> None:
         self._file = path.open("r+b" if writable else "rb")
@@ -72,8 +82,10 @@ class Bolt:
             raise
 
     def create_empty(self, path: Path) -> None:
-        """Writes a file with this one's page size, and no bucket."""
-        meta = self._meta._replace(root=2, sequence=0, freelist=NO_FREELIST, pages=3, transaction=0).signed()
+        """Writes a new bbolt file at `path`, with no buckets and with the same page size as this file."""
+        meta = self._meta._replace(
+            root=2, sequence=0, freelist=NO_FREELIST, pages=3, transaction=0
+        ).with_checksum()
         pages = [PAGE.pack(id, META, 0, 0) + META_FIELDS.pack(*meta) for id in (0, 1)]
         pages.append(PAGE.pack(meta.root, LEAF, 0, 0))
         path.write_bytes(b"".join(page.ljust(meta.page_size, b"\0") for page in pages))
@@ -89,11 +101,11 @@ class Bolt:
         return elements[-1][0] if elements else None
 
     def check(self) -> None:
-        """Every page is in one tree only, and every key is where a search would find it."""
+        """Raises Corrupt if a page is used twice, or if a key is not where a search would look for it."""
         self._used_pages()
 
     def bytes_in_use(self) -> int:
-        """Leaves out the pages that no tree holds any more."""
+        """Returns the total size of the pages that belong to a tree, which leaves out free pages."""
         return sum(self._used_pages()) * self._meta.page_size
 
     def _used_pages(self) -> bytearray:
@@ -103,7 +115,10 @@ class Bolt:
         return used
 
     def append(self, bucket: bytes, items: Iterable[Item]) -> None:
-        """The keys ascend, from above the bucket's last. Only its right edge is written again."""
+        """Adds items to the end of a bucket. Their keys must ascend, starting above the bucket's last key.
+
+        Of the existing pages, only those on the right edge of the bucket's tree are rewritten.
+        """
         self._put_bucket(bucket, self._right_edge(bucket), items)
 
     def replace(self, bucket: bytes, items: dict[bytes, bytes]) -> None:
@@ -114,7 +129,7 @@ class Bolt:
         root = self._write_tree([], buckets)
         self._meta = meta = self._meta._replace(
             root=root, freelist=NO_FREELIST, pages=self._pages, transaction=self._meta.transaction + 1
-        ).signed()
+        ).with_checksum()
         for id in (0, 1):
             self._file.seek(id * meta.page_size)
             self._file.write(PAGE.pack(id, META, 0, 0) + META_FIELDS.pack(*meta))
@@ -132,7 +147,7 @@ class Bolt:
         first = at(0)
         if (first.magic, first.version) != (MAGIC, VERSION):
             raise Corrupt("it is not an etcd database")
-        metas = [each for each in (first, at(first.page_size)) if each == each.signed()]
+        metas = [each for each in (first, at(first.page_size)) if each == each.with_checksum()]
         if not metas:
             raise Corrupt("both of its meta pages are damaged")
         return max(metas, key=lambda each: each.transaction)
@@ -158,10 +173,11 @@ class Bolt:
     def _child(self, element: Element, depth: int) -> Page:
         if depth > MAX_DEPTH:
             raise Corrupt("its pages form a loop")
-        return self._read(element[2])
+        _, _, child_id = element
+        return self._read(child_id)
 
     def _elements(self, page: Page, since: bytes = b"", depth: int = 0) -> Iterator[Element]:
-        """Passes over the pages that end before `since`."""
+        """Yields the leaf elements under the page in key order, skipping subtrees that end before `since`."""
         if page.kind == LEAF:
             yield from page.elements
             return
@@ -170,6 +186,7 @@ class Bolt:
                 yield from self._elements(self._child(element, depth), since, depth + 1)
 
     def _right_edge(self, bucket: bytes) -> list[Page]:
+        """Returns the pages on the path from the bucket's root to its last leaf."""
         edge = [self._root(bucket)]
         while edge[-1].kind == BRANCH:
             edge.append(self._child(edge[-1].elements[-1], len(edge)))
@@ -192,17 +209,26 @@ class Bolt:
         self.buckets[bucket] = BUCKET.pack(self._write_tree(branches, elements), 0)
 
     def _write_tree(self, branches: list[Page], elements: Iterable[Element]) -> int:
-        """The new leaves take the place of the lowest branch's last child. Returns the new root."""
+        """Writes the elements as new leaves, and returns the id of the tree's new root page.
+
+        `branches` is the tree's right edge, from the root down. Each of those branches is written again, with
+        the new pages of the level below in place of its last child.
+        """
         level = self._write_level(LEAF, elements)
         for branch in reversed(branches):
             level = self._write_level(BRANCH, itertools.chain(branch.elements[:-1], level))
+        # Add levels of branches until a single page, the root, is left.
         while len(top := list(itertools.islice(level, 2))) > 1:
             level = self._write_level(BRANCH, itertools.chain(top, level))
         self._file.flush()
-        return top[0][2]
+        _, _, root_id = top[0]
+        return root_id
 
     def _write_level(self, kind: int, elements: Iterable[Element]) -> Iterator[Element]:
-        """Yields what the level above lists. A last element joins its neighbours: a branch needs two."""
+        """Packs the elements into pages, and yields for each page the branch element that points to it.
+
+        A single element that is left over joins the previous page, because a branch page needs at least two.
+        """
         full: list[Element] = []
         filling: list[Element] = []
         size = PAGE.size
@@ -214,27 +240,36 @@ class Bolt:
                 full, filling, size = filling, [], PAGE.size
             filling.append(element)
             size += needed
-        for page in [full, filling] if full and len(filling) > 1 else [full + filling]:
-            yield self._write(kind, page)
+        if full and len(filling) > 1:
+            yield self._write(kind, full)
+            yield self._write(kind, filling)
+        else:
+            yield self._write(kind, full + filling)
 
     def _write(self, kind: int, elements: list[Element]) -> Element:
-        heads, bodies, offset = list[bytes](), list[bytes](), ELEMENT_BYTES * len(elements)
-        for key, value, number in elements:
+        """Writes one page at the end of the file, and returns the branch element that points to it."""
+        heads: list[bytes] = []
+        bodies: list[bytes] = []
+        offset = ELEMENT_BYTES * len(elements)
+        for key, value, flags_or_child in elements:
             heads.append(
-                LEAF_ELEMENT.pack(number, offset, len(key), len(value))
+                LEAF_ELEMENT.pack(flags_or_child, offset, len(key), len(value))
                 if kind == LEAF
-                else BRANCH_ELEMENT.pack(offset, len(key), number)
+                else BRANCH_ELEMENT.pack(offset, len(key), flags_or_child)
             )
             bodies += key, value
             offset += len(key) + len(value) - ELEMENT_BYTES
-        data, id, size = b"".join(heads + bodies), self._pages, self._meta.page_size
+        data = b"".join(heads + bodies)
+        id = self._pages
+        size = self._meta.page_size
         overflow = (PAGE.size + len(data) - 1) // size
         self._file.seek(id * size)
         self._file.write(
             (PAGE.pack(id, kind, len(elements), overflow) + data).ljust((overflow + 1) * size, b"\0")
         )
         self._pages += overflow + 1
-        return elements[0][0] if elements else b"", b"", id
+        first_key = elements[0][0] if elements else b""
+        return first_key, b"", id
 
 
 def _parse(data: bytes, ids: range) -> Page:
@@ -245,11 +280,12 @@ def _parse(data: bytes, ids: range) -> Page:
     elements = []
     for at in range(PAGE.size, end, ELEMENT_BYTES):
         if kind == LEAF:
-            number, offset, key_size, value_size = LEAF_ELEMENT.unpack_from(data, at)
+            flags_or_child, offset, key_size, value_size = LEAF_ELEMENT.unpack_from(data, at)
         else:
-            (offset, key_size, number), value_size = BRANCH_ELEMENT.unpack_from(data, at), 0
-        middle = at + offset + key_size
-        if not key_size or middle + value_size > len(data):
+            offset, key_size, flags_or_child = BRANCH_ELEMENT.unpack_from(data, at)
+            value_size = 0
+        key_end = at + offset + key_size
+        if not key_size or key_end + value_size > len(data):
             raise Corrupt(f"its page {ids.start} is damaged")
-        elements.append((data[at + offset : middle], data[middle : middle + value_size], number))
+        elements.append((data[at + offset : key_end], data[key_end : key_end + value_size], flags_or_child))
     return Page(kind, elements, ids)

@@ -1,7 +1,8 @@
-"""etcd's buckets in a bbolt file: a snapshot, or the database of a member that has stopped.
+"""Reads and edits etcd's data in a bbolt file: a snapshot, or the database of a stopped member.
 
-The `key` bucket maps each change's revision to the very `KeyValue` that a watch reports. So storing the
-log's events there gives every key its own version and revisions, with no etcd running to expire a lease.
+The `key` bucket maps each change's revision to the same `KeyValue` that a watch reports. So appending the
+change log's events to that bucket restores every key with its original version and revisions. No etcd runs
+meanwhile, so no lease can expire.
 """
 
 import re
@@ -16,13 +17,15 @@ from etcd_agent.runtime.errors import Corrupt
 from etcd_agent.runtime.etcd.api import pb
 from etcd_agent.runtime.etcd.storage.bolt import Bolt, Item
 
-# Where it is in a member's data folder.
+# The database file's path inside a member's data folder.
 DATABASE = "member/snap/db"
 KEYS, LEASES, META, AUTH, ALARMS = b"key", b"lease", b"meta", b"auth", b"alarm"
 USERS, ROLES, CLUSTER = b"authUsers", b"authRoles", b"cluster"
 SCHEDULED_COMPACTION, FINISHED_COMPACTION = b"scheduledCompactRev", b"finishedCompactRev"
-# The revision, an underscore, and the change's place in that revision. A deletion's key ends in the mark.
-REVISION, TOMBSTONE = struct.Struct(">qcq"), b"t"
+# A key in the `key` bucket: the revision, an underscore, and the change's position within that revision.
+REVISION = struct.Struct(">qcq")
+# etcd appends this byte to that key if the change is a deletion.
+TOMBSTONE = b"t"
 
 
 class Database:
@@ -37,7 +40,7 @@ class Database:
 
     @property
     def revision(self) -> int:
-        """The one that etcd would start at."""
+        """Returns the revision that etcd would report if it started on this database."""
         return max(1, self.compacted, int.from_bytes((self._bolt.last_key(KEYS) or b"")[:8]))
 
     @property
@@ -49,9 +52,9 @@ class Database:
 
     @property
     def auth_version(self) -> int:
-        """As `Etcd.auth_version` counts it."""
+        """Returns the number that `Etcd.auth_version` would return for this data."""
         auth = dict(self._bolt.items(AUTH))
-        return 2 * int.from_bytes(auth.get(b"authRevision", b"")) + self.auth_enabled
+        return 2 * int.from_bytes(auth.get(b"authRevision", b"")) + int(self.auth_enabled)
 
     @property
     def auth_enabled(self) -> bool:
@@ -59,16 +62,16 @@ class Database:
 
     @property
     def minor_release(self) -> tuple[int, int] | None:
-        """The latest minor release of etcd that has left its mark on the data, such as (3, 6).
+        """Returns the latest minor release of etcd that is recorded in the data, such as (3, 6).
 
-        Every release stores the cluster's version, and from 3.6 on also the storage's. etcd 3.5 overwrites
-        the first and keeps the second, so they can differ.
+        Every etcd stores a cluster version, and from 3.6 on also a storage version. The two can differ,
+        because etcd 3.5 overwrites the cluster version but leaves the storage version as it is.
         """
-        marks = (
+        stored_versions = (
             dict(self._bolt.items(CLUSTER)).get(b"clusterVersion", b""),
             dict(self._bolt.items(META)).get(b"storageVersion", b""),
         )
-        matches = (re.match(rb"(\d+)\.(\d+)\.", mark) for mark in marks)
+        matches = (re.match(rb"(\d+)\.(\d+)\.", version) for version in stored_versions)
         return max(((int(match[1]), int(match[2])) for match in matches if match), default=None)
 
     def bytes_in_use(self) -> int:
@@ -86,19 +89,19 @@ class Database:
 
     @property
     def corruption_reported(self) -> bool:
-        """Whether etcd's CORRUPT alarm was raised, for any member."""
+        """Returns whether the database holds a CORRUPT alarm for any member."""
         return any(pb.AlarmMember.FromString(key).alarm == pb.CORRUPT for key, _ in self._bolt.items(ALARMS))
 
     def has_role(self, name: str) -> bool:
         return any(key == name.encode() for key, _ in self._bolt.items(ROLES))
 
     def take_users(self, other: Self) -> None:
-        """With their roles, and whether authentication is on."""
+        """Replaces the users, the roles and whether authentication is on with those of `other`."""
         for bucket in (AUTH, USERS, ROLES):
             self._bolt.replace(bucket, dict(other._bolt.items(bucket)))
 
     def leases(self) -> dict[int, int]:
-        """Each one's granted TTL."""
+        """Returns the granted TTL in seconds of every lease, by lease id."""
         try:
             leases = (pb.StoredLease.FromString(value) for _, value in self._bolt.items(LEASES))
             return {lease.ID: lease.TTL for lease in leases}
@@ -106,24 +109,28 @@ class Database:
             raise Corrupt("one of its leases is damaged") from error
 
     def events(self, first: int = 0) -> Iterator[pb.Event]:
-        """Its history, as a watch would report it."""
+        """Yields the stored changes from revision `first` on, as a watch would report them."""
         for key, value in self._bolt.items(KEYS, _key(first)):
-            if len(key.removesuffix(TOMBSTONE)) != REVISION.size != len(key):
+            if len(key) != REVISION.size and len(key.removesuffix(TOMBSTONE)) != REVISION.size:
                 raise Corrupt("one of its revisions is damaged")
-            event, revision = pb.Event(), int.from_bytes(key[:8])
+            event = pb.Event()
+            revision = int.from_bytes(key[:8])
             try:
                 event.kv.ParseFromString(value)
             except DecodeError as error:
                 raise Corrupt(f"its revision {revision} is damaged") from error
-            if len(key) > REVISION.size:
+            if len(key) > REVISION.size:  # The key ends in TOMBSTONE.
                 event.type, event.kv.mod_revision = pb.Event.DELETE, revision
             elif value and event.kv.mod_revision != revision:
                 raise Corrupt(f"its revision {revision} is damaged")
-            if value:  # Otherwise it marks a bump.
+            if value:  # An entry without a value is a placeholder that `bump` wrote, not a change.
                 yield event
 
     def check(self) -> None:
-        """Reads every page, key and lease. The format has no checksums, so a changed value goes unseen."""
+        """Reads every page, key and lease, and raises Corrupt if any is malformed.
+
+        Data pages have no checksums, so an altered value goes unnoticed.
+        """
         if not {KEYS, META} <= self._bolt.buckets.keys():
             raise Corrupt("it is not an etcd database")
         self._bolt.check()
@@ -132,13 +139,14 @@ class Database:
             pass
 
     def append(self, events: Iterable[pb.Event]) -> None:
-        """They follow the last revision, in order."""
+        """Adds the events to the history. They must be in order, and follow the database's last revision."""
         self._bolt.append(KEYS, _stored(events))
 
     def copy_with(self, target: Path, keys: Iterable[pb.KeyValue], leases: Mapping[int, int]) -> None:
-        """Writes a database with this one's users and versions, those keys and leases, and no history.
+        """Writes a copy of this database to `target`, with the given keys and leases and no history.
 
-        The keys come in the order of their `mod_revision`. Each keeps both revisions and its version.
+        The copy keeps everything else, such as users and etcd's version. `keys` must be sorted by
+        `mod_revision`. Each key keeps its `create_revision`, `mod_revision` and `version`.
         """
         self._bolt.create_empty(target)
         with Database(target, writable=True) as copy:
@@ -149,18 +157,24 @@ class Database:
             copy.commit(granted=leases)
 
     def bump(self, revision: int) -> None:
-        """Moves on to a later revision and marks it compacted, as `etcdutl snapshot restore` can."""
+        """Advances the database to a later revision, and marks all history before it as compacted.
+
+        `etcdutl snapshot restore --bump-revision --mark-compacted` has the same effect.
+        """
         self._bolt.append(KEYS, [(_key(revision), b"")])
         self._bolt.replace(META, dict(self._bolt.items(META)) | {SCHEDULED_COMPACTION: _key(revision)})
 
     def commit(self, granted: Mapping[int, int]) -> None:
-        """Adds these leases. Every lease gets its full TTL, because no backup knows of the latest renewal."""
+        """Adds the `granted` leases (TTL by id), clears etcd's alarms, and makes all changes take effect.
+
+        Every lease starts again with its full TTL, because a backup does not know when it was last renewed.
+        """
         leases = {
             id.to_bytes(8, signed=True): pb.StoredLease(ID=id, TTL=ttl).SerializeToString()
             for id, ttl in {**self.leases(), **granted}.items()
         }
         self._bolt.replace(LEASES, leases)
-        self._bolt.replace(ALARMS, {})  # They name members of the cluster that took the snapshot.
+        self._bolt.replace(ALARMS, {})  # Alarms name members of the cluster that the data came from.
         self._bolt.commit()
 
 
@@ -172,7 +186,8 @@ def _stored(events: Iterable[pb.Event]) -> Iterator[Item]:
     revision = place = 0
     for event in events:
         kv = event.kv
-        revision, place = kv.mod_revision, place + 1 if kv.mod_revision == revision else 0
+        place = place + 1 if kv.mod_revision == revision else 0
+        revision = kv.mod_revision
         if event.type == pb.Event.DELETE:
             yield _key(revision, place) + TOMBSTONE, pb.KeyValue(key=kv.key).SerializeToString()
         else:

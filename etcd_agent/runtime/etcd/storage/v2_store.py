@@ -1,7 +1,7 @@
-"""Puts v2 keys in a data folder that `etcdutl snapshot restore` has just made.
+"""Writes v2 keys into a data folder that `etcdutl snapshot restore` has just created.
 
-No API or flag sets the v2 index. etcd 3.5, the last to serve v2, keeps the store as JSON in its Raft
-snapshot.
+The keys go straight into etcd's file, because no API or flag can set the v2 index. etcd 3.5, the last release
+that serves v2, keeps the v2 store as JSON inside its Raft snapshot.
 """
 
 import itertools
@@ -14,8 +14,9 @@ from typing import Any
 import google_crc32c
 from google.protobuf import descriptor_pb2, message_factory, text_format
 
-# As much of etcd's messages as the agent needs. Their other fields pass through. In order, they are
-# snappb.Snapshot, raftpb.Snapshot, walpb.Record, raftpb.Entry and etcdserverpb.Request.
+# The fields that the agent needs of five of etcd's protobuf messages. Protobuf preserves the fields that are
+# left out. In order, the messages are snappb.Snapshot, raftpb.Snapshot, walpb.Record, raftpb.Entry and
+# etcdserverpb.Request.
 SCHEMA = """
 name: "snap.proto"
 message_type {
@@ -44,18 +45,22 @@ message_type {
 MESSAGES: dict[str, Any] = message_factory.GetMessages(
     [text_format.Parse(SCHEMA, descriptor_pb2.FileDescriptorProto())]
 )
-# The store's folder for clients' keys.
+# etcd keeps clients' keys under the folder "/1" of the v2 store.
 KEYS = "1"
 
 
 def write(data: Path, nodes: Iterable[dict[str, Any]], after: int) -> int:
-    """Takes nodes as the v2 API lists them, and numbers them from after an index. Returns the new index."""
+    """Replaces the v2 keys in the data folder with `nodes`, and returns the store's new v2 index.
+
+    `nodes` has the JSON form of the v2 API. The nodes get consecutive indexes, starting at `after` + 1.
+    """
     (path,) = data.glob("member/snap/*.snap")
     file = MESSAGES["File"].FromString(path.read_bytes())
-    store, indexes = json.loads(file.raft.store), itertools.count(after + 1)
+    store = json.loads(file.raft.store)
+    indexes = itertools.count(after + 1)
     store["Root"]["Children"][KEYS]["Children"] = _children(nodes, indexes)
     store["CurrentIndex"] = index = next(indexes) - 1
-    # With no history, a watch from an earlier index is told to list again.
+    # Empty the event history, so that etcd tells a client that watches from an earlier index to list again.
     store["WatcherHub"] = {"EventHistory": {"StartIndex": index + 1, "LastIndex": index}}
     file.raft.store = json.dumps(store).encode()
     file.crc = google_crc32c.value(file.raft.SerializeToString())
@@ -66,12 +71,13 @@ def write(data: Path, nodes: Iterable[dict[str, Any]], after: int) -> int:
 def _children(nodes: Iterable[dict[str, Any]], indexes: Iterator[int]) -> dict[str, Any]:
     children = {}
     for node in nodes:
-        index, key = next(indexes), PurePosixPath(node["key"])
+        index = next(indexes)
+        key = PurePosixPath(node["key"])
         child = {"Path": f"/{KEYS}{key}", "CreatedIndex": index, "ModifiedIndex": index}
-        if "expiration" in node:  # It gets the TTL that it had left.
-            child["ExpireTime"] = (
-                datetime.now(UTC) + timedelta(seconds=max(node.get("ttl", 1), 1))
-            ).isoformat()
+        if "expiration" in node:
+            # The node gets the TTL that it had left when it was backed up, counted from now.
+            remaining = timedelta(seconds=max(node.get("ttl", 1), 1))
+            child["ExpireTime"] = (datetime.now(UTC) + remaining).isoformat()
         children[key.name] = child | (
             {"Children": _children(node.get("nodes", ()), indexes)}
             if node.get("dir")
