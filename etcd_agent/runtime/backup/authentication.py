@@ -1,4 +1,4 @@
-"""Keeps a restore from turning off authentication that was turned on by hand."""
+"""Prevents a restore from disabling etcd authentication that an operator enabled by hand."""
 
 from collections.abc import Collection, Iterator
 from pathlib import Path
@@ -14,23 +14,24 @@ from etcd_agent.runtime.vault.record import Generation, Record
 
 
 def keep_on(vault: Vault, record: Record, path: Path, clients: Collection[str]) -> None:
-    """Gives the restored data the cluster's present users and roles, if only the cluster has it on.
+    """Enables authentication in the restored database at `path` if the cluster has it enabled now.
 
-    Users that admit none of the clients are not kept, so that a restore can undo such a lockout.
+    The users and roles are copied from the cluster's newest usable snapshot. If none of `clients` has a user
+    with a role there, nothing is copied, so that a restore can undo a lockout of every client.
     """
     with Database(path) as restored:
         if restored.auth_enabled:
             return
     copy = path.with_name("present.db")
     for generation, backup in _newest_first(vault, record):
-        if not backup.auth % 2:
+        if not backup.auth_enabled:
             return
         try:
             require_id(vault.head(backup.key).metadata.get(GENERATION_ID), generation)
             vault.download(backup.key, copy)
             snapshot.verify(copy)
         except (Corrupt, Missing):
-            continue  # The restore may be the cure for this very damage.
+            continue  # Try an older snapshot: the restore may be meant to repair this damage.
         with Database(copy) as present, Database(path, writable=True) as restored:
             if present.users_with_roles() & {*clients}:
                 restored.take_users(present)
@@ -41,6 +42,7 @@ def keep_on(vault: Vault, record: Record, path: Path, clients: Collection[str]) 
 
 
 def _newest_first(vault: Vault, record: Record) -> Iterator[tuple[Generation, Snapshot]]:
+    """Yields the snapshots of every generation, beginning with those that have the newest users and roles."""
     for generation in reversed(record.history):
         for backup in sorted(Snapshot.of(vault, generation), key=lambda each: each.auth, reverse=True):
             yield generation, backup

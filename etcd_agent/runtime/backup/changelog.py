@@ -1,4 +1,8 @@
-"""The change log's segments. In gzip: a line of JSON, then the events as a `WatchResponse` holds them."""
+"""Encodes and decodes the segments of the change log.
+
+A segment is a gzip file with one line of JSON (the `Header`), followed by a serialized etcd `WatchResponse`
+that holds the events.
+"""
 
 import gzip
 import io
@@ -18,32 +22,37 @@ from etcd_agent.runtime.vault.catalog import Segment
 from etcd_agent.runtime.vault.parsing import parse
 from etcd_agent.runtime.vault.record import StoredModel
 
-# A segment ends with the revision that takes it past this. A busy etcd reports its revisions slowly, so a
-# larger segment would wait for seconds in memory, and be lost with the task.
+# A segment ends with the revision that takes its events to this size. A busy etcd delivers revisions slowly,
+# so a larger segment would wait in memory for seconds, and would be lost if the task died.
 SEGMENT_BYTES = 1 << 20
-# Buffers of this size are reused. Larger ones come from the kernel each time, which costs CPU.
+# Events are compressed and read in chunks of this size. The allocator reuses buffers this small, whereas it
+# gets larger buffers from the kernel every time, which costs CPU.
 CHUNK_BYTES = 96 << 10
+# This much of a chunk is compressed as a trial, to see whether compressing the whole chunk is worthwhile.
 SAMPLE_BYTES = 4 << 10
-# The tag of `WatchResponse.events`.
+# The protobuf tag of the field `WatchResponse.events`, which precedes every event in a segment.
 EVENT_TAG = b"\x5a"
 
 
 class Gap(AgentError):
-    """etcd did not report every revision that was asked for. Only a snapshot can cover them."""
+    """etcd did not deliver every requested revision. Only a new snapshot can back up what is missing."""
 
 
 class Header(StoredModel):
     format: Literal[1] = 1
     leases: dict[int, int]
-    """The granted TTL of every lease that the segment's events use."""
+    """The granted TTL in seconds, by lease id, of every lease that the segment's events use."""
     generation_id: str | None = None
     after_gap: bool | None = None
-    """Whether the revisions just before this segment may never have been in the log. None if unknown."""
+    """Whether the change log may have skipped the revisions just before this segment. None if unknown."""
 
 
 @dataclass
 class Draft:
-    """A segment's events. They are compressed as they come, because one revision can hold any number."""
+    """A segment that is being collected, with the revisions `first` to `last`.
+
+    Events are compressed as they are added, to save memory: one revision can hold any number of events.
+    """
 
     first: int
     last: int
@@ -53,16 +62,22 @@ class Draft:
     _pending: pb.WatchResponse = field(default_factory=pb.WatchResponse)
 
     def add(self, event: pb.Event) -> None:
-        self._pending.events.append(data := event.SerializeToString())
-        before, self.size = self.size, self.size + len(data)
+        data = event.SerializeToString()
+        self._pending.events.append(data)
+        chunks_before = self.size // CHUNK_BYTES
+        self.size += len(data)
         if lease := event.kv.lease:
             self.leases.add(lease)
-        if before // CHUNK_BYTES != self.size // CHUNK_BYTES:
+        if self.size // CHUNK_BYTES != chunks_before:
             self._compressed.append(_compress_chunk(self._pending.SerializeToString()))
             self._pending = pb.WatchResponse()
 
     def encode(self, header: Header) -> bytes:
-        """Joined gzip streams read as one, and so do joined messages."""
+        """Returns the bytes of the segment's file.
+
+        The chunks can simply be concatenated, because concatenated gzip streams read as one stream, and
+        concatenated protobuf messages read as one message.
+        """
         line = header.model_dump_json(exclude_none=True).encode() + b"\n"
         rest = self._pending.SerializeToString()
         if not self._compressed:
@@ -71,14 +86,21 @@ class Draft:
 
 
 def _compress_chunk(data: bytes) -> bytes:
-    """Encrypted or compressed values are stored as they are. Trying would take most of shipping's CPU."""
+    """Returns the data as a gzip stream, which is left uncompressed if a sample of the data barely shrinks.
+
+    Trying to compress encrypted or already compressed values would take most of the CPU time that uploading
+    the change log uses.
+    """
     sample = data[len(data) // 2 :][:SAMPLE_BYTES]
     shrinks = len(zlib.compress(sample, 1)) < 0.9 * len(sample)
     return gzip.compress(data, 1 if shrinks else 0)
 
 
 def drafts(events: Iterable[pb.Event], first: int) -> Iterator[Draft]:
-    """Cuts whole revisions into segments."""
+    """Groups the events, from revision `first` on, into segments that each hold whole revisions.
+
+    Raises Gap if the events skip a revision.
+    """
     draft = Draft(first, first - 1)
     for revision, group in itertools.groupby(events, lambda event: event.kv.mod_revision):
         if revision != draft.last + 1:
@@ -94,7 +116,7 @@ def drafts(events: Iterable[pb.Event], first: int) -> Iterator[Draft]:
 
 
 def first_line(path: Path) -> bytes:
-    """Reads a gzip file to its end, which verifies its checksum."""
+    """Returns the first line of a gzip file. Reads the rest too, and raises Corrupt on a wrong checksum."""
     try:
         with gzip.open(path) as file:
             line = file.readline()
@@ -106,7 +128,7 @@ def first_line(path: Path) -> bytes:
 
 
 def header(path: Path) -> Header:
-    """Also verifies the file's checksum."""
+    """Returns the header of a segment's file. Raises Corrupt if the file's checksum or header is wrong."""
     return _header(first_line(path))
 
 
@@ -117,14 +139,20 @@ def _header(line: bytes) -> Header:
 
 
 def events(path: Path, segment: Segment) -> Iterator[pb.Event]:
-    """Of a file whose `header` has been read. Fails unless it holds just the revisions that its name says."""
+    """Yields the events in a segment's file. Call `header` first, because `header` verifies the checksum.
+
+    Raises Corrupt unless the file holds exactly the revisions that the segment's name gives.
+    """
     with io.BufferedReader(gzip.GzipFile(path), 1 << 16) as file:
         file.readline()
         yield from _events(file, segment)
 
 
 def decode(body: bytes, segment: Segment) -> tuple[Header, Iterator[pb.Event]]:
-    """As `header` and `events`, in memory. For a small segment that takes a fraction of the time."""
+    """Returns the header and the events of a segment that is in memory.
+
+    For a small segment, this is several times faster than reading a file with `header` and `events`.
+    """
     try:
         file = io.BytesIO(gzip.decompress(body))
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
@@ -139,6 +167,7 @@ def _events(file: io.BufferedIOBase, segment: Segment) -> Iterator[pb.Event]:
             event = proto.parse_length_prefixed(pb.Event, file)  # type: ignore[arg-type]
         except (DecodeError, ValueError) as error:
             raise Corrupt(f"it is damaged after revision {revision}") from error
+        # An event belongs to the same revision as the previous event, or to the next revision.
         if (
             tag != EVENT_TAG
             or not event

@@ -1,7 +1,8 @@
-"""The writes that make some keys what they were, and the file in which the command hands them to the leader.
+"""The writes that `restore --prefix` makes, and the file in which the command passes them to the leader.
 
-Each is an `Event`. Its `mod_revision` is the one that the key must still have, or zero if it must be absent.
-The file is in gzip: a line of JSON, and then each event after its length.
+A change is an etcd `Event`. Its `mod_revision` is a precondition: the key must still have that
+`mod_revision`, or must be absent if it is zero. The file is gzip, with one line of JSON followed by the
+length-prefixed events.
 """
 
 import gzip
@@ -21,20 +22,20 @@ from etcd_agent.runtime.vault.parsing import parse
 from etcd_agent.runtime.vault.record import StoredModel
 from etcd_agent.runtime.vault.status import Limits
 
-# What etcd adds to a transaction before it checks the size: an id, the user's name and the auth revision.
+# Before etcd checks a transaction's size, it adds a request id, the user's name and the auth revision.
 REQUEST_OVERHEAD_BYTES = 64
-# What the database stores with each put: its revisions, its version and its place in a page.
+# Besides key and value, the database stores each put's revisions, its version and its header in a page.
 RECORD_OVERHEAD_BYTES = 48
 
 
 class Header(StoredModel):
     format: Literal[1] = 1
     leases: dict[int, int]
-    """The TTL of each lease that a put may use."""
+    """The TTL in seconds, by lease id, of each lease that a put may use."""
 
 
 class Difference(NamedTuple):
-    """One key in two databases. None where it is absent."""
+    """One key's state in the past and in the present database. A side is None if it lacks the key."""
 
     key: bytes
     past: pb.KeyValue | None
@@ -46,6 +47,7 @@ class Difference(NamedTuple):
 
     @property
     def change(self) -> pb.Event:
+        """Returns the put or delete that gives the key its past state, conditional on its present state."""
         kv = pb.KeyValue(key=self.key, mod_revision=self.present.mod_revision if self.present else 0)
         if self.past is None:
             return pb.Event(type=pb.Event.DELETE, kv=kv)
@@ -54,27 +56,27 @@ class Difference(NamedTuple):
 
 
 def differences(past: Path, present: Path | None, prefix: bytes = b"") -> Iterator[Difference]:
-    """The keys whose value or lease differs, in etcd's order."""
+    """Yields the keys under the prefix whose existence, value or lease differs, sorted by key."""
     sides = heapq.merge(
         ((kv.key, "past", kv) for kv in keyspace.by_key(past, prefix)),
         ((kv.key, "present", kv) for kv in (keyspace.by_key(present, prefix) if present else ())),
     )
     for key, group in itertools.groupby(sides, lambda each: each[0]):
-        found = {side: kv for _, side, kv in group}
-        difference = Difference(key, found.get("past"), found.get("present"))
+        by_side = {side: kv for _, side, kv in group}
+        difference = Difference(key, by_side.get("past"), by_side.get("present"))
         if not is_made(difference.change, difference.present):
             yield difference
 
 
 def is_made(change: pb.Event, kv: pb.KeyValue | None) -> bool:
-    """Whether the key is already what the change would make it."""
+    """Returns whether the key, whose current state is `kv`, already is as the change would leave it."""
     if change.type == pb.Event.DELETE:
         return kv is None
     return kv is not None and (kv.value, kv.lease) == (change.kv.value, change.kv.lease)
 
 
 def transaction(changes: Iterable[pb.Event]) -> pb.TxnRequest:
-    """It makes all of the changes, or none if one of their keys has changed."""
+    """Returns a transaction that makes all of the changes, or none if any of their keys was modified."""
     request = pb.TxnRequest()
     for change in changes:
         kv = change.kv
@@ -91,7 +93,10 @@ def fits(batch: list[pb.Event], limits: Limits) -> bool:
 
 
 def added_bytes(changes: Iterable[pb.Event]) -> int:
-    """About what the puts add to the database. Deletions count as nothing, so that they can make room."""
+    """Estimates how many bytes the changes add to the database.
+
+    Deletions count as zero, so that a restore that only deletes keys can run on a full database.
+    """
     return sum(change.ByteSize() + RECORD_OVERHEAD_BYTES for change in changes if change.type == pb.Event.PUT)
 
 
@@ -118,7 +123,7 @@ def write(path: Path, header: Header, changes: Iterable[pb.Event]) -> None:
 
 
 def header(path: Path) -> Header:
-    """Also verifies the file's checksum."""
+    """Returns the header of a file of changes. Raises Corrupt if the file's checksum or header is wrong."""
     return parse(Header, first_line(path), "the changes of a restore")
 
 

@@ -1,6 +1,7 @@
-"""Reads the keys that a database holds now, without its history.
+"""Reads the current keys of an etcd database file, leaving out their history.
 
-Each key's last change is found in a table on disk, beside the database, so no value is held in memory.
+The file stores changes in revision order. To find each key's last change without holding the values in
+memory, the changes pass through a temporary SQLite table beside the file.
 """
 
 import contextlib
@@ -21,14 +22,16 @@ ENTRY_OVERHEAD_BYTES = ELEMENT_BYTES + REVISION.size
 
 
 class Summary(NamedTuple):
+    """A fingerprint of a database's current keys, for comparing a backup with a member."""
+
     revision: int
     keys: int
     digest: bytes
-    """Of every key with its value, version, both revisions and lease, and whether that lease exists."""
+    """A SHA-256 over every key with its value, version, revisions and lease, and whether the lease exists."""
 
 
 def by_key(path: Path, prefix: bytes = b"") -> Iterator[pb.KeyValue]:
-    """The keys under the prefix, in etcd's order."""
+    """Yields the current keys under the prefix, sorted by key."""
     with Database(path) as database:
         events = (event for event in database.events() if event.kv.key.startswith(prefix))
         rows = ((event, event.kv.SerializeToString()) for event in events)
@@ -36,8 +39,9 @@ def by_key(path: Path, prefix: bytes = b"") -> Iterator[pb.KeyValue]:
 
 
 def by_revision(path: Path) -> Iterator[pb.KeyValue]:
-    """Every key, in the order of their last changes. This takes less disk than `by_key`."""
+    """Yields every current key, sorted by `mod_revision`. This needs less temporary disk than `by_key`."""
     with Database(path) as database:
+        # One flag for each event in the history, which is set if the event is its key's last put.
         is_last = bytearray()
         for position in _last_of_each_key(path.parent, zip(database.events(), itertools.count())):
             is_last.extend(bytes(max(0, position + 1 - len(is_last))))
@@ -46,24 +50,27 @@ def by_revision(path: Path) -> Iterator[pb.KeyValue]:
 
 
 def summarize(path: Path) -> Summary:
-    """Two databases with the same keys have the same summary, whatever their histories."""
+    """Returns the database's summary, whose count and digest depend on the current keys, not on history."""
     with Database(path) as database:
         leases = database.leases()
 
         def digest(kv: pb.KeyValue) -> bytes:
             return hashlib.sha256(kv.SerializeToString() + bytes([kv.lease in leases])).digest()
 
-        total, count = hashlib.sha256(), 0
-        for each in _last_of_each_key(
-            path.parent, ((event, digest(event.kv)) for event in database.events())
-        ):
-            total.update(each)
+        total = hashlib.sha256()
+        count = 0
+        rows = ((event, digest(event.kv)) for event in database.events())
+        for key_digest in _last_of_each_key(path.parent, rows):
+            total.update(key_digest)
             count += 1
         return Summary(database.revision, count, total.digest())
 
 
 def live_and_history_bytes(path: Path) -> tuple[int, int]:
-    """Divides the pages in use between the keys' last versions and the rest, by the size of their entries."""
+    """Estimates how many of the database's bytes in use hold current keys, and how many hold history.
+
+    The bytes in use are split in proportion to the sizes of the two kinds of entry.
+    """
     total = 0
 
     def sized(events: Iterable[pb.Event]) -> Iterator[tuple[pb.Event, int]]:
@@ -81,7 +88,10 @@ def live_and_history_bytes(path: Path) -> tuple[int, int]:
 
 
 def _last_of_each_key(scratch: Path, rows: Iterable[tuple[pb.Event, Cell]]) -> Iterator[Cell]:
-    """Yields, in the keys' order, the cell of each key's last event, unless that event deleted the key."""
+    """Yields the cell of each key's last event, sorted by key, and skips keys whose last event is a delete.
+
+    Each row pairs an event with a cell, which is whatever value the caller wants back for that event.
+    """
     with (
         tempfile.TemporaryDirectory(dir=scratch) as folder,
         contextlib.closing(sqlite3.connect(Path(folder, "keys"))) as table,
@@ -97,5 +107,5 @@ def _last_of_each_key(scratch: Path, rows: Iterable[tuple[pb.Event, Cell]]) -> I
             )
             for (cell,) in table.execute("SELECT cell FROM keys WHERE cell IS NOT NULL ORDER BY key"):
                 yield cell
-        except sqlite3.OperationalError as error:  # Such as a full disk.
+        except sqlite3.OperationalError as error:  # SQLite reports a full disk this way.
             raise OSError(str(error)) from error

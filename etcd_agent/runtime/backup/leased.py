@@ -1,7 +1,8 @@
-"""Keeps a restore from turning back who holds a lock or leads an election.
+"""Prevents a restore from changing who holds a lock or leads an election.
 
-A key with a lease says who holds something. If its past came back with a fresh lease, a past holder would
-take over. So a key that has a lease, in the past or in the present, keeps its present state.
+A key with a lease records who holds something. If a restore brought back the key's old value with a fresh
+lease, a past holder would take over. So a key that has a lease, in the past or in the present, keeps its
+present state.
 """
 
 import heapq
@@ -17,22 +18,32 @@ V2Node = dict[str, Any]
 
 
 def keep_present(past: Path, present: Path | None) -> None:
-    """Rewrites the past database with the present's leases and leased keys. None stands for no keys."""
-    past_leases, leases = _leases(past), _leases(present)
-    if not (past_leases or leases):
+    """Rewrites the database `past` so that its leases and leased keys are those of the database `present`.
+
+    If `present` is None, all leases and leased keys are dropped.
+    """
+    past_leases = _leases(past)
+    present_leases = _leases(present)
+    if not (past_leases or present_leases):
         return
     leased = _leased_keys(past) | (_leased_keys(present) if present else set())
     restored = (kv for kv in keyspace.by_revision(past) if kv.key not in leased)
     kept = (kv for kv in (keyspace.by_revision(present) if present else ()) if kv.key in leased)
     merged = past.with_name("merged.db")
     with Database(past) as database:
-        database.copy_with(merged, heapq.merge(restored, kept, key=attrgetter("mod_revision")), leases)
+        database.copy_with(
+            merged, heapq.merge(restored, kept, key=attrgetter("mod_revision")), present_leases
+        )
     merged.replace(past)
 
 
 def keep_present_v2(past: Iterable[V2Node], present: Iterable[V2Node]) -> Iterator[V2Node]:
-    """The same for v2 keys and folders, which have a TTL in place of a lease."""
-    past_nodes, present_nodes = ({node["key"]: node for node in nodes} for nodes in (past, present))
+    """Yields the past v2 nodes, except that a key or folder with a TTL on either side is as in `present`.
+
+    The v2 store has no leases, so v2 clients hold locks with TTLs.
+    """
+    past_nodes = {node["key"]: node for node in past}
+    present_nodes = {node["key"]: node for node in present}
     for key in sorted(past_nodes | present_nodes):
         then, now = past_nodes.get(key, {}), present_nodes.get(key, {})
         if "expiration" in then or "expiration" in now:

@@ -1,6 +1,7 @@
-"""Slows a routine snapshot down, so that it does not use up the CPU quota that the leader's etcd needs.
+"""Throttles a routine snapshot, so that it does not use up the CPU quota that the leader's etcd needs.
 
-A task that has used its quota is stopped until the next tenth of a second, and so is every request.
+When a task has used its CPU quota, the kernel pauses the whole task until the next 100 ms period begins, and
+every client request waits.
 """
 
 import threading
@@ -11,29 +12,33 @@ import grpc
 
 from etcd_agent.runtime.etcd.client import STATUS_TIMEOUT_SECONDS, Etcd
 
+# The speed limit for each vCPU. At this speed, the default task reads and uploads 100 MB in 45 seconds.
 BYTES_PER_PROCESSOR_SECOND = 10 << 20
-# The pace ends once writes have taken this share of the quota's free room.
+# Throttling ends once clients' writes have filled this share of the database quota that was free at the start
+# of the snapshot.
 ROOM_SHARE = 1 / 8
 CHECK_SECONDS = 0.5
-# Each sleep costs CPU too, so shorter ones are added up.
+# Sleeping costs CPU too, so delays shorter than this are added up into one sleep.
 SHORTEST_SLEEP_SECONDS = 0.02
 
 
 class Pace:
-    """For one snapshot. An upload's threads share it, so `_lock` guards its state."""
+    """Throttles one snapshot. The upload's threads share the object, so `_lock` guards its state."""
 
     def __init__(self, etcd: Etcd, cpu_units: int, quota_bytes: int, log_has_gap: Callable[[], bool]) -> None:
-        """With no `cpu_units`, nothing is slowed down."""
-        self._etcd, self._log_has_gap, self._lock = etcd, log_has_gap, threading.Lock()
+        """Sets the speed limit from `cpu_units`, of which 1024 make a vCPU. Zero turns throttling off."""
+        self._etcd, self._log_has_gap = etcd, log_has_gap
+        self._lock = threading.Lock()
         self._bytes_per_second = BYTES_PER_PROCESSOR_SECOND * cpu_units / 1024
         status = etcd.status()
-        self._term, self._auth_version = status.raftTerm, etcd.auth_version()
-        self._most_used = status.dbSizeInUse + ROOM_SHARE * (quota_bytes - status.dbSizeInUse)
+        self._term = status.raftTerm
+        self._auth_version = etcd.auth_version()
+        self._urgent_above_bytes = status.dbSizeInUse + ROOM_SHARE * (quota_bytes - status.dbSizeInUse)
         self._checked_at = time.monotonic()
         self._owed_seconds = self.slept_seconds = 0.0
 
     def advance(self, size: int) -> None:
-        """Sleeps for as long as that many bytes should take."""
+        """Sleeps for as long as `size` bytes take at the speed limit. Lifts the limit once it does harm."""
         with self._lock:
             if not self._bytes_per_second:
                 return
@@ -48,14 +53,20 @@ class Pace:
                     self._bytes_per_second = 0
 
     def _is_urgent(self) -> bool:
-        """Whether the snapshot now holds up something else: writes, a stop, or a snapshot that is needed."""
+        """Returns whether the snapshot must now finish at full speed.
+
+        It must if clients' writes are filling the quota, or if the Raft term has changed, as when the leader
+        is stopping. It must also if another snapshot is needed, because the change log has a gap or users or
+        roles have changed.
+        """
         try:
             status = self._etcd.status(STATUS_TIMEOUT_SECONDS)
             return (
                 self._log_has_gap()
-                or status.dbSizeInUse > self._most_used
+                or status.dbSizeInUse > self._urgent_above_bytes
                 or status.raftTerm != self._term
                 or self._etcd.auth_version() != self._auth_version
             )
-        except grpc.RpcError:  # etcd is stopping, or a defragmentation waits for the snapshot.
+        # etcd is stopping, or is blocked by a defragmentation that waits for this snapshot.
+        except grpc.RpcError:
             return True

@@ -1,4 +1,8 @@
-"""Deletes the backups that no restore within the retention period needs."""
+"""Deletes the backups that no restore within the retention period needs.
+
+An S3 lifecycle rule cannot do this job, because a stopped cluster must keep its last backups however old they
+become.
+"""
 
 import itertools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -9,7 +13,7 @@ from etcd_agent.runtime.vault.catalog import UPLOADS, Listed, Listing, Segment, 
 from etcd_agent.runtime.vault.record import Record
 
 HOUR_MS = 3_600_000
-Whole = TypeVar("Whole", Snapshot, V2Dump)
+Full = TypeVar("Full", Snapshot, V2Dump)
 
 
 class Prunable(Listing, Protocol):
@@ -19,47 +23,67 @@ class Prunable(Listing, Protocol):
 
 
 class Pruner:
-    """For one term as leader. It remembers what it has settled, so that a run costs what it deletes."""
+    """Prunes the vault during one term as leader.
+
+    The pruner remembers which snapshots and v2 dumps it has decided to keep. So the S3 requests of a run grow
+    with what the run deletes, not with what the vault retains.
+    """
 
     def __init__(self, vault: Prunable, retention_seconds: int, *, replicated: bool = False) -> None:
         self._vault, self._retention_ms, self._replicated = vault, retention_seconds * 1000, replicated
         self._bridges: set[Snapshot] = set()
+        """The snapshots already found to hold something that the change log lacks."""
         self._dumps: list[V2Dump] = []
+        """The v2 dumps that the last run kept, oldest first."""
 
     def prune(self, record: Record, now: int) -> int:
-        """`now` is the newest snapshot's time, so a cluster that is down loses nothing, however long."""
+        """Deletes the backups that are no longer needed, and returns how many objects it deleted.
+
+        `now` is the newest snapshot's time in milliseconds, not the clock's. So a cluster loses no backup
+        while it is down, however long that lasts.
+        """
         vault = self._vault
-        cutoff, last = now - self._retention_ms, record.history[-1].number
-        # A restore that was withdrawn leaves a snapshot that nothing recovers from.
+        cutoff = now - self._retention_ms
+        last = record.history[-1].number
+        # Ignore snapshots of generations after the record's last. A withdrawn restore leaves such a snapshot,
+        # and no recovery uses it.
         snapshots = [each for each in Snapshot.listed(vault) if each.generation <= last]
         listed = Listed(each.key for each in snapshots)
-        retained = _from([each for begun in record.history for each in Snapshot.of(listed, begun)], cutoff)
-        # The log goes first, so the oldest snapshot always marks where the last run left it.
+        in_history = [each for generation in record.history for each in Snapshot.of(listed, generation)]
+        retained = _since_cutoff(in_history, cutoff)
+        # Delete segments before snapshots. Then, even after an interrupted run, no segment is left before the
+        # oldest snapshot, and the next run can start listing the change log there.
         oldest = (retained[0].generation, retained[0].revision)
         log = Segment.listed_from(vault, snapshots[0].generation, snapshots[0].revision)
         count = vault.delete(
             each.key for each in itertools.takewhile(lambda each: (each.generation, each.last) <= oldest, log)
         )
-        doomed = sorted(set(snapshots) - set(self._needed(record, retained, now)))
-        for each in doomed if self._replicated else ():
-            vault.tag(each.key, PRUNED_TAG)
-        count += vault.delete(each.key for each in doomed)
+        unneeded = sorted(set(snapshots) - set(self._needed(record, retained, now)))
+        if self._replicated:
+            # S3 replicates tags but not deletions. The replica's lifecycle rule expires tagged snapshots.
+            for each in unneeded:
+                vault.tag(each.key, PRUNED_TAG)
+        count += vault.delete(each.key for each in unneeded)
         uploads = (key for key in vault.keys(UPLOADS) if key < f"{UPLOADS}{cutoff - 24 * HOUR_MS}")
         return count + vault.delete(uploads) + self._prune_dumps(cutoff, now)
 
     def _needed(self, record: Record, snapshots: Sequence[Snapshot], now: int) -> Iterator[Snapshot]:
-        """The thinned ones, and each that holds what the log does not: a gap, or other users and roles."""
+        """Yields the snapshots to keep.
+
+        Those are the oldest, the ones that `_thinned` selects, and each one that holds something that the
+        change log lacks: the revisions in a gap, or a change of users or roles.
+        """
         thinned = set(_thinned(snapshots, now))
         yield snapshots[0]
-        for before, each in itertools.pairwise(snapshots):
-            if each in thinned or each in self._bridges:
-                yield each
-            elif each.auth != before.auth or not self._log_joins(record, before, each):
-                self._bridges.add(each)
-                yield each
+        for before, snapshot in itertools.pairwise(snapshots):
+            if snapshot in thinned or snapshot in self._bridges:
+                yield snapshot
+            elif snapshot.auth != before.auth or not self._log_is_unbroken(record, before, snapshot):
+                self._bridges.add(snapshot)
+                yield snapshot
 
-    def _log_joins(self, record: Record, before: Snapshot, after: Snapshot) -> bool:
-        """Whether the log runs unbroken from one snapshot to the other."""
+    def _log_is_unbroken(self, record: Record, before: Snapshot, after: Snapshot) -> bool:
+        """Returns whether the change log holds every revision between the two snapshots."""
         reached = before.revision
         for segment in Segment.of(self._vault, record.find(before.generation), since=reached + 1):
             if reached >= after.revision or segment.first > reached + 1:
@@ -71,20 +95,26 @@ class Pruner:
         known = self._dumps
         last = (known[-1].generation, known[-1].index) if known else (0, 0)
         dumps = sorted({*known, *V2Dump.listed_from(self._vault, *last)})
-        kept = set(_thinned(_from(dumps, cutoff), now))
+        kept = set(_thinned(_since_cutoff(dumps, cutoff), now))
         count = self._vault.delete(each.key for each in dumps if each not in kept)
         self._dumps = sorted(kept)
         return count
 
 
-def _from(backups: Sequence[Whole], cutoff: int) -> Sequence[Whole]:
-    """From the last one before the cutoff, which restores the cutoff itself, and never fewer than two."""
+def _since_cutoff(backups: Sequence[Full], cutoff: int) -> Sequence[Full]:
+    """Returns the backups after the cutoff, and the last one before it, which a restore to the cutoff needs.
+
+    The newest two backups are always included.
+    """
     old = [position for position, each in enumerate(backups[:-1]) if each.time_ms <= cutoff]
     return backups[max(old, default=0) :]
 
 
-def _thinned(backups: Sequence[Whole], now: int) -> Iterator[Whole]:
-    """Those of the last hour, the first and last of every earlier hour, and each generation's last two."""
+def _thinned(backups: Sequence[Full], now: int) -> Iterator[Full]:
+    """Yields the backups that survive thinning, some of them more than once.
+
+    Those are all of the last hour, the first and last of every earlier hour, and each generation's last two.
+    """
     for _, group in itertools.groupby(backups, lambda each: each.generation):
         generation = list(group)
         yield from generation[-2:]

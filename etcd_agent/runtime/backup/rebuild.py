@@ -15,10 +15,12 @@ from etcd_agent.runtime.vault.objects import Missing
 from etcd_agent.runtime.vault.record import Point, Record
 
 Damage = dict[str, str]
-"""The keys of the objects that cannot be used, and why."""
+"""Maps the S3 key of each backup that cannot be used to the reason."""
 
 
 class Damaged(AgentError):
+    """The backup with this S3 key is corrupt or missing."""
+
     def __init__(self, key: str, cause: str) -> None:
         super().__init__(f"{key}: {cause}")
         self.key, self.cause = key, cause
@@ -26,7 +28,10 @@ class Damaged(AgentError):
 
 @contextlib.contextmanager
 def blaming(key: str) -> Iterator[None]:
-    """Only what is wrong with the object itself is blamed on it, never a full disk or a time-out."""
+    """Turns Corrupt and Missing into Damaged, which names `key` as the unusable backup.
+
+    Other errors pass through, because a full disk or a time-out is no reason to reject a backup.
+    """
     try:
         yield
     except Corrupt as error:
@@ -36,16 +41,23 @@ def blaming(key: str) -> Iterator[None]:
 
 
 class Rebuild:
-    """Works in a folder that the caller deletes. Adds the objects that it finds damaged to `damage`."""
+    """Downloads backups into a folder, and rebuilds a database from them.
+
+    The caller deletes the folder. Backups that turn out to be damaged are added to the caller's `damage`.
+    """
 
     def __init__(self, vault: Vault, record: Record, folder: Path, damage: Damage) -> None:
         self._vault, self._record, self._folder, self._damage = vault, record, folder, damage
         self.path = folder / "rebuilt.db"
-        """Once built, a database with no checksum."""
-        self._holds: Snapshot | None = None
+        """The database that `build` produces. Unlike a snapshot, it does not end in a checksum."""
+        self._loaded_snapshot: Snapshot | None = None
+        """The snapshot that `path` holds unmodified, which need not be downloaded again."""
 
     def build(self, target: Point, *, check_pages: bool = False) -> Plan:
-        """Gets as near to the target as the sound objects allow."""
+        """Rebuilds the database as near to the target as the undamaged backups allow, and returns the plan.
+
+        Whenever a backup turns out to be damaged, the method plans again without that backup.
+        """
         while True:
             chosen = plan.choose(self._vault, self._record, target, self._damage.keys())
             try:
@@ -58,13 +70,13 @@ class Rebuild:
                 return chosen
 
     def fetch_snapshot(self, wanted: Snapshot, *, check_pages: bool) -> None:
-        if self._holds == wanted:
+        if self._loaded_snapshot == wanted:
             return
-        self._holds = None
+        self._loaded_snapshot = None
         self.path.unlink(missing_ok=True)
         with blaming(wanted.key):
-            found_id = self._vault.head(wanted.key).metadata.get(GENERATION_ID)
-            require_id(found_id, self._record.find(wanted.generation))
+            stored_id = self._vault.head(wanted.key).metadata.get(GENERATION_ID)
+            require_id(stored_id, self._record.find(wanted.generation))
             self._vault.download(wanted.key, self.path)
             snapshot.verify(self.path)
             with Database(self.path) as database:
@@ -72,13 +84,14 @@ class Rebuild:
                     raise Corrupt(f"it holds revision {database.revision}")
                 if check_pages:
                     database.check()
-        self._holds = wanted
+        self._loaded_snapshot = wanted
 
     def fetch_segments(self, keys: Iterable[str]) -> None:
-        """A missing segment raises later, in `header`."""
+        """Downloads the segments that the folder lacks. A missing segment raises later, in `header`."""
         self._vault.download_many({key: self.local(key) for key in keys if not self.local(key).exists()})
 
     def local(self, key: str) -> Path:
+        """Returns the path to which the segment with this S3 key is downloaded."""
         return self._folder / key.replace("/", "_")
 
     def header(self, segment: Segment) -> changelog.Header:
@@ -89,23 +102,31 @@ class Rebuild:
         return header
 
     def replay(self, chosen: Plan) -> None:
-        """If it fails, the file still holds the snapshot."""
+        """Appends the plan's segments to the downloaded snapshot.
+
+        If a segment is damaged, nothing is committed, so the file can be used again for another plan.
+        """
         leased: dict[bytes, tuple[int, int]] = {}
         with blaming(chosen.snapshot.key), Database(self.path, writable=True) as database:
             for generation in self._record.history:
                 steps = [step for step in chosen.steps if step.segment.generation == generation.number]
-                later = chosen.snapshot.generation < generation.number <= chosen.reaches.generation
-                if later and (steps or generation.number == chosen.reaches.generation):
+                after_snapshot = chosen.snapshot.generation < generation.number <= chosen.reaches.generation
+                if after_snapshot and (steps or generation.number == chosen.reaches.generation):
+                    # Repeat the jump in revisions with which this generation began.
                     database.bump(generation.start)
                 if steps:
                     database.append(self._events(steps, leased))
             if database.revision != chosen.reaches.revision:
                 raise AgentError(f"the rebuild ended at {database.revision}, not {chosen.reaches.revision}")
-            self._holds = None
+            self._loaded_snapshot = None
             database.commit(granted=dict(leased.values()))
 
     def _events(self, steps: Sequence[Step], leased: dict[bytes, tuple[int, int]]) -> Iterator[pb.Event]:
-        """Keeps each key's lease and TTL in `leased`, so that only leases which hold keys are stored."""
+        """Yields the events to replay, and keeps each leased key's lease id and TTL in `leased`.
+
+        A key leaves `leased` when it is deleted or loses its lease, so that `replay` adds only the leases
+        that still hold keys.
+        """
         for segment, revisions in steps:
             with blaming(segment.key):
                 ttls = self.header(segment).leases

@@ -11,13 +11,13 @@ from etcd_agent.runtime.etcd.client import Etcd
 from etcd_agent.runtime.files import require_space
 
 DIGEST = 32
-CHUNK = 1 << 20
-# Checking a byte takes about this many times less CPU than receiving it.
+CHUNK_BYTES = 1 << 20
+# Verifying a byte takes about a quarter of the CPU time of receiving it, so verifying is throttled less.
 CHECKSUM_SPEEDUP = 4
 
 
 class ToolFailed(AgentError):
-    """etcd or etcdutl failed. That need not be the data's fault: it may have been short of disk."""
+    """etcd or etcdutl failed. The data is not necessarily damaged: the disk may have been full."""
 
     def __init__(self, message: str, status: int) -> None:
         super().__init__(message)
@@ -31,13 +31,14 @@ def _unpaced(size: int) -> None:
 def _digest(path: Path, length: int, pace: Callable[[int], None] = _unpaced) -> bytes:
     digest = hashlib.sha256()
     with path.open("rb") as file:
-        for offset in range(0, length, CHUNK):
-            digest.update(file.read(min(CHUNK, length - offset)))
-            pace(CHUNK)
+        for offset in range(0, length, CHUNK_BYTES):
+            digest.update(file.read(min(CHUNK_BYTES, length - offset)))
+            pace(CHUNK_BYTES)
     return digest.digest()
 
 
 def has_checksum(path: Path) -> bool:
+    """Returns whether the file ends in a checksum, judging by size: a database is a multiple of 512 bytes."""
     return path.stat().st_size % 512 == DIGEST
 
 
@@ -51,7 +52,7 @@ def verify(path: Path, pace: Callable[[int], None] = _unpaced) -> None:
 
 
 def append_checksum(path: Path) -> None:
-    """Turns a database into a snapshot, unless that was done before."""
+    """Turns a database into a snapshot by appending its checksum, unless the file already has one."""
     if not has_checksum(path):
         digest = _digest(path, path.stat().st_size)
         with path.open("ab") as file:
@@ -61,14 +62,19 @@ def append_checksum(path: Path) -> None:
 def take(
     etcd: Etcd, folder: Path, check: Callable[[], None] = lambda: None, pace: Callable[[int], None] = _unpaced
 ) -> Path:
-    """`check` may raise to end the transfer. `pace` is told of the bytes that are done, and may sleep."""
+    """Saves a snapshot of etcd in the folder, verifies it, and returns its path.
+
+    `check` is called during the transfer, and may raise to abort it. `pace` is called with each number of
+    bytes processed, and may sleep to slow the work down.
+    """
 
     def advance(size: int) -> None:
         check()
         pace(size)
 
     require_space(folder, etcd.status().dbSize)
-    etcd.save(path := folder / "snapshot.db", advance)
+    path = folder / "snapshot.db"
+    etcd.save(path, advance)
     verify(path, lambda size: pace(size // CHECKSUM_SPEEDUP))
     return path
 
@@ -76,8 +82,8 @@ def take(
 def etcdutl(*arguments: str) -> None:
     result = subprocess.run(["etcdutl", *arguments], capture_output=True, text=True, errors="replace")
     if result.returncode:
-        # Its log may quote keys, so only the verdict is passed on.
-        verdict = next((line for line in result.stderr.splitlines() if line.startswith("Error:")), "")
+        # etcdutl's log may quote users' keys, so the exception gets only the line that begins with "Error:".
+        error_line = next((line for line in result.stderr.splitlines() if line.startswith("Error:")), "")
         raise ToolFailed(
-            f"etcdutl {arguments[1]} exited with {result.returncode}. {verdict[:200]}", result.returncode
+            f"etcdutl {arguments[1]} exited with {result.returncode}. {error_line[:200]}", result.returncode
         )

@@ -1,4 +1,4 @@
-"""Makes a member's data folder, and can run a private etcd on it that no client sees."""
+"""Prepares a member's data folder, and can run a private etcd on it that no client can reach."""
 
 import contextlib
 import shutil
@@ -19,10 +19,10 @@ from etcd_agent.runtime.tls.certificates import LOOPBACK, TlsFiles
 
 PRIVATE_FLAGS = {
     "listen-peer-urls": url(LOOPBACK, 0),
-    # Alone, it can elect itself at once.
+    # The private etcd has no peers, so short timers safely let it elect itself at once.
     "heartbeat-interval": 5,
     "election-timeout": 50,
-    # Interrupted work is thrown away, so the folder is synced once, at the end.
+    # Interrupted work is thrown away, so etcd need not fsync. The agent syncs the finished folder once.
     "unsafe-no-fsync": True,
     "quota-backend-bytes": -1,
     "enable-grpc-gateway": False,
@@ -31,6 +31,8 @@ PRIVATE_FLAGS = {
 
 @dataclass(frozen=True)
 class Staging:
+    """The data folder of a new one-member cluster, before the member's real etcd starts on it."""
+
     files: TlsFiles
     name: str
     data: Path
@@ -42,7 +44,7 @@ class Staging:
         return {"initial-cluster": f"{self.name}={self.peer_url}", "initial-cluster-token": self.token}
 
     def unpack(self, path: Path) -> None:
-        """The caller has verified the checksum."""
+        """Creates the data folder from the database at `path`. The caller must have verified the checksum."""
         flags = self._cluster | {
             "name": self.name,
             "data-dir": str(self.data),
@@ -52,7 +54,10 @@ class Staging:
         snapshot.etcdutl("snapshot", "restore", str(path), "--skip-hash-check", *options)
 
     def try_out(self, path: Path) -> None:
-        """Only etcd can tell whether it takes a database. It gets a copy, in which leases may expire."""
+        """Raises ToolFailed unless etcd starts on the database at `path`, which only starting etcd can show.
+
+        etcd runs on a copy that is then deleted, so leases that expire meanwhile do not change the database.
+        """
         self.unpack(path)
         with self.running():
             pass
@@ -60,8 +65,11 @@ class Staging:
 
     @contextlib.contextmanager
     def editing_users(self, path: Path) -> Iterator[Etcd]:
-        """An etcd with only the database's users and roles, so no lease expires. They are copied back."""
-        with self.running():
+        """Yields a private etcd with the users and roles of the database at `path`, then copies them back.
+
+        That etcd gets none of the database's keys or leases, so no lease can expire during the edit.
+        """
+        with self.running():  # A first start creates an empty database to copy the users into.
             pass
         _copy_users(path, self.data / DATABASE)
         with self.running() as etcd:
@@ -71,6 +79,7 @@ class Staging:
 
     @contextlib.contextmanager
     def running(self) -> Iterator[Etcd]:
+        """Runs a private etcd on the data folder, at a free loopback port, and yields a connection to it."""
         with socket.create_server((LOOPBACK, 0)) as free:
             port = free.getsockname()[1]
         flags = base_flags(self.files, self.name, self.data, self.peer_url, v2=False)
@@ -87,8 +96,8 @@ class Staging:
 
 
 def _copy_users(source: Path, target: Path) -> None:
-    with Database(source) as theirs, Database(target, writable=True) as database:
-        database.take_users(theirs)
+    with Database(source) as original, Database(target, writable=True) as database:
+        database.take_users(original)
         database.commit(granted={})
 
 

@@ -1,4 +1,4 @@
-"""What the vault's old versions tell a recovery: which generations have run, and what was deleted."""
+"""Reads the vault's old object versions, to learn which generations have run and to undelete backups."""
 
 import itertools
 from collections.abc import Iterator
@@ -12,7 +12,7 @@ from etcd_agent.runtime.vault.status import STATUS_KEY, VERIFICATION_KEY
 
 
 class Unlisted:
-    """The backups, deleted ones too, of the generations after the last one in a record's history."""
+    """The backups, including deleted ones, of generations later than the last one in the record's history."""
 
     def __init__(self, vault: Vault, record: Record) -> None:
         self._vault, self._record = vault, record
@@ -26,30 +26,37 @@ class Unlisted:
 
     @property
     def next_generation(self) -> int:
-        """A number that no claim and no backup has had."""
+        """Returns a generation number higher than any that was claimed in the record or used by a backup."""
         return 1 + max([self._record.generation, *(each.generation for each in self._backups)])
 
     def missed(self) -> list[Backup]:
-        """Those of generations that this cluster ran after the record was written."""
+        """Returns the backups of generations that this cluster ran but that the record does not list.
+
+        If there are any, the record is out of date.
+        """
         record = self._record
         since_ms = record.history[-1].began_ms if record.history else 0
-        recent = [each for each in self._backups if each.stored_ms > since_ms and self._stored(each).stored]
+        recent = [
+            each for each in self._backups if each.stored_ms > since_ms and self._versions_of(each).stored
+        ]
         missed: list[Backup] = []
         for number, group in itertools.groupby(sorted(recent, key=_generation), _generation):
             backups = list(group)
-            # A claim that failed can leave a snapshot, but only a generation that served has a log.
+            # A generation that the record shows as claimed may have failed to start and still have left a
+            # snapshot. Only a change log proves that such a generation served.
             if number > record.generation or any(isinstance(each, Segment) for each in backups):
-                written_for = self.head(max(backups, key=lambda each: each.stored_ms)).metadata.get(
-                    WRITTEN_FOR
-                )
+                latest = max(backups, key=lambda each: each.stored_ms)
+                written_for = self.head(latest).metadata.get(WRITTEN_FOR)
+                # Backups that were written for another bucket belong to another cluster.
                 if written_for is None or record.vault in (None, written_for):
                     missed += backups
         return missed
 
     def head(self, backup: Backup) -> Head:
-        return self._vault.head(backup.key, self._stored(backup).stored[-1])
+        """Returns the S3 metadata of the backup's first version."""
+        return self._vault.head(backup.key, self._versions_of(backup).stored[-1])
 
-    def _stored(self, backup: Backup) -> Versions:
+    def _versions_of(self, backup: Backup) -> Versions:
         return self._versions[backup.key]
 
 
@@ -58,8 +65,12 @@ def _generation(backup: Backup) -> int:
 
 
 def has_run(vault: Vault, record: Record) -> bool:
-    """Whether a cluster has served from a vault whose record has no history. Deleted objects count."""
-    # A first start that failed leaves its claim and perhaps a snapshot, but none of these.
+    """Returns whether a cluster has ever served from this vault, although the record lists no generation.
+
+    Deleted objects count as evidence too.
+    """
+    # Only a cluster that has served writes these objects. A failed first start leaves just its claim in the
+    # record and perhaps a snapshot, so those two count only if the record holds no claim.
     traces = [f"{Segment.FOLDER}/", STATUS_KEY, VERIFICATION_KEY]
     if record.generation == 0:
         traces += [RECORD_KEY, f"{Snapshot.FOLDER}/"]
@@ -67,12 +78,13 @@ def has_run(vault: Vault, record: Record) -> bool:
 
 
 def bring_back(vault: Vault, record: Record, kind: type[Backup], after: str) -> list[str]:
-    """Undoes the deletion or overwriting of backups that follow the key `after`. Returns their keys.
+    """Restores the deleted or overwritten backups whose keys sort after `after`, and returns their keys.
 
-    Call it for the end of the backups, which pruning never deletes.
+    Of snapshots and v2 dumps, only the newest is restored. `after` must be near the end of the backups, which
+    pruning never deletes, or else pruned backups would come back too.
     """
     harmed = {
-        each.key: each.stored[-1]  # No backup is written twice, so its first version is the right one.
+        each.key: each.stored[-1]  # No backup's key is used twice, so the oldest version is the original.
         for each in vault.versions(f"{kind.FOLDER}/", after)
         if each.stored and (each.deleted or each.overwritten)
     }
@@ -85,6 +97,7 @@ def bring_back(vault: Vault, record: Record, kind: type[Backup], after: str) -> 
 
 
 def _of_history(record: Record, backups: Iterator[Backup]) -> Iterator[Backup]:
+    """Yields the backups that belong to a generation in the record's history, by number and by time."""
     began_ms = {each.number: each.began_ms for each in record.history}
     return (
         each

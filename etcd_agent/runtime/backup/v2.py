@@ -1,4 +1,4 @@
-"""The v2 keys, which no etcd snapshot holds: dumped whole, with their folders and TTLs."""
+"""Backs up etcd's v2 keys, which snapshots do not contain. Each dump holds every key, folder and TTL."""
 
 import gzip
 import posixpath
@@ -24,27 +24,32 @@ from etcd_agent.runtime.vault.status import read_status
 
 
 class Keys(StoredModel):
+    """The contents of the v2 store at one v2 index."""
+
     format: Literal[1] = 1
     generation_id: str | None = None
     index: int = 0
     nodes: tuple[dict[str, Any], ...] = ()
-    """As the v2 API lists them."""
+    """The top-level keys and folders, nested in the JSON form of the v2 API."""
 
     def encode(self) -> bytes:
         return gzip.compress(self.model_dump_json().encode())
 
     def contradicts(self, other: "Keys") -> bool:
-        """Only keys of the same index can be compared: the v2 store keeps no history."""
+        """Returns whether the two have the same index but different keys or values.
+
+        Dumps at different indexes cannot be compared, because the v2 store keeps no history.
+        """
         return self.index == other.index and _values(self.nodes) != _values(other.nodes)
 
 
 def count_differences(one: Iterable[dict[str, Any]], other: Iterable[dict[str, Any]]) -> int:
-    """How many keys have another value, or are in only one of the two. Folders do not count."""
+    """Counts the keys that have different values on the two sides or exist on only one. Ignores folders."""
     return len({key for key, _ in {*leaves(one)} ^ {*leaves(other)}})
 
 
 def leaves(nodes: Iterable[dict[str, Any]]) -> Iterator[tuple[str, str]]:
-    """Each key with its value, without the folders."""
+    """Yields the name and value of every key in the tree, without the folders."""
     for node in nodes:
         if node.get("dir"):
             yield from leaves(node.get("nodes", ()))
@@ -54,9 +59,10 @@ def leaves(nodes: Iterable[dict[str, Any]]) -> Iterator[tuple[str, str]]:
 
 def _values(nodes: Iterable[dict[str, Any]]) -> dict[str, object]:
     return {
-        each["key"]: _values(each.get("nodes", ())) if each.get("dir") else each.get("value", "")
-        for each in nodes
-        if not is_hidden(each["key"])  # Hidden keys are read after the listing, so they may be newer.
+        node["key"]: _values(node.get("nodes", ())) if node.get("dir") else node.get("value", "")
+        for node in nodes
+        # `read` fetches hidden keys after the listing, so their values may be newer than the dump's index.
+        if not is_hidden(node["key"])
     }
 
 
@@ -77,12 +83,14 @@ def store(vault: Vault, generation: Generation, keys: Keys) -> None:
 
 def load(vault: Vault, generation: Generation, dump: V2Dump) -> Keys:
     keys = decode(vault.get(dump.key))
-    if generation.id:  # The first v2 keys of a generation with no id can still carry their parent's.
+    # Skip the check for a generation without an id: its first dump may carry the previous generation's id.
+    if generation.id:
         require_id(keys.generation_id, generation)
     return keys
 
 
 def newest(vault: Vault, generation: Generation, damage: Damage) -> Keys:
+    """Returns the generation's newest usable v2 keys. Adds the unusable dumps that it meets to `damage`."""
     for dump in latest_first(vault, generation):
         if dump.key not in damage:
             try:
@@ -94,7 +102,11 @@ def newest(vault: Vault, generation: Generation, damage: Damage) -> Keys:
 
 
 def latest_first(vault: Vault, generation: Generation) -> Iterator[V2Dump]:
-    """Lists those before the leader's last report only if it must: they lie among many that were deleted."""
+    """Yields the generation's v2 dumps, newest first.
+
+    Dumps older than the index in the leader's last report are listed only if the caller reads that far. They
+    lie among many deleted objects, which makes S3 slow to list them.
+    """
     report = read_status(vault)
     since = report.v2_index if report and report.generation == generation.number else 0
     recent = sorted(V2Dump.of(vault, generation, since), reverse=True)
@@ -108,14 +120,21 @@ def index(etcd: Etcd) -> int:
 
 
 def read(etcd: Etcd, hidden: HiddenKeys | None = None) -> Keys:
-    """This member's own copy, so it needs no quorum. The keys that no listing shows need `hidden`."""
+    """Returns the v2 keys from this member's own store, which needs no quorum.
+
+    The v2 API leaves hidden keys out of listings, so they are included only if `hidden` is given.
+    """
     reply = _request(etcd, "GET", recursive="true")
     root = reply.json()["node"] | {"key": "/"}
     folders = _folders(root)
-    for key in sorted(hidden.candidates() if hidden else ()):  # A folder sorts before its contents.
+    for key in sorted(hidden.candidates() if hidden else ()):  # Sorting puts each folder before its contents.
         parent = folders.get(posixpath.dirname(key))
-        if parent and (found := _request(etcd, "GET", key, recursive="true")).status == HTTPStatus.OK:
-            parent.setdefault("nodes", []).append(node := found.json()["node"])
+        if not parent:
+            continue
+        hidden_reply = _request(etcd, "GET", key, recursive="true")
+        if hidden_reply.status == HTTPStatus.OK:
+            node = hidden_reply.json()["node"]
+            parent.setdefault("nodes", []).append(node)
             folders |= _folders(node)
     return Keys(index=int(reply.headers["X-Etcd-Index"]), nodes=root.get("nodes", []))
 
