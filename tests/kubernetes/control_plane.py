@@ -1,4 +1,7 @@
-"""A real Kubernetes control plane with no nodes: etcd, the API server and, if wanted, its controllers."""
+"""Runs a real Kubernetes control plane without nodes.
+
+The control plane is etcd and the API server, and optionally the controller manager and the scheduler.
+"""
 
 import contextlib
 import datetime
@@ -19,15 +22,17 @@ from tests.support.waiting import free_port, until
 
 
 class KubectlError(AssertionError):
-    """Its text is what kubectl printed."""
+    """A kubectl command failed. The message is what kubectl printed."""
 
 
 class ControlPlane:
+    """An administrator's access to the API server that `control_plane()` started."""
+
     def __init__(self, folder, url, prefix):
         self.folder, self.url, self._prefix = folder, url, prefix
         self.ca_file = folder / "server.crt"
         self.token = secrets.token_hex(16)
-        """An administrator's."""
+        """The bearer token of a cluster administrator."""
         self.kubeconfig = self.write_kubeconfig(folder / "kubeconfig", self.token)
         self.processes = {}
 
@@ -46,7 +51,7 @@ class ControlPlane:
         return path
 
     def kubectl(self, *arguments, objects=None):
-        """Returns what it printed. `objects` are passed as `-f -`."""
+        """Runs kubectl and returns its output, or raises KubectlError. `objects` are piped to `-f -`."""
         command = [*self._prefix, tool("kubectl"), f"--kubeconfig={self.kubeconfig}"]
         command += [f"--cache-dir={self.folder / 'cache'}", *arguments, *(["-f", "-"] if objects else [])]
         text = "".join(map(json.dumps, objects or []))
@@ -62,7 +67,10 @@ class ControlPlane:
         return json.loads(self.kubectl("get", *arguments, "--output=json"))
 
     def request(self, method, path, body=None, *, tolerate=()):
-        """Calls the API for far less CPU than kubectl takes. `tolerate` lists the error statuses to allow."""
+        """Calls the API directly, which takes far less CPU than kubectl, and returns the JSON reply.
+
+        An error status fails the test unless it is listed in `tolerate`.
+        """
         kind = "strategic-merge-patch+json" if method == "PATCH" else "json"
         headers = {"Authorization": f"Bearer {self.token}", "Content-Type": f"application/{kind}"}
         reply = self._connections.request(method, self.url + path, json=body, headers=headers)
@@ -76,6 +84,7 @@ class ControlPlane:
         return urllib3.PoolManager(ssl_context=context, maxsize=4, timeout=60)
 
     def succeeds(self, *arguments):
+        """Runs kubectl and returns whether the command succeeded."""
         with contextlib.suppress(KubectlError):
             self.kubectl(*arguments)
             return True
@@ -86,10 +95,11 @@ class ControlPlane:
 def control_plane(
     folder, *, controllers=False, address="127.0.0.1", prefix=(), service_cidr="172.20.0.0/16", storage=None
 ):
-    """`controllers` adds the controller manager and the scheduler.
+    """Starts a control plane, and yields its `ControlPlane` once the API server is ready.
 
-    `prefix`, such as ("ip", "netns", "exec", name), goes before every program, kubectl included.
-    `storage` is the API server's flags for an etcd that already runs.
+    `controllers` also starts the controller manager and the scheduler. `prefix`, such as ("ip", "netns",
+    "exec", name), is put before every command, including kubectl. To use an etcd that is already running,
+    pass the API server's flags for that etcd as `storage`.
     """
     folder.mkdir(parents=True, exist_ok=True)
     port = free_port()
@@ -111,7 +121,8 @@ def control_plane(
             "bind-address": address,
             "advertise-address": address,
             "secure-port": port,
-            "endpoint-reconciler-type": "none",  # It refuses a loopback address.
+            # The endpoint reconciler would refuse to advertise a loopback address.
+            "endpoint-reconciler-type": "none",
             "tls-cert-file": plane.ca_file,
             "tls-private-key-file": key,
             "token-auth-file": tokens,
@@ -138,6 +149,7 @@ def control_plane(
             cleanup.callback(processes[name].kill)
 
         def answers(*arguments):
+            """Returns whether a kubectl command succeeds. Fails at once if a server has exited."""
             for name, process in processes.items():
                 assert process.poll() is None, (folder / f"{name}.log").read_text()[-2000:]
             return plane.succeeds(*arguments)
@@ -155,6 +167,7 @@ def control_plane(
 
 
 def _write_certificate(certificate_file, key_file, address):
+    """Writes the API server's key and its self-signed certificate, which clients also use as their CA."""
     key = ec.generate_private_key(ec.SECP256R1())
     name = x509.Name.from_rfc4514_string("CN=kube-apiserver")
     now, day = datetime.datetime.now(datetime.UTC), datetime.timedelta(days=1)

@@ -1,4 +1,4 @@
-"""Plays CloudFormation and CDK's kubectl handler for a template's manifests and charts."""
+"""Deploys a template's manifests and charts, in place of CloudFormation and CDK's kubectl handler."""
 
 import json
 from graphlib import TopologicalSorter
@@ -10,7 +10,12 @@ CHART = "Custom::AWSCDK-EKS-HelmChart"
 
 
 def placeholder(name, attribute):
-    """A stand-in for a value that only AWS knows, in its true form where the form matters."""
+    """Returns a made-up value for a Ref, GetAtt or import, whose real value only AWS would know.
+
+    The value is usually `<logical id>` or `<logical id>.<attribute>`. Subnets, OIDC providers and the
+    cluster's security group get values in AWS's format, because the code that reads them depends on the
+    format.
+    """
     if "Subnet" in name:
         return f"subnet-{name[-8:].lower()}"
     if "OidcProvider" in name:
@@ -21,7 +26,7 @@ def placeholder(name, attribute):
 
 
 def dependencies(template):
-    """What each resource waits for directly, by DependsOn or by reference."""
+    """Maps each logical id to the resources that it depends on directly, by DependsOn, Ref or GetAtt."""
     resources = template["Resources"]
 
     def references(value):
@@ -39,7 +44,11 @@ def dependencies(template):
 
 
 def creation_order(template):
-    """The manifests and charts, each as early as CloudFormation could start it, and manifests first."""
+    """Returns the logical ids of the manifests and charts, in an order that CloudFormation could use.
+
+    Each resource comes as early as its dependencies allow, and manifests come before charts that are ready at
+    the same time. A manifest that lacks a dependency on a chart therefore fails.
+    """
     sorter = TopologicalSorter(dependencies(template))
     sorter.prepare()
     order = []
@@ -51,7 +60,7 @@ def creation_order(template):
 
 
 def objects(template, lookup=placeholder):
-    """Every Kubernetes object in the template's manifests."""
+    """Returns every Kubernetes object in the template's manifests."""
     return [
         item
         for resource in template["Resources"].values()
@@ -61,9 +70,11 @@ def objects(template, lookup=placeholder):
 
 
 class Deployer:
-    """One stack. `helm`, needed if it has charts, has `install(properties)` and `uninstall(properties)`.
+    """Creates, updates and deletes the manifests and charts of one stack on a test's API server.
 
-    Unlike the real handler, it validates strictly and lets a failed deletion fail.
+    A stack with charts needs `helm`, an object with the methods `install(properties)` and
+    `uninstall(properties)`. Unlike CDK's real handler, this class validates objects strictly and raises if a
+    deletion fails.
     """
 
     def __init__(self, plane, *, lookup=placeholder, helm=None):
@@ -71,7 +82,7 @@ class Deployer:
         self._deployed = {}
 
     def deploy(self, template):
-        """Creates or updates the stack. Like CloudFormation, it deletes what is no longer wanted last."""
+        """Creates or updates the stack. As in CloudFormation, removed resources are deleted last."""
         before, wanted = self._deployed, {}
         for name in creation_order(template):
             resource = template["Resources"][name]
@@ -91,6 +102,7 @@ class Deployer:
         self.deploy({"Resources": {}})
 
     def _apply(self, properties, *, update):
+        """Applies a manifest with the kubectl command that CDK's handler would choose."""
         if update and "PruneLabel" in properties:
             command = ["apply", "--prune", "-l", properties["PruneLabel"]]
         elif update or properties.get("Overwrite"):

@@ -1,4 +1,7 @@
-"""Runs the kubectl Lambda of a synthesized stack, CDK's code and our layer, against a test's API server."""
+"""Runs the EKS stack's kubectl Lambda function locally, against a test's API server.
+
+The code comes from the synthesized assets: CDK's handler and this project's layer.
+"""
 
 import contextlib
 import functools
@@ -17,6 +20,8 @@ from tests.support.tools import search_path, tool
 
 STACK = "arn:aws:cloudformation:us-east-1:000000000000:stack/platform-eks/1"
 ROLLBACK_CLEANUP = "UPDATE_ROLLBACK_COMPLETE_CLEANUP_IN_PROGRESS"
+# A stand-in for Lambda's runtime. Its arguments are the entry point and the time limit in seconds. It reads
+# the event from stdin, and prints the function's answer as its last line.
 RUNTIME = """
 import importlib, json, sys, time, types
 end = time.monotonic() + float(sys.argv[2])
@@ -29,6 +34,7 @@ except Exception as error:
 print()
 print(json.dumps(answer))
 """
+# A stand-in for the `aws` command, which answers only the calls that the function is expected to make.
 AWS = f"""#!/bin/sh
 case "$*" in
   "eks update-kubeconfig "*) cp "$CLUSTER_KUBECONFIG" "${{6:-$KUBECONFIG}}" ;;
@@ -47,14 +53,15 @@ def helm(*arguments, values=""):
 
 
 class HandlerError(AssertionError):
-    """Its text is the reason that CloudFormation would be given."""
+    """The function raised an error. The message is the reason that CloudFormation would receive."""
 
 
 class Handler:
-    """Sends the function what CloudFormation and CDK's provider framework would.
+    """Invokes the function with the events that CloudFormation and CDK's provider framework would send.
 
-    A chart's properties lose `Wait` unless `waits` is set, as no node is there to run a pod. The function is
-    killed after `seconds`, as Lambda would kill it.
+    Tests can set two attributes. `waits` keeps a chart's `Wait` property, which is otherwise removed because
+    no node exists to run the chart's pods. `seconds` is Lambda's time limit, after which the function is
+    killed.
     """
 
     def __init__(self, plane, folder, repository):
@@ -86,20 +93,25 @@ class Handler:
         }
 
     def install(self, chart, *, id=None):
-        """CloudFormation knows a chart by its logical id, which is by default its release's name."""
+        """Creates the chart's resource, or updates the resource if it exists.
+
+        `chart` holds the resource's properties. `id` is its logical id, which defaults to the release's name.
+        """
         id = id or chart["Release"]
         if id in self._resources:
             old = self._resources[id][1]
             self._undo[id] = lambda: self._update(id, old, "UPDATE_ROLLBACK_IN_PROGRESS")
             self._update(id, chart, "UPDATE_IN_PROGRESS")
         else:
-            self._undo[id] = lambda: None  # The framework answers the deletion after a failed creation.
+            # If the creation fails, a rollback has nothing to send: CDK's provider framework answers the
+            # Delete request itself, without calling the function.
+            self._undo[id] = lambda: None
             answer = self._send_chart("Create", id, "UPDATE_IN_PROGRESS", ResourceProperties=chart)
             self._resources[id] = answer.get("PhysicalResourceId", str(uuid.uuid4())), chart
             self._undo[id] = lambda: self.uninstall(chart, id=id, stack_status=ROLLBACK_CLEANUP)
 
     def roll_back(self, chart, *, id=None):
-        """Undoes the chart's last `install`, whether that failed or a later resource did."""
+        """Undoes the chart's last `install`, as CloudFormation does when this or a later resource fails."""
         self._undo.pop(id or chart["Release"])()
 
     def uninstall(self, chart, *, id=None, stack_status="UPDATE_COMPLETE_CLEANUP_IN_PROGRESS"):
@@ -108,11 +120,14 @@ class Handler:
         self._send_chart("Delete", id, stack_status, physical_id, ResourceProperties=chart)
 
     def remember(self, chart):
-        """Gives the stack a resource whose physical id the function did not choose."""
+        """Adds the chart's resource to the stack with a random physical id, without calling the function."""
         self._resources[chart["Release"]] = str(uuid.uuid4()), chart
 
     def invoke(self, event, stack_status="UPDATE_IN_PROGRESS"):
-        """Returns the function's answer."""
+        """Runs the function on one event and returns its answer, or raises HandlerError.
+
+        `stack_status` is what the function is told if it asks CloudFormation about the stack.
+        """
         with subprocess.Popen(
             [sys.executable, "-c", RUNTIME, self._entry_point, str(self.seconds)],
             env=self.environment | {"STACK_STATUS": stack_status},
@@ -135,13 +150,16 @@ class Handler:
 
     def _update(self, id, chart, stack_status):
         physical_id, old = self._resources[id]
-        self._resources[id] = physical_id, chart  # A failed update is rolled back from its own properties.
+        # Store the new properties before sending them. If the update fails, the rollback must send them as
+        # its OldResourceProperties, as CloudFormation does.
+        self._resources[id] = physical_id, chart
         answer = self._send_chart(
             "Update", id, stack_status, physical_id, ResourceProperties=chart, OldResourceProperties=old
         )
         assert answer.get("PhysicalResourceId", physical_id) == physical_id, "the release would be deleted"
 
     def _send_chart(self, request, id, stack_status, physical_id=None, **properties):
+        """Sends a chart's event, with the test's repository in place of the chart's own."""
         event = {"RequestType": request, "ResourceType": CHART, "LogicalResourceId": id}
         if physical_id:
             event["PhysicalResourceId"] = physical_id
@@ -161,7 +179,10 @@ class _Files(SimpleHTTPRequestHandler):
 
 @contextlib.contextmanager
 def handler(plane, folder, charts):
-    """`charts` are folders, served from one repository that stands for every chart's own."""
+    """Yields a `Handler` that installs every chart from a Helm repository on loopback.
+
+    `charts` lists the folders of the charts that the repository serves.
+    """
     served = folder / "repository"
     served.mkdir(parents=True)
     helm("package", *charts, f"--destination={served}")

@@ -1,7 +1,8 @@
-"""Finds the charts that the stack and the add-ons example pin.
+"""Finds the real Helm charts that the EKS stack and the add-ons example pin.
 
-HELM_CHARTS names a folder that holds each chart under its name, or is `pull` to have Helm download them.
-Without it the tests that need the charts skip, even in CI, which may be unable to reach them.
+Set HELM_CHARTS to a folder that holds each chart under its name, or to `pull` to have Helm download them. If
+the variable is unset, the tests that need the charts skip. They skip even in CI, which may be unable to reach
+the charts' repositories.
 """
 
 import os
@@ -19,10 +20,12 @@ def example_template():
 
 
 def every_chart():
+    """Returns the properties of each chart in the EKS stack and in the add-ons example."""
     return (charts(changed_template()) | charts(example_template())).values()
 
 
 def find_charts(downloads):
+    """Returns the folder of the charts. With HELM_CHARTS=pull, it first pulls them into `downloads`."""
     source = os.environ.get("HELM_CHARTS") or pytest.skip(
         "set HELM_CHARTS to a folder of charts, or to `pull`"
     )

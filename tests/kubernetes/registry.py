@@ -1,4 +1,4 @@
-"""Stands in for ECR: an OCI registry on loopback that serves one chart to those who have logged in."""
+"""A stand-in for ECR: an OCI registry on loopback that serves one chart and requires a login."""
 
 import base64
 import contextlib
@@ -21,7 +21,11 @@ def digest(content):
 
 @contextlib.contextmanager
 def registry(plane, function, host, password):
-    """The function's Helm gets this registry's address wherever it is given `host`."""
+    """Serves the chart `one` to clients that log in with `password`.
+
+    Meanwhile, the `helm` on the PATH of `function`, a `Handler`, is a wrapper that replaces `host` in its
+    arguments with this registry's address.
+    """
     archive = (function.folder / "repository/one-1.0.0.tgz").read_bytes()
     config = json.dumps({"apiVersion": "v2", "name": "one", "version": "1.0.0"}).encode()
 

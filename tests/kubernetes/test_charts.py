@@ -1,4 +1,4 @@
-"""The pinned charts, rendered and installed with our values."""
+"""Renders and installs the real, pinned Helm charts with the values that the stack gives them."""
 
 import copy
 import ipaddress
@@ -26,6 +26,7 @@ CONTROLLER = "aws-load-balancer-controller"
 
 
 def render(chart_folder, template, release, instead=None):
+    """Returns a release's rendered objects by kind, and their YAML. `instead` replaces the stack's values."""
     chart = charts(template)[release]
     arguments = [release, chart_folder / chart["Chart"], f"--namespace={chart['Namespace']}", "--values=-"]
     text = helm("template", *arguments, values=json.dumps(instead) if instead else chart["Values"])
@@ -33,7 +34,7 @@ def render(chart_folder, template, release, instead=None):
 
 
 def variations(value, path=()):
-    """Each leaf's path, with the whole of `value` changed in that leaf alone."""
+    """Yields the path of each leaf in `value`, with a copy of `value` in which only that leaf is changed."""
     if isinstance(value, dict | list):
         for key in value if isinstance(value, dict) else range(len(value)):
             for leaf, varied in variations(value[key], (*path, key)):
@@ -64,6 +65,7 @@ def test_every_value_we_set_takes_effect(chart_folder, release):
 
 
 def source(chart_folder, chart):
+    """Returns the text of all the chart's templates."""
     return "".join(path.read_text() for path in (chart_folder / chart.name / "templates").iterdir())
 
 
@@ -73,7 +75,8 @@ def test_users_may_set_exactly_the_top_level_keys_that_the_coredns_chart_reads(c
 
 def test_users_may_set_exactly_the_keys_that_the_karpenter_chart_reads(chart_folder):
     read = set(re.findall(r"\.Values\.([\w.]+)", source(chart_folder, KARPENTER)))
-    # The chart passes on the whole of the affinity, and of the security context only what its defaults list.
+    # The chart passes `affinity` on whole, so its subkeys are not listed. From `controller.securityContext`,
+    # the chart reads only the keys that its default values contain.
     context = yaml.safe_load((chart_folder / KARPENTER.name / "values.yaml").read_text())["controller"][
         "securityContext"
     ]
@@ -159,7 +162,8 @@ def test_the_checks_see_the_pods_that_the_charts_make(chart_folder, release, the
 
 
 def test_the_charts_install_change_after_kubectl_scale_and_go_in_the_stacks_order(chart_folder, tmp_path):
-    # A Service's address cannot change, and neither can a cluster's service range.
+    # The changed template has another service range, and therefore another address for kube-dns. Keep the
+    # default address, because neither a cluster's range nor a Service's address can be changed.
     upgraded = json.loads(json.dumps(changed_template()).replace("192.168.8.10", "172.20.0.10"))
     names = [chart["Chart"] for chart in charts(upgraded).values()]
     with (

@@ -1,4 +1,4 @@
-"""The synthesized manifests against a real API server with Karpenter's CRDs."""
+"""Deploys the EKS stack's manifests to a real API server that has Karpenter's CRDs but no Karpenter."""
 
 import copy
 import json
@@ -23,7 +23,10 @@ def production_template():
 
 
 class Releases:
-    """Stands in for Helm: the CRD chart brings the CRDs, and the controller says what it would miss."""
+    """A stand-in for Helm that checks the order in which the charts are installed and removed.
+
+    Installing the CRD chart creates Karpenter's real CRDs. The other charts create nothing.
+    """
 
     def __init__(self, plane):
         self._plane = plane
@@ -32,8 +35,8 @@ class Releases:
     def install(self, chart):
         if chart["Release"] == "karpenter-crd":
             self._plane.kubectl("create", "-f", karpenter_crds())
-            # The API server opens a CRD's storage at its first use. If that use is the CRD's deletion, the
-            # deletion can hang for five minutes. So every kind is listed here.
+            # List every kind once. The API server opens a CRD's storage on first use, and if that first use
+            # is the CRD's deletion, the deletion can hang for five minutes.
             kinds = ",".join(crd["metadata"]["name"] for crd in self._plane.get("crd")["items"])
             until(lambda: self._plane.succeeds("get", kinds), "the CRDs to be served")
         elif chart["Release"] == "karpenter":
@@ -53,12 +56,16 @@ class Releases:
 @pytest.fixture(scope="module")
 def plane(tmp_path_factory):
     karpenter_crds()
-    # Only the controllers can finish deleting a namespace.
+    # These tests delete a namespace, and that never finishes without the controller manager.
     with control_plane(tmp_path_factory.mktemp("kubernetes"), controllers=True) as plane:
         yield plane
 
 
 def contains(live, wanted):
+    """Returns whether the live object has every field in `wanted`.
+
+    A missing field counts as empty or zero.
+    """
     if isinstance(wanted, dict):
         return all(contains(live.get(key, type(value)()), value) for key, value in wanted.items())
     if isinstance(wanted, list):
@@ -178,7 +185,8 @@ def test_any_pool_deploys_with_its_text_unchanged_and_the_device_plugin_finds_it
         launched("scratch"),
         launched("gpu", "amd"),
         launched("bottlerocket-gpu", "nvidia"),
-        # Last, so that the controller has seen all the others by the time these have their pods.
+        # The nodes that should get a pod come last. Once they have their pods, the DaemonSet controller has
+        # also seen all the other nodes.
         launched("gpu", "nvidia"),
         launched("training", "nvidia"),
     ]

@@ -1,4 +1,4 @@
-"""`eks.manifests`, from its files through the stack's own kubectl Lambda to a real API server."""
+"""Tests `eks.manifests` end to end: from files, through the stack's kubectl Lambda, to a real API server."""
 
 import json
 
@@ -46,7 +46,7 @@ def config(name, namespace=None, **data):
 
 
 def definition(kind):
-    """Its objects keep whatever they are given."""
+    """Returns a CRD with the versions v1 and v2, whose objects may have any fields."""
     schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
     spec = {
         "group": "example.com",
@@ -61,19 +61,20 @@ def definition(kind):
 
 
 class Resource:
-    """Plays CloudFormation for the one resource that holds the manifests."""
+    """A stand-in for CloudFormation that manages the one custom resource that holds the manifests."""
 
     def __init__(self, function, folder):
         self._function, self._folder, self._deployed = function, folder, None
 
     def deploy(self, *files):
-        """Each file is a list of objects."""
+        """Writes each argument, a list of objects, to a manifest file, and deploys those files."""
         paths = [self._folder / f"{number}.yaml" for number, _ in enumerate(files)]
         for path, objects in zip(paths, files, strict=True):
             path.write_text("\n---\n".join(map(json.dumps, objects)))
         self.send({"ClusterName": "a", "Manifest": to_json(read_manifests(list(map(str, paths))), {})})
 
     def send(self, properties):
+        """Creates or updates the resource. If an update fails, rolls it back and raises the error."""
         old = self._deployed
         if not old:
             self._send("Create", properties)
@@ -107,7 +108,10 @@ def resource(function, tmp_path):
 
 
 def uids(plane, *objects):
-    """Of those that exist, by name. Without controllers, a deleted object may stay, but is marked."""
+    """Returns the UID of each of the objects that exists, by name.
+
+    An object that is marked for deletion counts as gone, because no controller runs to finish deleting it.
+    """
     found = plane.kubectl("get", "--ignore-not-found", "--output=json", objects=objects) or '{"items": []}'
     items = json.loads(found).get("items", [json.loads(found)])
     return {

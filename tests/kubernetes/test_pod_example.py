@@ -1,4 +1,4 @@
-"""examples/eks_client.py on a real API server."""
+"""Deploys the pod of examples/eks_client.py to a real API server."""
 
 from examples.eks_client import add_pod
 from platform_app.app import build

@@ -1,4 +1,4 @@
-"""Changes to an installed chart, through the stack's own kubectl Lambda and real Helm."""
+"""Installs, changes and removes Helm releases through the stack's kubectl Lambda, with real Helm."""
 
 import json
 import socket
@@ -18,7 +18,8 @@ from tests.templates.eks.reading import charts, default_template
 
 pytestmark = [pytest.mark.drill, pytest.mark.xdist_group("releases")]
 
-# Like most controllers' charts, it has a selector that names the chart and an object outside its namespace.
+# The template of the test charts. As in most controllers' charts, the Deployment's selector contains the
+# chart's name, and one object is cluster-wide. That ClusterRole records the values for `values_seen`.
 OBJECTS = """
 apiVersion: apps/v1
 kind: Deployment
@@ -90,27 +91,31 @@ def crd(plural, *fields, **metadata):
 
 
 def custom(plural, name, **fields):
+    """Returns an object of the kind that `crd(plural)` defines."""
     return {"apiVersion": "example.com/v1", "kind": plural.title(), "metadata": {"name": name}, **fields}
 
 
 def endless_hook(name, when):
-    """With no controller to run it, a Job never ends."""
+    """Returns a Helm hook that never finishes, because no controller runs its Job."""
     pod = {"spec": {"restartPolicy": "Never", "containers": [{"name": "main", "image": "none"}]}}
     job = core("Job", name, annotations={"helm.sh/hook": when})
     return job | {"apiVersion": "batch/v1", "spec": {"template": pod}}
 
 
 def broken_hook(name, when):
+    """Returns a Helm hook that fails, because the API server refuses its empty spec."""
     return endless_hook(name, when) | {"spec": {}}
 
 
 def release(name, values=None, **changes):
+    """Returns the properties of a chart resource for the test chart `one`. `changes` overrides properties."""
     ours = {"Release": name, "Chart": "one", "Version": "1.0.0", "Namespace": "default"}
     values = to_json(values or {}, {"region": "eu-west-1"})
     return charts(default_template())["coredns"] | ours | {"Values": values} | changes
 
 
 def deployments(plane, name):
+    """Returns the namespace and the chart of each Deployment that has this name."""
     found = plane.get("deployments", "--all-namespaces", f"--field-selector=metadata.name={name}")["items"]
     return [
         (item["metadata"]["namespace"], item["spec"]["selector"]["matchLabels"]["chart"]) for item in found
@@ -118,23 +123,28 @@ def deployments(plane, name):
 
 
 def status(plane, name):
+    """Returns the release's status in Helm, or None if there is no such release."""
     listed = json.loads(helm("list", "--all-namespaces", "--output=json", f"--kubeconfig={plane.kubeconfig}"))
     return {item["name"]: item["status"] for item in listed}.get(name)
 
 
 def exists(plane, kind, name, namespace="default"):
-    """With no controller to remove its finalizer, a deleted claim or namespace is only marked."""
+    """Returns whether the object exists and is not marked for deletion.
+
+    A deleted claim or namespace stays in the API server, because no controller removes its finalizer.
+    """
     found = plane.kubectl("get", kind, name, f"--namespace={namespace}", "--ignore-not-found", "-ojson")
     return bool(found) and "deletionTimestamp" not in json.loads(found)["metadata"]
 
 
 def values_seen(plane, name):
+    """Returns the values with which the release's chart was last rendered."""
     template = "-ogo-template={{.metadata.annotations.values|base64decode}}"
     return json.loads(plane.kubectl("get", "clusterrole", name, template))
 
 
 def by_hand(plane, function, name, values):
-    """The command with which a person would install or upgrade the release."""
+    """Returns the Helm arguments with which a person would install or upgrade the release."""
     return [
         *("upgrade", name, function.folder / "one", "--install", f"--set-json={json.dumps(values)}"),
         f"--kubeconfig={plane.kubeconfig}",
@@ -295,7 +305,8 @@ def test_a_slow_hook_and_a_pod_that_is_never_ready_share_one_time_limit(plane, f
     function.install(release("slow"))
     hook = core("ConfigMap", "slow", labels={"slow": "true"}, annotations={"helm.sh/hook": "pre-upgrade"})
     with socket.create_server(("127.0.0.1", 0)) as silent, monkeypatch.context() as patch:
-        # The API server holds the hook back for as long as it waits for the webhooks, one after the other.
+        # Make the hook slow. The API server calls two webhooks that never answer, and waits for each to time
+        # out in turn before it creates the hook's ConfigMap.
         webhook = {
             "clientConfig": {"url": f"https://127.0.0.1:{silent.getsockname()[1]}"},
             "rules": [
@@ -320,7 +331,8 @@ def test_a_slow_hook_and_a_pod_that_is_never_ready_share_one_time_limit(plane, f
 
 def test_a_pod_that_is_never_ready_is_named_before_lambda_ends(plane, function, monkeypatch):
     monkeypatch.setattr(function, "waits", True)
-    monkeypatch.setattr(function, "seconds", 105)  # The function keeps 100 of them for failing cleanly.
+    # The function reserves the last 100 seconds for failing cleanly, so Helm gets about 5.
+    monkeypatch.setattr(function, "seconds", 105)
     with pytest.raises(HandlerError, match="Deployment/default/unready not ready"):
         function.install(release("unready"))
     assert not status(plane, "unready")
@@ -329,7 +341,8 @@ def test_a_pod_that_is_never_ready_is_named_before_lambda_ends(plane, function, 
 def test_a_deletion_that_a_finalizer_holds_fails_before_lambda_ends(plane, function, monkeypatch):
     held = core("ConfigMap", "held", finalizers=["example.com/never"])
     plane.apply(held)
-    monkeypatch.setattr(function, "seconds", 33)  # The function keeps 30 of them for its answer.
+    # The function reserves the last 30 seconds for its answer, so the deletion gets about 3.
+    monkeypatch.setattr(function, "seconds", 33)
     properties = {"ClusterName": "platform", "Manifest": json.dumps([held])}
     event = {"RequestType": "Delete", "ResourceType": MANIFEST, "ResourceProperties": properties}
     with pytest.raises(HandlerError, match="waiting for a finalizer"):

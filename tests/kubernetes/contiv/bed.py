@@ -1,4 +1,7 @@
-"""The synthesized contiv stack on real kubelets. The bed plays CloudFormation and the managed node group."""
+"""A test bed that runs the synthesized contiv stack on real kubelets.
+
+The bed does the work of CloudFormation and of the EKS managed node group.
+"""
 
 import contextlib
 import itertools
@@ -21,7 +24,9 @@ from tests.support.waiting import until
 
 PORT = 22379
 ZONE = "topology.kubernetes.io/zone"
+# How long `Bed.wait` waits, in seconds.
 PATIENCE = 300
+# Matches the agent's log lines that a failure report leaves out.
 NOISE = '"event": "(metrics|etcd)"'
 
 
@@ -31,6 +36,8 @@ def is_ready(item):
 
 
 class Bed:
+    """A Kubernetes cluster with member nodes, in `nodes`, and one `worker` node that runs only the proxy."""
+
     def __init__(self, folder, plane, cloud, image_store, cleanup):
         self.folder, self.plane, self.cloud, self.image_store = folder, plane, cloud, image_store
         self.cleanup = cleanup
@@ -39,7 +46,11 @@ class Bed:
         self.worker = self.launch("worker", labels={ZONE: "a"})
 
     def kubectl(self, *arguments, objects):
-        """For the deployer. Adds to each pod what EKS's webhook and kube-proxy would provide."""
+        """Runs kubectl for the `Deployer`, after adding environment variables to each DaemonSet's pods.
+
+        The variables give the pods credentials, as EKS's webhook would. They also give the addresses of the
+        AWS emulator and of the API server, which pods would normally reach through kube-proxy.
+        """
         for pod in (item["spec"]["template"]["spec"] for item in objects if item["kind"] == "DaemonSet"):
             account = self.plane.get("serviceaccount", pod["serviceAccountName"], "-n", "kube-system")
             environment = self.cloud.environment(account) | {
@@ -66,6 +77,7 @@ class Bed:
         return node
 
     def launch_members(self, zones):
+        """Boots and returns a member node for each zone, with the stack's labels, taints and user data."""
         group = only(self.cloud.template, "AWS::EKS::Nodegroup")
         data = only(self.cloud.template, "AWS::EC2::LaunchTemplate")["LaunchTemplateData"]
         script = script_of(self.cloud.resolve(data["UserData"]))
@@ -81,7 +93,10 @@ class Bed:
         return launched
 
     def terminate(self, *nodes):
-        """As EC2 and the cloud controller do: no warning, and later the Node object goes."""
+        """Kills the nodes without warning, as EC2 can, and then deletes their Node objects.
+
+        On EKS, the cloud controller deletes the Node object of a terminated instance.
+        """
         for node in nodes:
             node.connect(False)
         for node in nodes:
@@ -91,11 +106,12 @@ class Bed:
 
     @contextlib.contextmanager
     def client(self, node=None):
-        """A client on that node's loopback: by default, the worker's."""
+        """Yields a client of the proxy on `node`, which defaults to the worker."""
         with (node or self.worker).network():
             yield Client(PORT)
 
     def ask(self, path):
+        """Returns the answer to a v2 GET through the worker's proxy, or {} if the request failed."""
         with self.client() as client:
             return client.call("GET", path) or {}
 
@@ -105,6 +121,7 @@ class Bed:
 
     @contextlib.contextmanager
     def writer(self, folder):
+        """Yields a `Writer` that uses the worker's proxy. On exit, waits until more of its writes succeed."""
         with contextlib.ExitStack() as stack:
             with self.worker.network():
                 writer = stack.enter_context(Writer(Client(PORT, timeout=2), folder, pause=0.05))
@@ -117,7 +134,10 @@ class Bed:
 
     @contextlib.contextmanager
     def watches(self, key, node=None):
-        """Contiv's kinds of watch on that node. Each has had an event."""
+        """Yields a `GoClient` on `node` with each kind of Contiv's watches on `key`.
+
+        Every watch has already received an event, which proves that it is open.
+        """
         node, tasks = node or self.worker, [f"{kind}:/{key}" for kind in WATCHES]
         self.write(key, "before")
         with node.network():
@@ -127,16 +147,17 @@ class Bed:
             yield client
 
     def members(self):
-        """etcd's own list: each member's id, by its address."""
+        """Returns the id of each etcd member, by IP address, or {} if etcd did not answer."""
         members = self.ask("members").get("members", [])
         return {urlsplit(member["peerURLs"][0]).hostname: member["id"] for member in members}
 
     def leader(self):
+        """Returns the node of etcd's leader."""
         (url,) = self.wait(lambda: self.ask("members/leader").get("peerURLs"), "a leader")
         return next(node for node in self.nodes if node.address == urlsplit(url).hostname)
 
     def ready_pods(self):
-        """The names of the nodes whose pod is ready."""
+        """Returns the names of the nodes that have a ready pod."""
         return {
             pod["spec"]["nodeName"]
             for pod in self.plane.get("pods", "-n", "kube-system")["items"]
@@ -144,7 +165,11 @@ class Bed:
         }
 
     def settle(self):
-        """Waits for ready pods, and for the worker's proxy to reach three voters in three zones."""
+        """Waits until the cluster is healthy, and returns the voters' nodes.
+
+        Healthy means that every node's pod is ready, and that the worker's proxy reaches three voters in
+        three zones.
+        """
 
         def voters():
             listed = self.members()
@@ -156,11 +181,12 @@ class Bed:
         return self.wait(voters, "three voters")
 
     def wait(self, condition, what):
-        # Each look starts kubectl, which would starve the nodes of CPU at the usual pace.
+        # Sleep a second between checks. A check may start kubectl, and at the usual polling rate that would
+        # starve the nodes of CPU.
         return until(lambda: condition() or time.sleep(1), lambda: f"{what}\n{self.account()}", PATIENCE)
 
     def account(self):
-        """What a failure needs explained."""
+        """Returns a report for a failed wait: the state of the nodes and pods, and their latest log lines."""
         lines = [self.plane.kubectl("get", "nodes,pods", "--all-namespaces", "--output=wide")]
         for node in [*self.nodes, self.worker]:
             own = [line for line in node.logs("etcd").splitlines() if not re.search(NOISE, line)]
@@ -171,13 +197,15 @@ class Bed:
 
 @contextlib.contextmanager
 def contiv_bed(folder):
+    """Builds the images, deploys the stack to three member nodes and a worker, and yields the `Bed`."""
     assembly = synthesize()
     (assets,) = assembly.folder.glob("*-contiv.assets.json")
     image_store = images.unpack(images.build_assets(assets, folder), folder)
     with contextlib.ExitStack() as cleanup:
         cleanup.callback(shutil.rmtree, image_store)
         cleanup.enter_context(private_network())
-        # Every address of the private network, which holds nothing but this bed.
+        # The emulator listens on every address so that the nodes can reach it. That is safe, because this
+        # network namespace holds nothing but the bed.
         aws = cleanup.enter_context(emulator(folder, BIND_HOST="0.0.0.0", AUTH="true"))
         plane = cleanup.enter_context(control_plane(folder / "plane", controllers=True, address=HUB))
         cloud = Cloud(aws, assembly.templates["contiv"])

@@ -1,4 +1,4 @@
-"""A v2 client as plain as Contiv's: HTTP on loopback."""
+"""A minimal client of etcd's v2 API. Like Contiv, it uses plain HTTP on loopback."""
 
 import http.client
 import itertools
@@ -10,12 +10,12 @@ from urllib.parse import urlencode
 from tests.support.waiting import until
 
 FAILURES = (OSError, http.client.HTTPException)
-# More changes than etcd keeps for watches.
+# A number of changes that overflows etcd's v2 watch history, which holds 1,000 events.
 HISTORY = 1010
 
 
 class Client:
-    """Keeps its connection, and opens another after a failure."""
+    """A client that reuses one connection, and reconnects after a failure."""
 
     def __init__(self, port, timeout=10):
         self.connection = http.client.HTTPConnection("127.0.0.1", port, timeout=timeout)
@@ -29,7 +29,7 @@ class Client:
             raise
 
     def call(self, method, path, **parameters):
-        """The answer, or None if there was none."""
+        """Returns the JSON answer to a request, or None if the request failed."""
         try:
             return json.load(self.send(method, path, **parameters))
         except (*FAILURES, ValueError):
@@ -43,21 +43,21 @@ class Client:
         return self.call("GET", f"keys/{key}", quorum="true", **parameters)
 
     def watch(self, key, **parameters):
-        """Returns once the watch is open. The response's body is the next event."""
+        """Opens a watch and returns its response. Reading the body blocks until the next event."""
         return self.send("GET", f"keys/{key}", wait="true", **parameters)
 
     def churn(self, changes):
-        """Changes a key that nobody watches."""
+        """Writes `changes` times to a key that nobody watches, to push older events out of etcd's history."""
         for number in range(changes):
             until(lambda number=number: "node" in (self.put("churn", value=number) or {}), "a write")
 
     def member(self):
-        """The name of the member that this connection reaches."""
+        """Returns the name of the member that this connection reaches, or None if the request failed."""
         return (self.call("GET", "stats/self") or {}).get("name")
 
 
 class Writer:
-    """Writes a new key under `folder` again and again, and keeps the time of each acknowledgement."""
+    """A thread that keeps writing new keys under `folder`, and records when each write was acknowledged."""
 
     def __init__(self, client, folder, pause):
         self.client, self.folder, self.pause = client, folder, pause
@@ -82,6 +82,7 @@ class Writer:
                 self.acknowledged[str(number)] = time.time()
 
     def progress(self, timeout=120):
+        """Waits until more than ten further writes have been acknowledged."""
         count = len(self.acknowledged)
         until(lambda: len(self.acknowledged) > count + 10, "writes through the proxy", timeout)
 
@@ -89,7 +90,7 @@ class Writer:
         return max(after - before for before, after in itertools.pairwise(self.acknowledged.values()))
 
     def lost(self, client):
-        """The acknowledged writes that are not there, with their times."""
+        """Returns the acknowledged writes that etcd no longer has, as each key's time of acknowledgement."""
         answer = until(lambda: "node" in (found := client.get(self.folder) or {}) and found, "a quorum read")
         present = {node["key"].rpartition("/")[2]: node["value"] for node in answer["node"]["nodes"]}
         return {key: moment for key, moment in self.acknowledged.items() if present.get(key) != key}

@@ -1,4 +1,4 @@
-"""Creates in the emulator what the synthesized stack gives its pods, and plays EKS's credentials webhook."""
+"""The AWS side of the contiv stack, in the emulator."""
 
 import json
 
@@ -8,6 +8,11 @@ from tests.support.synth import resources
 
 
 class Cloud:
+    """Creates the stack's AWS resources in the emulator, and gives pods their roles' credentials.
+
+    A resource is created the first time that `lookup` is asked about it.
+    """
+
     def __init__(self, aws, template):
         self.aws, self.template = aws, template
         self.made, self.keys = {}, {}
@@ -25,6 +30,7 @@ class Cloud:
         return self.made[name][attribute]
 
     def make(self, name, kind, properties):
+        """Creates one resource and returns its attributes. The key None holds the value of its Ref."""
         match kind:
             case "AWS::S3::Bucket":
                 self.aws.client("s3").create_bucket(Bucket=name.lower())
@@ -36,13 +42,15 @@ class Cloud:
                 return {None: self.aws.client("secretsmanager").create_secret(Name=name)["ARN"]}
             case "AWS::Logs::LogGroup":
                 self.aws.client("logs").create_log_group(logGroupName=name)
-                # AWS's ends in `:*` and is matched with the stream's. The emulator matches the group's.
+                # On AWS, a log group's ARN ends in `:*`, because IAM compares it with a log stream's ARN. The
+                # emulator compares it with the group's ARN, so the suffix is left off.
                 return {None: name, "Arn": f"arn:aws:logs:{REGION}:{ACCOUNT}:log-group:{name}"}
             case "AWS::IAM::Role":
                 return {"Arn": self.make_role(name, properties["ManagedPolicyArns"])}
         raise AssertionError(f"the bed cannot stand in for {kind}")
 
     def make_role(self, name, policies):
+        """Creates a role with the stack's policies, stores credentials for it, and returns its ARN."""
         iam = self.aws.client("iam")
         trust = {
             "Statement": [{"Effect": "Allow", "Principal": {"AWS": ACCOUNT}, "Action": "sts:AssumeRole"}]
@@ -56,7 +64,7 @@ class Cloud:
         return arn
 
     def environment(self, account):
-        """What a pod of that ServiceAccount object is given."""
+        """Returns the variables that give a pod the IAM role of `account`, a ServiceAccount object."""
         keys = self.keys[account["metadata"]["annotations"]["eks.amazonaws.com/role-arn"]]
         return {
             "AWS_DEFAULT_REGION": self.aws.environment()["AWS_DEFAULT_REGION"],
@@ -66,17 +74,17 @@ class Cloud:
         }
 
     def read(self, key):
-        """A JSON object in the vault."""
+        """Returns the parsed content of a JSON object in the vault."""
         return json.load(self.aws.client("s3").get_object(Bucket=self.bucket, Key=key)["Body"])
 
     def secret(self):
-        """The proxies' credentials."""
+        """Returns the proxies' TLS credentials from their secret."""
         (name,) = resources(self.template, "AWS::SecretsManager::Secret")
         answer = self.aws.client("secretsmanager").get_secret_value(SecretId=self.lookup(name, None))
         return json.loads(answer["SecretString"])
 
     def logged(self, stream):
-        """The lines that one node's agent has sent."""
+        """Returns the lines that an agent has sent to CloudWatch Logs. `stream` is its node's name."""
         (group,) = resources(self.template, "AWS::Logs::LogGroup")
         pages = self.aws.client("logs").get_paginator("filter_log_events").paginate(logGroupName=group)
         events = pages.build_full_result()["events"]

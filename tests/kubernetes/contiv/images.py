@@ -1,4 +1,7 @@
-"""Builds a stack's image assets from our Dockerfiles, on base images assembled here, with no registry."""
+"""Builds a stack's container images from the real Dockerfiles, without a registry.
+
+The base images are assembled locally, from Debian's packages and the tests' etcd.
+"""
 
 import json
 import re
@@ -11,13 +14,13 @@ from tests.support.intrinsics import ACCOUNT, REGION, resolve
 from tests.support.tools import TOOLS, tool
 from tests.support.waiting import until
 
-# Kept between runs, so that only changed layers are built again.
+# The cache is kept between runs, so that only changed layers are rebuilt.
 CACHE = TOOLS / "images"
 PAUSE = "localhost/pause:latest"
 
 
 def buildah(*arguments):
-    # Its own mount namespace, because the overlay driver leaves a mount behind.
+    # Run buildah in its own mount namespace, because the overlay driver leaves a mount behind.
     storage = ["--root", CACHE / "storage", "--runroot", CACHE / "run", "--storage-driver", "overlay"]
     return run("unshare", "--mount", tool("buildah"), *storage, *arguments)
 
@@ -29,6 +32,7 @@ def run(*command):
 
 
 def assemble(name, sources, destination, *configuration):
+    """Builds the image `name` from scratch, by adding `sources` at `destination`."""
     container = buildah("from", "scratch")
     buildah("add", container, *sources, destination)
     buildah("config", "--env", "PATH=/usr/local/bin:/usr/sbin:/usr/bin", *configuration, container)
@@ -36,7 +40,10 @@ def assemble(name, sources, destination, *configuration):
 
 
 def debian_with_python():
-    """Like the official image: Debian 12, and a `python` 3.11 whose pip may install."""
+    """Returns an archive of a root file system that stands in for the official Python image.
+
+    Like that image, it has Debian 12, Python 3.11 as `python`, and a pip that may install system-wide.
+    """
     archive = CACHE / "python.tar"
     if not archive.exists():
         draft = CACHE / "draft.tar"
@@ -53,7 +60,10 @@ def debian_with_python():
 
 
 def build_assets(manifest, folder):
-    """Returns an archive of each image in a stack's asset manifest, named as the templates name it."""
+    """Builds each image in a stack's asset manifest, and returns archives of them and of the pause image.
+
+    Each image has the ECR name that the templates use, so the kubelets never need to pull it.
+    """
     CACHE.mkdir(parents=True, exist_ok=True)
     assemble(PAUSE, [Path(tool("catatonit")).resolve()], "/pause", "--entrypoint", '["/pause", "-P"]')
     assemble("localhost/python", [debian_with_python()], "/")
@@ -81,7 +91,7 @@ def build_assets(manifest, folder):
 
 
 def unpack(archives, folder):
-    """Returns a containerd root that holds the images, for every node to start from."""
+    """Imports the archives into a new containerd root folder and returns the folder, which nodes clone."""
     root, socket, configuration = folder / "containerd", folder / "c.sock", folder / "containerd.toml"
     configuration.write_text(
         'version = 2\ndisabled_plugins = ["io.containerd.grpc.v1.cri", "io.containerd.internal.v1.opt"]\n'
@@ -99,7 +109,11 @@ def unpack(archives, folder):
 
 
 def clone(root, destination):
-    """Layers are never written to, so nodes share their files. The databases are each node's own."""
+    """Copies a containerd root folder for one node.
+
+    The layers' files are hard links, because nothing writes to them. The databases are real copies, because
+    each node's containerd changes them.
+    """
     run("cp", "--archive", "--link", root, destination)
     for database in root.glob("*/*.db"):
         copy = destination / database.relative_to(root)

@@ -1,4 +1,4 @@
-"""A Kubernetes node: a real kubelet and containerd in namespaces of their own, after the user data."""
+"""A Kubernetes node for the drills: a real kubelet and containerd in their own Linux namespaces."""
 
 import email
 import json
@@ -20,7 +20,7 @@ KUBELET = {
     "makeIPTablesUtilChains": False,
     "localStorageCapacityIsolation": False,
     "failSwapOn": False,
-    # The images cannot be pulled again, however full the machine's disk is.
+    # Never delete images to free disk space, because there is no registry to pull them from again.
     "imageGCHighThresholdPercent": 100,
     "evictionHard": {"memory.available": "1Mi"},
 }
@@ -28,18 +28,21 @@ NAMESPACES = ["--net", "--mount", "--pid", "--uts", "--ipc", "--cgroup"]
 
 
 def own_cgroup():
-    """This process's group in the cgroup2 hierarchy, so that the nodes stay under its limits."""
+    """Returns this process's cgroup v2 folder. Nodes' cgroups go inside it, so its limits cover them."""
     mount = images.run("findmnt", "--types=cgroup2", "--noheadings", "--first-only", "--output=TARGET")
     return Path(mount + Path("/proc/self/cgroup").read_text().partition("0::")[2].strip())
 
 
 def script_of(user_data):
+    """Returns the shell script in a launch template's MIME user data."""
     (part,) = email.message_from_string(user_data).get_payload()
     assert part.get_content_type() == "text/x-shellscript"
     return part.get_payload()
 
 
 class Node:
+    """One node, whose first process is node.sh. The node waits until `boot` is called."""
+
     def __init__(self, folder, *, address, image_store, kubeconfig, labels, taints=(), script=""):
         self.folder, self.name, self.address = folder, folder.name, address
         self.zone = labels["topology.kubernetes.io/zone"]
@@ -57,7 +60,7 @@ class Node:
 
         self.cgroup = own_cgroup() / f"contiv-{os.getpid()}-{self.name}"
         self.cgroup.mkdir()
-        # The node ends with this process, however that ends.
+        # `--pdeathsig` and `--kill-child` kill the node when the test's process ends, even by a crash.
         command = ["sh", "-c", 'echo $$ >"$0/cgroup.procs" && exec "$@"', self.cgroup]
         command += ["setpriv", "--pdeathsig=KILL", "unshare", *NAMESPACES, "--kill-child", "--mount-proc"]
         command += ["bash", Path(__file__).with_name("node.sh"), folder, self.name, *kubelet]
@@ -66,19 +69,22 @@ class Node:
         )
 
     def boot(self):
+        """Connects the node to the bridge, and lets it run its user data, containerd and the kubelet."""
         assert (said := self.process.stdout.readline()) == "isolated\n", said
         self.link = network.plug(self.process.pid, self.address)
         self.process.stdin.write("\n")
         self.process.stdin.flush()
 
     def network(self):
+        """Returns a context manager in which the calling thread is on this node's network."""
         return network.inside(self.process.pid)
 
     def connect(self, connected):
+        """Attaches the node to the bridge, or detaches it to simulate a network partition."""
         network.ip(f"link set {self.link} {'master bridge' if connected else 'nomaster'}")
 
     def power_off(self):
-        """Kills the node's first process, which takes all the others and their mounts with it."""
+        """Kills the node's PID 1, which ends all its other processes and mounts, and removes its cgroups."""
         if self.process.poll() is None:
             pid = self.process.pid
             for child in Path(f"/proc/{pid}/task/{pid}/children").read_text().split():

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# The first process of a node, in new namespaces. Runs the user data, then containerd and the kubelet.
+# PID 1 of a test node, in new namespaces. It runs the user data, then containerd and the kubelet.
 set -euo pipefail
 folder=$1 name=$2
 shift 2
@@ -17,7 +17,8 @@ rm -f /etc/machine-id /etc/resolv.conf
 tr -d - </proc/sys/kernel/random/uuid >/etc/machine-id
 touch /etc/resolv.conf
 
-# The kubelet would write these, which belong to the whole machine. It finds them already set.
+# The kubelet would change these kernel settings, which are shared with the host. Cover each setting with a
+# file that already holds the kubelet's value, so that the host is left alone.
 for setting in vm/overcommit_memory=1 vm/panic_on_oom=0 kernel/panic=10 kernel/panic_on_oops=1 \
   kernel/keys/root_maxkeys=1000000 kernel/keys/root_maxbytes=25000000; do
   file=sysctl/$(basename "${setting%=*}")
@@ -42,7 +43,7 @@ containerd.runtimes.runc.runtime_type = "io.containerd.runc.v2"
 TOML
 
 echo isolated
-read -r _ # The test plugs the node in.
+read -r _ # Wait until `Node.boot` has connected this node to the network.
 exec >node.log 2>&1
 bash user-data.sh
 containerd --config containerd.toml &

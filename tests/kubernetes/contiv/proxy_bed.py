@@ -1,4 +1,7 @@
-"""The real proxy in front of bare etcd members with mutual TLS, on loopback addresses."""
+"""A test bed that runs the real proxy in front of etcd members, without agents or Kubernetes.
+
+Each member has its own loopback address and requires mutual TLS.
+"""
 
 import contextlib
 import http.client
@@ -22,7 +25,7 @@ from tests.support.tools import ROOT, tool
 from tests.support.waiting import free_port, until
 
 SERVER_NAME = "contiv-etcd"
-# The proxy's own entry point, except that a file lists the members.
+# Runs the proxy's real entry point, but reads the members' addresses from a file instead of from Kubernetes.
 SUPERVISOR = """
 import json, pathlib, time
 from contiv_etcd.proxy import sources
@@ -38,10 +41,13 @@ import contiv_etcd.proxy.__main__
 
 
 class Authority:
+    """A certificate authority for the bed."""
+
     def __init__(self):
         self._issuer = authority.Authority.create(authority.new_key(), "bed")
 
     def issue(self, name, address="127.0.0.1"):
+        """Returns new credentials in the format of the proxy's secret."""
         key = authority.new_key()
         addresses = (x509.IPAddress(ipaddress.ip_address(each)) for each in {address, "127.0.0.1"})
         return {
@@ -77,7 +83,7 @@ class ProxyBed:
         return process
 
     def start_member(self, address, cluster, state="new", name=SERVER_NAME):
-        """A member's name is its address."""
+        """Starts etcd on `address`, which is also the member's name. `name` goes into its certificate."""
         files = self.files(address, self.authority.issue(name, address))
         client, peer = (f"https://{address}:{port}" for port in (self.port, self.peer_port))
         flags = {
@@ -119,15 +125,17 @@ class ProxyBed:
         return (self.folder / "proxy.log").read_text()
 
     def announce(self, addresses):
+        """Tells the proxy that the members are at these addresses."""
         draft = self.folder / "members.new"
         draft.write_text(json.dumps(addresses))
         draft.replace(self.folder / "members.json")
 
     def publish(self, credentials):
+        """Stores credentials in the secret that the proxy reads."""
         self.secrets.put_secret_value(SecretId=self.secret, SecretString=json.dumps(credentials))
 
     def ask(self, address, path, method="GET"):
-        """Asks a member itself. The answer is empty if there was none."""
+        """Sends a v2 request straight to a member, and returns the answer, or {} if the request failed."""
         request = urllib.request.Request(f"https://{address}:{self.port}/v2/{path}", method=method)
         with (
             contextlib.suppress(OSError),
@@ -138,46 +146,49 @@ class ProxyBed:
 
     @contextlib.contextmanager
     def direct(self, address):
-        """A client of the member itself."""
+        """Yields a client that connects straight to the member, bypassing the proxy."""
         client = Client(self.port)
         client.connection = http.client.HTTPSConnection(address, self.port, timeout=15, context=self.context)
         with contextlib.closing(client.connection):
             yield client
 
     def state(self, address):
-        """StateLeader or StateFollower, once the member serves."""
+        """Returns the member's Raft state, such as StateLeader, or None if the member does not answer."""
         return self.ask(address, "stats/self").get("state")
 
     def watchers(self, *addresses):
-        """How many watches those members hold."""
+        """Returns the total number of open v2 watches on these members."""
         return sum(self.ask(address, "stats/store").get("watchers", 0) for address in addresses)
 
     def leader(self):
         return until(lambda: [a for a in self.members if self.state(a) == "StateLeader"], "a leader")[0]
 
     def etcdctl(self, *arguments):
+        """Runs etcdctl against the leader, and returns whether the command succeeded."""
         command = [tool("etcdctl"), f"--endpoints=https://{self.leader()}:{self.port}", *self.etcdctl_flags]
         return subprocess.run([*command, *arguments], capture_output=True).returncode == 0
 
     def client_of(self, address, timeout=60):
-        """A client whose connection through the proxy ends at that member."""
+        """Returns a client of the proxy whose connection the proxy has routed to the member at `address`."""
         return until(lambda: (client := Client(self.port, timeout)).member() == address and client, address)
 
     def reaches(self, *addresses):
+        """Waits until new connections reach exactly these members. Pass None to wait until all fail."""
         until(lambda: self.reached() == set(addresses), self.proxy_log)
 
     def route(self, *addresses):
-        """Has the proxy use only those members."""
+        """Announces only these members, and waits until the proxy uses exactly them."""
         self.announce(addresses)
         self.reaches(*addresses or [None])
 
     def reached(self):
-        """Where a round of new connections ends. None stands for a failure."""
+        """Returns the members that twelve new connections reach. The set holds None if a request failed."""
         return {Client(self.port).member() for _ in range(12)}
 
 
 @contextlib.contextmanager
 def proxy_bed(folder, addresses):
+    """Starts a member on each address and the proxy, and yields the bed once the proxy reaches them all."""
     with emulator(folder) as aws, contextlib.ExitStack() as stack:
         bed = ProxyBed(folder, aws, stack)
         for address in addresses:

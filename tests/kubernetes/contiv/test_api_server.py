@@ -1,4 +1,4 @@
-"""The synthesized manifests on a real API server and controllers, with fake nodes."""
+"""Deploys the contiv stack's manifests to a real API server and controllers, with fake nodes."""
 
 import copy
 import json
@@ -15,7 +15,8 @@ ACCOUNTS = ["contiv-etcd", "contiv-etcd-proxy"]
 POD, CONTAINER, SIDECAR = "spec.securityContext", "spec.containers.0", "spec.containers.1.securityContext"
 DROPS = "containers must drop ALL, or each of KILL, MKNOD, SETUID, SETGID"
 HOST_PATHS = "host paths are limited to /var/lib/contiv-etcd and /etc/contiv-etcd"
-# A rule, and a change to the members' pod that breaks it. None removes a field.
+# Each case is an admission rule's message, and the path and value of a change to the members' pod that breaks
+# the rule. The value None removes the field.
 BREACHES = [
     ("hostIPC is not allowed", "spec.hostIPC", True),
     ("hostPID is not allowed", "spec.hostPID", True),
@@ -94,7 +95,8 @@ def plane(tmp_path_factory, template, pod):
     with control_plane(tmp_path_factory.mktemp("contiv"), controllers=True) as plane:
         deployer = plane.deployer = Deployer(plane)
         deployer.deploy(template)
-        # A denial names only the first broken rule. This binding makes the server name them all.
+        # A denial names only the first rule that a pod breaks. Add a second binding that only warns, because
+        # its warnings name every broken rule.
         warning = find(template, "ValidatingAdmissionPolicyBinding", "contiv-etcd")
         plane.apply(changed(changed(warning, "metadata.name", "warn"), "spec.validationActions", ["Warn"]))
         until(lambda: "'warn'" in refusal(plane, changed(pod, "spec.hostPID", True)), "the policy")
@@ -113,6 +115,7 @@ def find(template, kind, name):
 
 
 def changed(item, path, value):
+    """Returns a copy of `item` with `value` at the dotted path. The value None removes the field."""
     item = parent = copy.deepcopy(item)
     *steps, last = (int(step) if step.isdigit() else step for step in path.split("."))
     for step in steps:
@@ -125,6 +128,7 @@ def changed(item, path, value):
 
 
 def refusal(plane, pod):
+    """Returns the API server's error for a dry-run creation of the pod, or "" if the pod is admitted."""
     try:
         plane.kubectl("create", "--dry-run=server", objects=[pod])
     except KubectlError as error:
@@ -202,7 +206,8 @@ def test_a_debug_container_is_held_to_the_rules(plane, pod):
                 "patch", "pod/trial", "-n=kube-system", "--subresource=ephemeralcontainers", "-p", patch
             )
     finally:
-        plane.kubectl("delete", "--force", objects=[pod])  # A fake node never confirms it.
+        # Force the deletion, because a fake node has no kubelet to confirm that the pod has stopped.
+        plane.kubectl("delete", "--force", objects=[pod])
 
 
 def test_other_accounts_pods_are_left_alone(plane, pod):

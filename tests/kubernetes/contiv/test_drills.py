@@ -1,4 +1,7 @@
-"""The store on real kubelets. The drills share one cluster, and each leaves it with three voters."""
+"""Drills of Contiv's etcd on real kubelets.
+
+The drills share one cluster, so each must leave it with three voters.
+"""
 
 import json
 import socket
@@ -34,8 +37,11 @@ def no_bug_is_logged(bed):
 
 @pytest.fixture
 def writer(bed, request):
-    """Writes and watches through the worker's proxy. Afterwards nothing is lost, the quiet watches go on,
-    and quorum was never recovered."""
+    """Keeps a writer and idle watches running through the worker's proxy during the test.
+
+    Afterwards it checks that no acknowledged write was lost, that the watches still deliver events, and that
+    the cluster never had to recover into a new generation.
+    """
     generation, quiet = bed.cloud.read("cluster.json")["generation"], f"quiet-{request.node.name}"
     with bed.watches(quiet) as watches:
         with bed.client() as client:
@@ -121,7 +127,7 @@ def test_a_rolling_restart_takes_one_member_at_a_time_and_each_comes_back_as_its
     with bed.watches("beside-a-member", bed.nodes[0]) as watches:
         bed.plane.kubectl("rollout", "restart", "daemonset/contiv-etcd", "-n", "kube-system")
         bed.wait(rolled, "the rollout")
-        # A member's pod holds its node's proxy.
+        # On a member node, the proxy runs in the member's pod, so restarting the pod ends the watches.
         watches.gave_up()
     bed.settle()
     assert bed.members() == before
@@ -151,7 +157,7 @@ def test_a_destroyed_node_is_replaced(bed, writer):
 
 
 def test_a_node_group_update_moves_every_vote_and_keeps_quorum(bed, writer):
-    """As EKS does it: add nodes, cordon the old ones, terminate them in turn, then scale back down."""
+    """Follows EKS's steps: add nodes, cordon the old nodes, terminate them in turn, and scale back down."""
     old = list(bed.nodes)
     new = bed.launch_members("abca")
     bed.wait(lambda: all(bed.plane.succeeds("get", "node", node.name) for node in new), "the new nodes")
@@ -160,7 +166,7 @@ def test_a_node_group_update_moves_every_vote_and_keeps_quorum(bed, writer):
         bed.wait(lambda node=node: node.address not in (bed.members() or [node.address]), "a handover")
         assert len(bed.wait(bed.members, "the members")) >= 3
         bed.terminate(node)
-    # Scaling down takes no account of who votes.
+    # Zone a has two new nodes. EKS may remove either when it scales down, so remove the one that votes.
     (voter,) = (node for node in bed.settle() if node.zone == "a")
     bed.terminate(voter)
     assert set(bed.settle()) == set(new) - {voter}
@@ -204,6 +210,7 @@ def test_after_the_loss_of_all_three_nodes_the_keys_come_back_with_their_folders
 
 
 def contents(node):
+    """Flattens a v2 key tree to each key's value. A key that has a TTL gets `(value, EXPIRING)`."""
     value = FOLDER if node.get("dir") else node["value"]
     found = {node["key"]: (value, EXPIRING) if node.get("ttl") in range(1, 3601) else value}
     for child in node.get("nodes", []):

@@ -1,4 +1,4 @@
-"""The index of a watch moves past a change only when that cannot be its event."""
+"""Tests that the proxy advances a watch's index only past changes that the watch would not receive."""
 
 import pytest
 

@@ -1,4 +1,4 @@
-"""The members' log reaches ministack, with IAM enforced, under the synthesized policy."""
+"""Tests that a member's log reaches CloudWatch Logs in ministack, which enforces the stack's IAM policy."""
 
 import json
 import os
@@ -33,6 +33,7 @@ def node():
 
 
 def environment(cloud, node, account="contiv-etcd"):
+    """Returns the agent's environment on `node`, with the credentials of the service account `account`."""
     found = {(each["kind"], each["metadata"]["name"]): each for each in objects(cloud.template, cloud.lookup)}
     agent, _ = found["DaemonSet", "contiv-etcd"]["spec"]["template"]["spec"]["containers"]
     variables = {each["name"]: each.get("value", node) for each in agent["env"]}
@@ -42,7 +43,7 @@ def environment(cloud, node, account="contiv-etcd"):
 
 @pytest.mark.parametrize(("account", "may_write"), [("contiv-etcd", True), ("contiv-etcd-proxy", False)])
 def test_an_agent_that_gives_up_at_once_still_sends_why_if_it_may(cloud, node, account, may_write):
-    """It finds no Kubernetes to ask."""
+    """The agent gives up at once because this test gives it no Kubernetes API server."""
     agent = subprocess.run(
         [sys.executable, "-m", "etcd_agent.runtime"],
         env=environment(cloud, node, account),
@@ -58,7 +59,11 @@ def test_an_agent_that_gives_up_at_once_still_sends_why_if_it_may(cloud, node, a
 
 @pytest.fixture
 def link(cloud, node, monkeypatch):
-    """A sender in this process, whose link to AWS begins `down`. The emulator has no limits of its own."""
+    """Runs a log sender in this process, and yields a switch that fails its uploads while `down` is true.
+
+    `down` is true at first. Each batch is also checked against CloudWatch's limits, because the emulator does
+    not enforce them.
+    """
     link, real = SimpleNamespace(down=True, failures=0), BaseClient._make_api_call
 
     def call(client, operation, request):

@@ -1,4 +1,7 @@
-"""The proxy, with real HAProxy and real etcd. The tests share a cluster, and leave its voters serving."""
+"""Tests the proxy with real HAProxy and real etcd.
+
+The tests share one cluster, so each must leave its three voters running.
+"""
 
 import contextlib
 import json
@@ -28,6 +31,7 @@ def bed(shared):
 
 
 def delivers(bed, watch, key):
+    """Writes to `key`, and returns whether the watch receives that write."""
     until(lambda: "node" in (Client(bed.port).put(key, value="now") or {}), "a write")
     return json.load(watch)["node"]["value"] == "now"
 
@@ -116,7 +120,7 @@ def test_a_learner_gets_no_traffic_until_it_is_promoted(bed):
 
 def test_a_new_member_gets_no_slot_in_which_another_may_still_be_checked(bed):
     def slots(state):
-        """The slots that are in this state, by address."""
+        """Returns the names of HAProxy's server slots that are in this state, by member address."""
         with socket.socket(socket.AF_UNIX) as connection, contextlib.chdir(bed.folder / "proxy"):
             connection.connect("haproxy.sock")
             connection.sendall(b"show servers state members\n")
@@ -133,7 +137,7 @@ def test_a_new_member_gets_no_slot_in_which_another_may_still_be_checked(bed):
 def test_v3_authentication_does_not_cut_off_v2_clients(bed):
     assert bed.etcdctl("user", "add", "root:root")
     assert bed.etcdctl("auth", "enable")
-    # A member that is announced anew must pass a check.
+    # Remove the members and add them again, so that each must pass a new health check with authentication on.
     bed.announce([])
     bed.reaches(None)
     bed.announce(VOTERS)

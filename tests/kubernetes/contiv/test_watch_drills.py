@@ -1,4 +1,4 @@
-"""Contiv's watches through the real proxy, with etcd's v2 Go client, while real members stop."""
+"""Drills Contiv's watches while members stop, with the real proxy, real etcd and etcd's v2 Go client."""
 
 import contextlib
 import signal
@@ -14,7 +14,7 @@ from tests.support.waiting import freeze, until
 pytestmark = pytest.mark.drill
 
 VOTERS = ["127.0.0.2", "127.0.0.3", "127.0.0.4"]
-# The proxy follows all changes with a watch of its own.
+# The number of watches that the proxy itself keeps open, to follow all changes.
 OWN = 1
 
 
@@ -25,7 +25,10 @@ def bed(tmp_path_factory):
 
 
 class Contiv(contextlib.ExitStack):
-    """One watch of each kind, on a key of their own. They begin on the member given."""
+    """A stand-in for Contiv that opens one watch of each kind on a new key.
+
+    The proxy first routes all these watches to `member`. It may move them to any voter later.
+    """
 
     def __init__(self, bed, member):
         super().__init__()
@@ -40,15 +43,17 @@ class Contiv(contextlib.ExitStack):
         bed.route(*VOTERS)
 
     def write(self, value, member=None):
-        """Past the proxy."""
+        """Writes the key straight to a member, by default the leader, bypassing the proxy."""
         assert self.bed.ask(member or self.bed.leader(), f"keys/{self.key}?value={value}", "PUT")
 
     def saw(self, *values):
+        """Waits for the last of `values`, and asserts that every watch received exactly these values."""
         for watch in self.watches:
             assert self.client.events(watch, values[-1]) == list(values)
 
 
 def restart(bed, *members, how):
+    """Stops the members with the signal `how`, waits until the proxy notices, and starts them again."""
     for member in members:
         bed.members[member].send_signal(how)
     for member in members:
@@ -134,7 +139,8 @@ def test_a_write_that_reached_a_member_is_never_sent_to_another(bed):
     client = bed.client_of(victim)
     freeze(bed.members[victim])
     client.connection.request("PUT", "/v2/keys/in-flight?value=once")
-    # HAProxy has one thread, so it has passed the write on before it answers this.
+    # Make another request through the proxy. HAProxy has one thread, so by the time it answers this request,
+    # it has forwarded the write.
     bed.client_of(leader, timeout=1)
     restart(bed, victim, how=signal.SIGKILL)
     with pytest.raises(ConnectionError):

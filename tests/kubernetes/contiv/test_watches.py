@@ -1,4 +1,4 @@
-"""What a watch through the proxy looks like on the wire, with real HAProxy and one real etcd."""
+"""Tests the HTTP responses to watches through the proxy, with real HAProxy and one real etcd member."""
 
 import json
 import socket
@@ -20,7 +20,7 @@ def bed(tmp_path_factory):
 
 
 def write(bed, key, value):
-    """Past the proxy. Returns the index."""
+    """Writes a key straight to the member, bypassing the proxy, and returns the write's index."""
     return bed.ask(MEMBER, f"keys/{key}?value={value}", "PUT")["node"]["modifiedIndex"]
 
 
@@ -87,7 +87,7 @@ def test_a_streaming_watch_still_streams(bed):
 
 def test_a_client_that_hangs_up_leaves_no_watch_on_the_member(bed):
     write(bed, "abandoned", "before")
-    # One watch is the proxy's own.
+    # The proxy always keeps one watch of its own open, so a count of 1 means that no client is watching.
     until(lambda: bed.watchers(MEMBER) == 1, "the end of earlier watches")
     with socket.create_connection(("127.0.0.1", bed.port)) as client:
         client.sendall(b"GET /v2/keys/abandoned?wait=true HTTP/1.1\r\nHost: localhost\r\n\r\n")

@@ -1,4 +1,4 @@
-"""What the synthesized stacks have made in AWS, and what their policies allow."""
+"""A stand-in for an AWS account: the resources in the synthesized templates, and their IAM policies."""
 
 from ministack.core.iam_evaluator import EvalContext, evaluate, parse_policy_document
 
@@ -8,16 +8,19 @@ from tests.support.intrinsics import ACCOUNT, REGION, resolve
 
 
 class Account:
-    """A resource's name is its logical id, and `lookup` gives its other attributes."""
+    """The resources that exist in the account, as the templates describe them.
+
+    A resource's name in AWS is its logical id. `lookup` makes up the values of its other attributes.
+    """
 
     def __init__(self, endpoint):
         self.endpoint = endpoint
         self.denied = []
-        """Each action and resource that a policy has refused."""
+        """The action and the resource of each request that IAM has denied."""
         self.hold([])
 
     def hold(self, templates):
-        """From now on, only the resources of these templates exist."""
+        """Replaces the account's resources and exports with those in `templates`."""
         self._exports = {
             output["Export"]["Name"]: output["Value"]
             for template in templates
@@ -34,7 +37,7 @@ class Account:
         return self.endpoint if attribute == "Endpoint" else placeholder(name, attribute)
 
     def all(self, kind):
-        """The properties of each resource of a type, such as `EC2::Subnet`, by logical id."""
+        """Returns the properties of each resource of a type, such as `EC2::Subnet`, by logical id."""
         return {
             name: resolve(resource.get("Properties", {}), self.lookup)
             for name, resource in self._resources.items()
@@ -47,13 +50,13 @@ class Account:
         return properties | {key: self.lookup(name, key) for key in ("Arn", "ClusterSecurityGroupId")}
 
     def role_in(self, profile):
-        """The ARN of an instance profile's role."""
+        """Returns the ARN of the role in an instance profile. Raises AwsError if the profile is unknown."""
         if not (found := self.all("IAM::InstanceProfile").get(profile)):
             raise AwsError("InvalidParameterValue", f"Invalid IAM Instance Profile name {profile}")
         return self.lookup(found["Roles"][0], "Arn")
 
     def guard(self, role_arn, region):
-        """Returns a function that raises unless the role may take an action on a resource."""
+        """Returns `require(action, resource, keys)`, which raises AccessDenied unless the role is allowed."""
         role = self._resources.get(role_arn.removesuffix(".Arn"), {}).get("Properties", {})
         attached = resolve(role.get("ManagedPolicyArns", []), self.lookup)
         documents = [
@@ -71,7 +74,10 @@ class Account:
 
 
 def allows(documents, action, resource, keys, region=REGION):
-    """`keys` are the request's condition keys. The evaluator is ministack's, and ignores principals."""
+    """Returns whether the policy documents allow the action. `keys` are the request's condition keys.
+
+    This uses ministack's IAM evaluator, which ignores a statement's principal.
+    """
     request = EvalContext(
         principal_arn="",
         principal_type="AssumedRole",

@@ -1,4 +1,4 @@
-"""A cluster in which Karpenter's real controller launches nodes that are stand-ins."""
+"""A test bed in which Karpenter's real controller runs against stand-ins for AWS and the kubelets."""
 
 import contextlib
 import subprocess
@@ -21,11 +21,12 @@ CHARTS = (COREDNS, KARPENTER_CRDS, KARPENTER)
 
 
 def templates(settings):
+    """Returns the templates that these settings produce, with the etcd and contiv stacks turned off."""
     return synthesize({"etcd": {"enabled": False}, "contiv": {"enabled": False}} | settings).templates
 
 
 class Releases:
-    """The stack's own Helm handler, with the controller running for as long as its chart is installed."""
+    """Installs charts with the stack's Helm handler, and runs the controller while its chart is installed."""
 
     def __init__(self, function, controller):
         self._function, self._controller = function, controller
@@ -49,13 +50,20 @@ class Bed:
         self._templates = None
 
     def deploy(self, stacks):
-        """`stacks` are from `templates`."""
+        """Creates or updates the AWS resources, charts and manifests.
+
+        `stacks` is a result of `templates()`.
+        """
         self._templates = stacks
         self.account.hold(stacks.values())
         self._stack.deploy(stacks["eks"])
 
     def destroy(self):
-        """AWS loses at once each resource that CloudFormation is free to delete before the node classes."""
+        """Deletes the EKS stack in the worst order that CloudFormation could choose.
+
+        Every AWS resource of the stack disappears at once, unless all the EC2NodeClasses depend on it. The
+        manifests and charts are deleted afterwards.
+        """
         eks = self._templates["eks"]
         kept = set.intersection(*(outlive(eks, name) for name in named(eks, "EC2NodeClass")))
         remains = {"Resources": {name: eks["Resources"][name] for name in kept}}
@@ -63,11 +71,15 @@ class Bed:
         self._stack.destroy()
 
     def check(self):
+        """Fails if the controller has exited, or if a stand-in has raised an unexpected exception."""
         self.controller.check()
         assert not self._failures, self._failures[0]
 
     def until(self, condition, what):
-        """Fails at once if the controller dies, a stand-in fails, or IAM refuses a call."""
+        """Waits for `condition`.
+
+        Fails at once if the controller dies, a stand-in fails or IAM denies a call.
+        """
 
         def checked():
             self.check()
@@ -82,7 +94,7 @@ class Bed:
         return self.plane.request("GET", path)["items"]
 
     def claims(self):
-        """The NodeClaims that have an instance, by its id."""
+        """Returns the NodeClaims that have an instance, by instance id."""
         return {
             claim["status"]["providerID"].rpartition("/")[2]: claim
             for claim in self.items("/apis/karpenter.sh/v1/nodeclaims")
@@ -90,7 +102,7 @@ class Bed:
         }
 
     def hosts(self):
-        """For each app in the default namespace, the instance of each of its running pods."""
+        """Maps each `app` label in the default namespace to the instances of its running pods."""
         pods, instances, found = self.items("/api/v1/namespaces/default/pods"), self.cloud.instances(), {}
         for pod in pods:
             running = pod["status"]["phase"] == "Running" and "deletionTimestamp" not in pod["metadata"]
@@ -99,7 +111,7 @@ class Bed:
         return found
 
     def run(self, *deployments):
-        """Creates Deployments that `workload` made, and returns the instance of each one's pod, by name."""
+        """Creates Deployments from `workload()`, waits for their pods, and returns each instance by name."""
         self.plane.kubectl("create", objects=deployments)
         names = {each["metadata"]["name"] for each in deployments}
         self.until(lambda: names <= self.hosts().keys(), lambda: f"nodes for {names - self.hosts().keys()}")
@@ -116,15 +128,16 @@ class Bed:
         self.until(lambda: not remaining(), lambda: f"the end of {remaining()}")
 
     def clear(self):
-        """Removes the pods that a test has made."""
+        """Deletes the Deployments from `workload()`, and scales `inflate` to zero."""
         self.plane.kubectl("delete", "deployments", "--selector=drill")
         self.plane.succeeds("scale", "deployment/inflate", "--replicas=0")
 
 
 def workload(name, pool, *, on=None, prefers=None, tolerates=(), annotations=None):
-    """A Deployment of one pod, in that pool. Its host port gives it a node to itself.
+    """Returns a Deployment of one pod in `pool`. The pod's host port forces it onto a node of its own.
 
-    `on` and `prefers` are node labels, and `tolerates` are the keys of taints.
+    `on` holds the node labels that the pod requires, and `prefers` the labels that it only prefers.
+    `tolerates` lists the keys of taints.
     """
     labels = {"app": name, "drill": ""}
     pod = {
@@ -149,7 +162,11 @@ def workload(name, pool, *, on=None, prefers=None, tolerates=(), annotations=Non
 
 @contextlib.contextmanager
 def karpenter_bed(program, charts, folder):
-    """The calling thread, and all that it starts, is in a network namespace that has only loopback."""
+    """Starts the control plane and the stand-ins, and yields a `Bed` with nothing deployed yet.
+
+    The calling thread and everything that it starts run in a network namespace that has only loopback,
+    because the controller listens on every address.
+    """
     failures = []
     with contextlib.ExitStack() as stack:
         enter = stack.enter_context

@@ -1,4 +1,7 @@
-"""AWS as Karpenter's controller sees it: EC2, and the few calls that it makes to six other services."""
+"""A stand-in for the AWS APIs that Karpenter's controller calls.
+
+ec2.py implements EC2. This module implements the few calls to SQS, EKS, zonal shift, SSM, Pricing and IAM.
+"""
 
 import hashlib
 import json
@@ -16,27 +19,36 @@ from tests.support.intrinsics import ACCOUNT, REGION
 
 
 class Cloud:
+    """Answers the controller's requests. To support another action, add a method with its snake_case name."""
+
     def __init__(self, account):
         self.account, self.ec2 = account, Ec2(account)
         self.lock = threading.Condition()
-        """Guards EC2 and the queues, and is notified of each new message."""
+        """Guards `ec2` and the queues' messages. It is notified when a message arrives."""
         self._messages = defaultdict(list)
 
     def answer(self, access_key, region, service, action, request):
-        """A caller's access key is the ARN of its role."""
+        """Passes a request to the method for its action, and returns the reply.
+
+        `access_key` is the ARN of the caller's role, because `Controller` uses that ARN as its access key id.
+        """
         with self.lock:
             require = self.account.guard(access_key, region)
             if service == "ec2" and action.startswith("Describe"):
-                require(f"ec2:{action}")  # These take no resource.
+                require(f"ec2:{action}")  # IAM checks EC2's Describe actions against `*`, not a resource.
             return getattr(self.ec2 if service == "ec2" else self, xform_name(action))(request, require)
 
     def instances(self):
-        """Those that are not terminated, by id."""
+        """Returns the instances that are not terminated, by id."""
         with self.lock:
             return {id: each for id, each in self.ec2.instances.items() if each.state != "terminated"}
 
     def warn_of_interruption(self, instance):
-        """Gives EventBridge a Spot warning. It reaches a queue if a rule and the queue's policy let it."""
+        """Sends a Spot interruption warning for the instance, as EventBridge would.
+
+        A queue receives the warning only if one of the stack's rules matches it, and the queue's policy lets
+        that rule send.
+        """
         event = {
             "version": "0",
             "source": "aws.ec2",
@@ -65,7 +77,7 @@ class Cloud:
         return {"QueueUrl": f"https://sqs.invalid/{ACCOUNT}/{request['QueueName']}"}
 
     def receive_message(self, request, require):
-        """Delivers a message until it is deleted. The message's text is also its receipt."""
+        """Returns every message that has not been deleted. A message's body is also its receipt handle."""
         arn = self._queue_arn(request["QueueUrl"])
         require("sqs:ReceiveMessage", arn)
         self.lock.wait_for(lambda: self._messages[arn], request["WaitTimeSeconds"])
@@ -103,7 +115,7 @@ class Cloud:
         return {"zonalShifts": []}
 
     def get_parameter(self, request, require):
-        """Every parameter exists, and names an image of its own."""
+        """Answers for any SSM parameter with the id of an AMI that is named after the parameter."""
         name = request["Name"]
         owner = "" if name.startswith("/aws/service/") else ACCOUNT
         require("ssm:GetParameter", f"arn:aws:ssm:{REGION}:{owner}:parameter/{name.removeprefix('/')}")
@@ -125,7 +137,11 @@ class Cloud:
         return {"PriceList": [json.dumps(product) for product in products]}
 
     def list_instance_profiles(self, request, require):
-        """Karpenter looks here and in `get_instance_profile` for profiles that it made, and there is none."""
+        """Returns no profiles.
+
+        Karpenter calls this and `get_instance_profile` to find instance profiles that it created. It creates
+        none, because the stack provides the profile.
+        """
         require("iam:ListInstanceProfiles", f"arn:aws:iam::{ACCOUNT}:instance-profile{request['PathPrefix']}")
         return {"InstanceProfiles": [], "IsTruncated": False}
 

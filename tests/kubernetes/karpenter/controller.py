@@ -1,4 +1,4 @@
-"""Runs Karpenter's controller as its installed Deployment would."""
+"""Runs Karpenter's controller as a local process, with the environment of its installed Deployment."""
 
 import subprocess
 
@@ -6,7 +6,11 @@ from eks_karpenter.settings.charts import KARPENTER
 
 
 class Controller:
-    """It listens on every address, so start it only in a network namespace that has nothing but loopback."""
+    """The controller's process.
+
+    The controller listens on every address, so start it only in a network namespace that has nothing but
+    loopback.
+    """
 
     def __init__(self, program, plane, aws_url, folder):
         self._program, self._plane, self._aws_url, self._folder = program, plane, aws_url, folder
@@ -21,7 +25,9 @@ class Controller:
 
     def stop(self):
         if self._process:
-            self._process.terminate()  # It gives up its lease, so that its successor need not wait.
+            # On SIGTERM the controller releases its leader lease, so the next one need not wait for the lease
+            # to expire.
+            self._process.terminate()
             try:
                 self._process.wait(60)
             finally:
@@ -29,6 +35,7 @@ class Controller:
                 self._process = None
 
     def check(self):
+        """Fails with the end of the controller's log if the controller has exited unexpectedly."""
         assert not self._process or self._process.poll() is None, self._log.read_text()[-4000:]
 
     def last_errors(self):
@@ -40,7 +47,8 @@ class Controller:
         pod = self._plane.get("deployment", KARPENTER.name, namespace)["spec"]["template"]["spec"]
         account = self._plane.get("serviceaccount", pod["serviceAccountName"], namespace)["metadata"]
         token = self._plane.kubectl("create", "token", account["name"], namespace).strip()
-        # The variables that refer to the pod's own fields are left out, and the controller has defaults.
+        # Variables that use `valueFrom` are left out, because there is no pod for them to refer to. The
+        # controller has defaults for them.
         given = {each["name"]: each["value"] for each in pod["containers"][0]["env"] if "value" in each}
         return given | {
             "HOME": str(self._folder),
@@ -50,6 +58,7 @@ class Controller:
             "AWS_ACCESS_KEY_ID": account["annotations"]["eks.amazonaws.com/role-arn"],
             "AWS_SECRET_ACCESS_KEY": "test",
             "AWS_EC2_METADATA_DISABLED": "true",
-            # The test's API server has one version, so the controller asks EKS for the stack's.
+            # Make the controller ask the EKS stand-in for the Kubernetes version. That version follows the
+            # stack's settings, whereas the version of the test's API server is fixed.
             "EKS_CONTROL_PLANE": "true",
         }

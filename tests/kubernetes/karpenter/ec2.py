@@ -1,4 +1,4 @@
-"""The part of EC2 that Karpenter calls. Each action takes `require`, which is from `Account.guard`."""
+"""A stand-in for the part of EC2's API that Karpenter calls."""
 
 import base64
 import datetime
@@ -13,7 +13,7 @@ from tests.support.intrinsics import ACCOUNT, REGION
 
 ZONES = {f"{REGION}{letter}": f"use1-az{number}" for number, letter in enumerate("abc", 1)}
 RESERVATIONS = ("cr-0000000000000000a", "cr-0000000000000000b")
-"""The account's capacity reservations, each for ten of m5.large in the first zone."""
+"""The ids of the account's capacity reservations. Each is for ten m5.large instances in the first zone."""
 OWN_IMAGE = "ami-0123456789abcdef0"
 MAX_USER_DATA_BYTES = 16384
 FILTERS = {
@@ -36,10 +36,10 @@ class Instance:
     spot: bool
     tags: dict
     template: dict
-    """The data of its launch template."""
+    """The LaunchTemplateData from which the instance was launched."""
     image: dict
     state: str = "pending"
-    """The kubelets' loop moves it on from `pending` and from `shutting-down`."""
+    """EC2's state. kubelets.py changes `pending` to `running`, and `shutting-down` to `terminated`."""
     id: str = field(default_factory=lambda: _new_id("i"))
     launched: str = field(default_factory=now)
 
@@ -76,7 +76,11 @@ class Instance:
 
 
 class Ec2:
-    """Callers hold the cloud's lock."""
+    """EC2's state and actions. Callers must hold `Cloud.lock`.
+
+    Each action takes the request and `require`, the function from `Account.guard` that checks the caller's
+    IAM permissions.
+    """
 
     def __init__(self, account):
         self._account = account
@@ -84,7 +88,7 @@ class Ec2:
         self._add_image(OWN_IMAGE, "own")
 
     def publish_image(self, parameter):
-        """Returns the id of an image that is named after this SSM parameter."""
+        """Registers an AMI that is named after an SSM parameter, and returns the AMI's id."""
         return self._add_image(f"ami-{hashlib.sha256(parameter.encode()).hexdigest()[:17]}", parameter)
 
     def _add_image(self, id, name):
@@ -153,7 +157,8 @@ class Ec2:
         return {"CapacityReservations": _filtered(reservations, request)}
 
     def describe_instance_status(self, request, require):
-        return {"InstanceStatuses": []}  # Karpenter asks only for those that are impaired or due to stop.
+        # Karpenter asks only for instances that are impaired or scheduled to stop, and here none ever is.
+        return {"InstanceStatuses": []}
 
     def describe_instances(self, request, require):
         found = [self.instances[id].describe() for id in request.get("InstanceIds", self.instances)]
@@ -165,7 +170,7 @@ class Ec2:
         return {"LaunchTemplates": _filtered(found, request)}
 
     def _launch_template(self, reference):
-        """Its description and its data, by name or by id."""
+        """Returns a launch template's description and data. `reference` holds its name or its id."""
         key = "LaunchTemplateName" if "LaunchTemplateName" in reference else "LaunchTemplateId"
         for description, data in self.launch_templates.values():
             if description[key] == reference[key]:
@@ -198,7 +203,7 @@ class Ec2:
         _end_if_dry(request)
 
     def create_fleet(self, request, require):
-        """Launches the cheapest of the types that the request offers."""
+        """Launches instances of the cheapest type that the request allows."""
         reference, choice = min(
             (
                 (config["LaunchTemplateSpecification"], override)
@@ -232,7 +237,7 @@ class Ec2:
         return {"FleetId": _new_id("fleet"), "Instances": [group]}
 
     def _require_launch(self, require, actions, request, reference, subnet, spot=False):
-        """IAM checks a launch once for each resource that it uses or creates."""
+        """Checks permissions for a launch as IAM does: once for each resource that it uses or creates."""
         template, data = self._launch_template(reference)
         tags = _tags_by_type(data) | _tags_by_type(request)
         for kind in [
@@ -310,7 +315,11 @@ def _request_keys(tags):
 
 
 def _require_creation(require, actions, kind, tags):
-    """Tagging a resource as it is created needs CreateTags too. The first action is the one called."""
+    """Checks that the caller may create a resource of this kind with these tags.
+
+    `actions[0]` is the API action that was called. Tagging a resource at its creation also needs
+    ec2:CreateTags.
+    """
     for action in actions:
         require(f"ec2:{action}", _arn(kind, "*"), _request_keys(tags))
     if tags:

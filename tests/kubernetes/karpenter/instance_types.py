@@ -1,4 +1,4 @@
-"""A few of EC2's instance types, with the figures that Karpenter's own reference gives for them."""
+"""The instance types that the EC2 stand-in offers. The figures come from Karpenter's reference."""
 
 from typing import NamedTuple
 
@@ -8,8 +8,9 @@ class InstanceType(NamedTuple):
     gib: int
     interfaces: int
     addresses: int
-    """Of each network interface."""
+    """The number of IPv4 addresses on each network interface."""
     price: float
+    """The on-demand price, in US dollars per hour."""
     architecture: str = "x86_64"
     nvme_gb: int = 0
     gpu: str = ""
@@ -34,7 +35,7 @@ INSTANCE_TYPES = {
 
 
 def describe(name):
-    """As in the reply to DescribeInstanceTypes."""
+    """Returns the instance type's entry in a reply to DescribeInstanceTypes."""
     kind = INSTANCE_TYPES[name]
     description = {
         "InstanceType": name,

@@ -1,4 +1,7 @@
-"""Plays Fargate and the kubelet of each instance. Pods are reported as running, and no container starts."""
+"""A stand-in for Fargate and for each instance's kubelet.
+
+It registers nodes and reports their pods as running, but starts no container.
+"""
 
 import base64
 import contextlib
@@ -13,13 +16,17 @@ from tests.kubernetes.karpenter.instance_types import INSTANCE_TYPES
 from tests.kubernetes.karpenter.user_data import boot_settings
 
 FARGATE = "fargate"
-"""The one node of all Fargate's pods. Any other node is named after its instance."""
+"""The name of the one node that hosts every Fargate pod. Each other node is named after its instance id."""
 HEARTBEAT_SECONDS = 15
 
 
 @contextlib.contextmanager
 def kubelets(plane, cloud, failures):
-    """An exception, such as that of an instance that cannot join, adds its traceback to `failures`."""
+    """Runs the stand-in in a thread until the block ends.
+
+    If a step raises, for example because an instance could not join the cluster, the traceback is added to
+    `failures`.
+    """
     stopped, nodes = threading.Event(), _Nodes(plane, cloud)
 
     def loop():
@@ -42,11 +49,12 @@ class _Nodes:
     def __init__(self, plane, cloud):
         self._plane, self._cloud, self._account = plane, cloud, cloud.account
         self._heartbeats = {}
-        """When each live node last reported."""
+        """The monotonic time of each live node's last heartbeat, by node name."""
         taint = {"key": "eks.amazonaws.com/compute-type", "value": "fargate", "effect": "NoSchedule"}
         self._register(FARGATE, {taint["key"]: taint["value"]}, {"taints": [taint]}, {})
 
     def step(self):
+        """Boots and terminates instances, sends the heartbeats that are due, and updates the pods."""
         for instance in self._cloud.instances().values():
             with self._cloud.lock:
                 was = instance.state
@@ -62,6 +70,7 @@ class _Nodes:
             self._tend(pod)
 
     def _join(self, instance):
+        """Registers an instance as a node, after asserting that a real instance could join the cluster."""
         boot, cluster = boot_settings(instance), self._account.cluster
         ca = base64.b64encode(self._plane.ca_file.read_bytes()).decode()
         assert (boot.cluster, boot.endpoint, boot.ca) == (cluster["Name"], self._plane.url, ca)
@@ -83,7 +92,11 @@ class _Nodes:
         self._register(instance.id, labels, spec, {"capacity": capacity, "allocatable": allocatable})
 
     def _most_pods(self, kind):
-        """An interface keeps one address for itself, and two pods use the host's network."""
+        """Returns the most pods that the VPC CNI can support on this instance type.
+
+        Each network interface keeps one address for itself. With prefix delegation, each other slot holds 16
+        addresses. Two more pods need no address, because they use the host's network.
+        """
         (cni,) = (each for each in self._account.all("EKS::Addon").values() if each["AddonName"] == "vpc-cni")
         env = json.loads(cni.get("ConfigurationValues", "{}")).get("env", {})
         per_slot = 16 if env.get("ENABLE_PREFIX_DELEGATION") == "true" else 1
@@ -100,6 +113,7 @@ class _Nodes:
         self._heartbeats[name] = time.monotonic()
 
     def _tend(self, pod):
+        """Takes a pod's next step: binds it to Fargate, finishes its deletion, or marks it as running."""
         metadata, node = pod["metadata"], pod["spec"].get("nodeName")
         path = f"/api/v1/namespaces/{metadata['namespace']}/pods/{metadata['name']}"
         if not node and self._is_for_fargate(metadata):
@@ -119,5 +133,5 @@ class _Nodes:
         )
 
     def _write(self, method, path, body=None):
-        """The object may have been deleted or changed since it was read."""
+        """Sends a request, and ignores the error if the object was deleted or changed since it was read."""
         self._plane.request(method, path, body, tolerate=(404, 409))

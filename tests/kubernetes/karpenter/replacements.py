@@ -1,4 +1,4 @@
-"""A sample of each change to one pool in the manual's table, "What replaces nodes"."""
+"""A sample of each single-pool change in the table "What replaces nodes" of docs/node-pools.md."""
 
 from dataclasses import dataclass, field
 
@@ -10,12 +10,13 @@ ALL, MISMATCHED, NONE = "The pool's nodes", "The nodes that no longer match", "N
 @dataclass(frozen=True)
 class Change:
     replaces: str
-    """As the table says it."""
+    """The nodes that the change replaces, in the table's words: ALL, MISMATCHED or NONE."""
     to: dict
+    """The pool's settings that change. Each overrides the same key in `given`."""
     given: dict = field(default_factory=dict)
-    """The pool's settings before the change. `to` replaces those of the same key."""
+    """The pool's settings before the change."""
     label: tuple = ()
-    """A node label, a value of it that still matches after the change, and one that does not."""
+    """For MISMATCHED: a node label, a value that matches the changed pool, and a value that does not."""
 
 
 def reserving(*ids):

@@ -1,7 +1,8 @@
-"""Karpenter's real controller, with the stack's charts, pools and IAM policy.
+"""Drills of Karpenter's real controller, with the stack's charts, pools and IAM policy.
 
-KARPENTER_BIN names the controller, and HELM_CHARTS is as for the chart tests. Without either these drills
-skip, even in CI. They share one cluster, and each begins by deploying the settings that it needs.
+Set KARPENTER_BIN to the controller's executable, and HELM_CHARTS as real_charts.py describes. If either is
+unset, these drills skip, even in CI. The drills share one cluster, so each begins by deploying the settings
+that it needs.
 """
 
 import copy
@@ -51,7 +52,7 @@ def with_pools(pools, **eks):
 
 
 def inflate(bed, replicas):
-    """Returns the instance of each pod."""
+    """Scales the `inflate` Deployment, waits for its pods, and returns the instance of each pod."""
     bed.plane.kubectl("scale", "deployment/inflate", f"--replicas={replicas}")
     return inflated(bed, replicas)
 
@@ -102,7 +103,7 @@ def test_a_spot_warning_moves_the_pods_and_ends_the_node(bed):
 
 
 def documented():
-    """The `eks` settings of each example, and of each piece of YAML in the manual, that has node pools."""
+    """Yields a name and the `eks` settings for each example and manual block that has node pools."""
     texts = {path.stem: [path.read_text()] for path in sorted(ROOT.glob("examples/*.yaml"))}
     for page in PAGES:
         texts[f"{page.stem.lower()}-page"] = settings_files(page)
@@ -112,7 +113,11 @@ def documented():
 
 
 def deployments_of_documented_pools():
-    """Pools share a deployment if they have the same add-ons, which can decide what a pool may ask for."""
+    """Returns `eks` settings that together contain every documented pool.
+
+    Pools are deployed together only if their examples have the same add-ons, because add-ons can change what
+    a pool may ask for.
+    """
     deployments = {}
     for source, eks in documented():
         addons = eks.get("addons", {})
@@ -153,7 +158,7 @@ def test_every_pool_in_the_examples_and_the_manual_launches(bed):
 
 
 def with_most_user_data(pool, start):
-    """The pool with the longest user data that synth accepts."""
+    """Returns the pool with the longest user data that synth accepts: `start`, padded with `#`."""
 
     def padded(size):
         return pool | {"class_spec": {"userData": start.ljust(size, "#")}}
@@ -196,7 +201,7 @@ def test_the_samples_are_the_changes_that_the_manual_lists():
         re.sub(r"^(the rest of|(and )?most of) |`", "", item).replace("Req", "req"): replaces
         for items, replaces in rows
         for item in items.split(", ")
-        if "of every pool" not in replaces  # Those rows have a drill of their own.
+        if "of every pool" not in replaces  # Changes that affect every pool have their own drill.
     }
     assert listed == {name: change.replaces for name, change in CHANGES.items()}
 
@@ -207,7 +212,8 @@ def test_a_change_to_a_pool_replaces_the_nodes_that_the_manual_says_and_no_other
     bed.deploy(with_pools({pool: change.given for pool, change in changes.items()}))
     on = {pool: {key: matching} for pool, (key, matching, _) in mixed.items()}
     hosts = bed.run(*(workload(pool, pool, on=on.get(pool), tolerates=["team"]) for pool in changes))
-    # These pods only prefer the nodes that will not match, so that they can leave them.
+    # Launch the nodes that will stop matching their pools. The pods prefer these nodes but do not require
+    # them, so they can move to the replacements.
     strays = bed.run(
         *(workload(f"{pool}-stray", pool, prefers={key: other}) for pool, (key, _, other) in mixed.items())
     )
@@ -216,7 +222,8 @@ def test_a_change_to_a_pool_replaces_the_nodes_that_the_manual_says_and_no_other
     bed.deploy(with_pools({pool: change.given | change.to for pool, change in changes.items()}))
     bed.until_gone(outdated.values())
     bed.until(lambda: outdated.keys() <= bed.hosts().keys(), "the pods to run on new nodes")
-    # Karpenter marks a node as drifted before it replaces it, and by now has had time to mark them all.
+    # Karpenter marks a node as Drifted before replacing it. By now it has had time to mark every drifted
+    # node, so a node without the mark will not be replaced.
     claims = bed.claims()
     untouched = {
         pool for pool, node in hosts.items() if node.id in claims and not is_true(claims[node.id], "Drifted")
@@ -238,7 +245,8 @@ def test_new_tags_replace_every_node_and_a_new_version_every_node_whose_image_co
         return {name: node for name, (node,) in bed.hosts().items()}
 
     bed.deploy(with_pools(pools, version="1.35"))
-    bed.controller.restart()  # Otherwise it could take five minutes to notice the version.
+    # Restart the controller, which could otherwise take five minutes to notice the new Kubernetes version.
+    bed.controller.restart()
     first = bed.run(*(workload(name, name) for name in pools))
 
     bed.deploy(templates({"eks": {"node_pools": pools, "version": "1.35"}, "tags": tags}))
@@ -280,6 +288,7 @@ def test_deletion_in_cloudformations_order_leaves_no_instance_launch_template_or
     bed.destroy()
     assert bed.cloud.instances() == {}
     assert bed.cloud.ec2.launch_templates == {}
-    # The controller has gone, so an object that still had its finalizer would stay for ever.
+    # The controller has been uninstalled, so any object that still had Karpenter's finalizer would remain
+    # forever.
     assert [node["metadata"]["name"] for node in bed.items("/api/v1/nodes")] == [FARGATE]
     assert bed.plane.get("nodepools,nodeclaims,ec2nodeclasses")["items"] == []

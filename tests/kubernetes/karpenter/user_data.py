@@ -1,4 +1,4 @@
-"""Reads what an instance's user data tells its kubelet, on Amazon Linux 2023 or on Bottlerocket."""
+"""Reads the kubelet's settings from an instance's user data, for Amazon Linux 2023 or Bottlerocket."""
 
 import email
 import tomllib
@@ -9,10 +9,12 @@ import yaml
 
 @dataclass(frozen=True)
 class Boot:
+    """The settings with which a node joins the cluster."""
+
     cluster: str
     endpoint: str
     ca: str
-    """In base64."""
+    """The cluster's CA certificate, in base64."""
     dns: str
     max_pods: int
     labels: dict
@@ -24,7 +26,7 @@ def boot_settings(instance):
 
 
 def node_config(user_data):
-    """The `spec` of the NodeConfig that Karpenter puts last."""
+    """Returns the `spec` of Karpenter's NodeConfig, which is the last part of the MIME user data."""
     part = email.message_from_string(user_data).get_payload()[-1]
     assert part.get_content_type() == "application/node.eks.aws"
     return yaml.safe_load(part.get_payload())["spec"]

@@ -1,4 +1,7 @@
-"""Serves AWS's protocols on loopback. Requests and replies are dictionaries, in the form that boto3 uses."""
+"""An HTTP server on loopback that speaks AWS's wire protocols for the stand-ins.
+
+The stand-ins receive and return dictionaries in the form that boto3 uses.
+"""
 
 import contextlib
 import functools
@@ -12,6 +15,7 @@ from xml.sax.saxutils import escape
 
 import botocore.session
 
+# The services that take query strings and answer in XML, each with its error envelope. The rest use JSON.
 XML_ERRORS = {
     "ec2": "<Response><Errors><Error>{}</Error></Errors></Response>",
     "iam": "<ErrorResponse><Error>{}</Error></ErrorResponse>",
@@ -19,14 +23,15 @@ XML_ERRORS = {
 
 
 class AwsError(Exception):
-    """Takes the code and the message of an error that AWS would return."""
+    """An error that the server sends to the caller. Raise it as `AwsError(code, message)`."""
 
 
 @contextlib.contextmanager
 def serve(answer, failures):
-    """Yields the URL. Each request goes to `answer(access_key, region, service, action, request)`.
+    """Starts the server and yields its URL.
 
-    An exception other than AwsError is a gap in the stand-in, and its traceback is added to `failures`.
+    Each request is passed to `answer(access_key, region, service, action, request)`. Any exception other than
+    AwsError means that the stand-in is incomplete, so its traceback is added to `failures`.
     """
 
     class Handler(BaseHTTPRequestHandler):
@@ -43,7 +48,8 @@ def serve(answer, failures):
             except Exception:
                 failures.append(traceback.format_exc())
                 status, text = 500, ""
-            with contextlib.suppress(ConnectionError):  # A controller that is stopped hangs up.
+            # The controller closes its connections when it is stopped, even while a request is pending.
+            with contextlib.suppress(ConnectionError):
                 self.send_response(status)
                 self.send_header("Content-Length", str(len(text.encode())))
                 self.end_headers()
@@ -71,6 +77,7 @@ def _model(service):
 
 
 def _read(service, path, headers, body):
+    """Returns the action and the parameters of an HTTP request."""
     if service == "eks":
         return "DescribeCluster", {"name": re.fullmatch("/clusters/([^/]+)", path)[1]}
     if service == "arc-zonal-shift":
@@ -86,6 +93,7 @@ def _read(service, path, headers, body):
 
 
 def _from_query(shape, value):
+    """Converts nested query parameters to the names and types of a botocore shape."""
     match shape.type_name:
         case "structure":
             return {
