@@ -1,4 +1,4 @@
-"""Runs the real CDK CLI, with none of the user's own AWS or CDK configuration."""
+"""Runs the real CDK CLI, isolated from the developer's own AWS and CDK configuration."""
 
 import os
 import subprocess
@@ -10,7 +10,8 @@ from tests.support import command
 from tests.support.tools import ROOT, unavailable
 
 APP = f"{sys.executable} {ROOT / 'app.py'}"
-# Loading CDK's template validator is most of a synth's time, so only the tests that are about it turn it on.
+# The environment that turns on CDK's template validator. Loading the validator takes most of a synth's time,
+# so only the tests of validation use it.
 WITH_VALIDATOR = {"CDK_VALIDATION": "true"}
 
 
@@ -20,6 +21,11 @@ def program():
 
 
 def cdk(*arguments, folder, environment=None, programs=Path(sys.executable).parent, succeeds=True):
+    """Runs `cdk` in `folder` and returns its output.
+
+    `succeeds` says whether the command must succeed or must fail. `programs` is a folder that is put first on
+    the PATH.
+    """
     inherited = {
         key: value for key, value in os.environ.items() if not key.startswith(("AWS_", "CDK_", "PYTEST"))
     }
@@ -48,7 +54,11 @@ def cdk(*arguments, folder, environment=None, programs=Path(sys.executable).pare
 
 
 def doctor(aws, *arguments, folder):
-    """The emulator lacks much that a real account has, so the report has problems that the test ignores."""
+    """Runs `doctor` against the emulator, and returns its report.
+
+    The command is expected to exit with status 1. The emulator lacks much that a real account has, so the
+    report always lists some problems.
+    """
     quiet = {"CDK_DISABLE_CLI_TELEMETRY": "true", "CDK_VALIDATION": "false"}
     return command.run(
         aws,

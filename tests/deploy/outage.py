@@ -1,4 +1,4 @@
-"""The emulator, as it looks while one region is down."""
+"""Simulates the outage of one AWS region, with a proxy in front of the emulator."""
 
 import contextlib
 import http.client
@@ -9,7 +9,10 @@ from urllib.parse import urlsplit
 
 @contextlib.contextmanager
 def without_region(aws, region):
-    """The URL of a proxy that drops each request signed for `region`, and the list of those it dropped."""
+    """Runs a proxy that drops every request that is signed for `region`, and forwards the rest.
+
+    Yields the proxy's URL, and a list that collects the Authorization header of each dropped request.
+    """
     dropped = []
 
     class Proxy(BaseHTTPRequestHandler):

@@ -1,4 +1,4 @@
-"""`credentials --secret` and the sidecar, in ministack with IAM enforced."""
+"""Tests `credentials --secret` and the clients' sidecar against ministack, with IAM enforced."""
 
 import contextlib
 import json
@@ -27,6 +27,7 @@ FILES = {
     "client.pem": CERTIFICATE,
     "client-key.pem": "first",
 }
+# Runs the command with short polling and retry intervals, so that the test need not wait.
 HURRIED = """
 import sys, etcd_agent.credentials.watch as watch, platform_app.cli.main as cli
 watch.POLL_SECONDS = watch.RETRY_SECONDS = 0.1
@@ -58,7 +59,7 @@ def put(aws, arn):
 
 @pytest.fixture
 def connected(aws, arn):
-    """The environment of a role that has only what `connect()` grants."""
+    """Returns the environment variables of a role that has only the permissions that `connect()` grants."""
     stack = Stack(new_app(), "theirs")
     role = iam.Role(stack, "Role", assumed_by=iam.AccountRootPrincipal())
     peer = ec2.SecurityGroup.from_security_group_id(stack, "Peer", "sg-2")
@@ -129,7 +130,8 @@ def test_watching_outlasts_refusals_and_bad_secrets_and_ends_on_sigterm(aws, arn
         for junk in ([], SECRET | {"cert": "junk"}, SECRET | {"key": None}):
             put(junk)
             says_again("has not filled")
-            says_again("has not filled")  # The first may have been of the junk before.
+            # Wait for a second message, because the first may have been caused by the previous bad value.
+            says_again("has not filled")
         secrets.delete_secret(SecretId=arn)
         says_again("InvalidRequestException")
         assert contents(folder) == FILES

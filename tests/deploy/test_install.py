@@ -1,4 +1,4 @@
-"""The package, installed outside the checkout."""
+"""Tests that the package works when it is installed outside the checkout, from a wheel or from Git."""
 
 import json
 import shutil
@@ -24,7 +24,7 @@ def contents(folder):
 
 
 def built(folder):
-    """Each template, and the contents of each image's build context."""
+    """Returns the synthesized templates, and the files in each image's build context."""
     out = folder / "cdk.out"
     contexts = {
         image["source"]["directory"]
@@ -39,7 +39,11 @@ def built(folder):
 
 @pytest.fixture(scope="module")
 def source(tmp_path_factory):
-    """A repository of the working tree, whose docs and stack code then get an edit."""
+    """Returns a new Git repository with a copy of the working tree.
+
+    A comment is appended to a page of the manual and to some stack code, to show that such edits change no
+    template and no image.
+    """
     folder = tmp_path_factory.mktemp("source")
     for name in run(
         "git", "ls-files", "--cached", "--others", "--exclude-standard", folder=ROOT

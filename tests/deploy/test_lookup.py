@@ -1,4 +1,4 @@
-"""The real CLI looks up a VPC in ministack, and the app chooses among the subnets that it found."""
+"""Tests that the real CDK CLI looks up a VPC in ministack, and that the app chooses among its subnets."""
 
 import json
 

@@ -1,4 +1,7 @@
-"""The commands and the grants for two clusters in somebody else's stack, in ministack with IAM enforced."""
+"""Tests the commands and the grants for two clusters in a user's own stack.
+
+The stack is deployed to ministack, with IAM enforced.
+"""
 
 import json
 from types import SimpleNamespace
@@ -23,6 +26,7 @@ from tests.support.synth import assemble, new_app, resources
 
 
 def their_template():
+    """Returns a template with the clusters `shop` and `bank`, and an operator and a client of `shop`."""
     app = new_app()
     stack = Stack(app, "theirs", synthesizer=DefaultStackSynthesizer(generate_bootstrap_version_rule=False))
     vpc = ec2.Vpc(stack, "Vpc")
@@ -37,7 +41,8 @@ def their_template():
     folder = assemble(app).folder
     leave_out(folder)
     text = (folder / "theirs.template.json").read_text()
-    # For a secret, ministack's Ref gives the name where CloudFormation's gives the ARN.
+    # A Ref to a secret gives its ARN in CloudFormation, but its name in ministack. Ask for the ARN
+    # explicitly.
     for name in resources(json.loads(text), "AWS::SecretsManager::Secret"):
         text = text.replace(json.dumps({"Ref": name}), json.dumps({"Fn::GetAtt": [name, "Arn"]}))
     return text
@@ -51,7 +56,10 @@ def aws(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def outputs(aws):
-    """By description. The vaults and secrets hold what a first leader would have written."""
+    """Deploys the stack, and returns its outputs by description.
+
+    No agent runs here, so this fixture fills the vaults and the secrets as a cluster's first leader would.
+    """
     cloudformation = aws.client("cloudformation")
     aws.client("s3").create_bucket(Bucket="templates")
     aws.client("s3").put_object(Bucket="templates", Key="theirs", Body=their_template())
@@ -66,7 +74,8 @@ def outputs(aws):
     certificate = pem(Authority.create(new_key(), "test").certificate).decode()
     for description, value in found.items():
         if description.startswith("Vault"):
-            aws.client("s3").delete_bucket_policy(Bucket=value)  # It requires TLS, which ministack lacks.
+            # The vault's bucket policy requires TLS, but ministack serves plain HTTP.
+            aws.client("s3").delete_bucket_policy(Bucket=value)
             aws.client("s3").put_object(Bucket=value, Key=RECORD_KEY, Body=record.model_dump_json())
         if description.startswith("Secret"):
             secret = {"endpoint": "", "ca": certificate, "cert": certificate, "key": description}
@@ -114,7 +123,7 @@ def test_a_stack_with_several_clusters_needs_one_named(aws, outputs, choice):
 
 
 def publish(aws, stack, outputs):
-    """Takes each output's value and description."""
+    """Deploys a stack that has only outputs. `outputs` maps each key to its value and its description."""
     body = {
         "Resources": {"Nothing": {"Type": "AWS::CloudFormation::WaitConditionHandle"}},
         "Outputs": {key: {"Value": value, "Description": text} for key, (value, text) in outputs.items()},

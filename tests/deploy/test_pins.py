@@ -1,4 +1,4 @@
-"""pyproject.toml declares, requirements.txt pins, and the images agree with both."""
+"""Tests that requirements.txt pins what pyproject.toml declares, and that the images use the same pins."""
 
 import re
 import tomllib
@@ -25,7 +25,10 @@ def pins(path):
 
 
 def needed(requirements, pinned):
-    """Everything that installing these brings, after checking that each is pinned to a version that fits."""
+    """Returns the names of the required packages and of all their dependencies.
+
+    Asserts that `pinned` gives each of them a version that satisfies the requirement.
+    """
     seen, queue = set(), [Requirement(text) for text in requirements]
     while queue:
         wanted = queue.pop()

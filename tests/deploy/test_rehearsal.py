@@ -1,4 +1,7 @@
-"""`cdk bootstrap`, `deploy`, slips, an update and `destroy`, with the real CLI against ministack."""
+"""Rehearses deployments with the real CDK CLI against ministack.
+
+The rehearsals cover bootstrapping, deploying, a mistake that the guards refuse, updating and destroying.
+"""
 
 import json
 
@@ -67,7 +70,8 @@ def test_the_app_deploys_refuses_slips_updates_and_is_destroyed_leaving_its_back
         s3.put_object(Bucket=etcd["Vault"], Key="backup", Body=b"data")
 
         before = deployed()
-        (tmp_path / "settings.yaml").unlink()  # It was never committed, and this is another checkout.
+        # Simulate a deployment from another checkout, which lacks the uncommitted settings file.
+        (tmp_path / "settings.yaml").unlink()
         report = doctor(aws, folder=tmp_path)
         assert "passed    Bootstrap" in report and "PROBLEM   Guarded settings" in report
         assert (
@@ -85,7 +89,8 @@ def test_the_app_deploys_refuses_slips_updates_and_is_destroyed_leaving_its_back
         assert '"Default":"settings.yaml"' in run("diff", "--app", "cdk.out", "platform-guard")
         assert deployed() == before
 
-        # On purpose it goes ahead. When it fails, the rollback puts the guard back.
+        # With `--parameters`, the update passes the guard and then fails on the resource `Fails`. The
+        # rollback restores the guard's old value, so the next deployment is refused again.
         on_purpose = ["--exclusively", "platform-etcd", "--parameters", "Settings=none"]
         assert "UPDATE_ROLLBACK_COMPLETE" in deploy(*on_purpose, succeeds=False)
         assert "--parameters Settings=none" in deploy("--exclusively", "platform-etcd", succeeds=False)
@@ -114,7 +119,10 @@ def test_the_app_deploys_refuses_slips_updates_and_is_destroyed_leaving_its_back
 
 
 def read_across_regions(path, outputs):
-    """Evaluates each Fn::GetStackOutput in a template, because ministack's ignores the region."""
+    """Replaces each Fn::GetStackOutput in a template file with its value.
+
+    ministack's own implementation of that function ignores the region.
+    """
 
     def evaluated(value):
         call = value.get("Fn::GetStackOutput")
@@ -153,7 +161,7 @@ def test_a_replica_is_added_moved_and_removed_and_its_region_can_take_over(tmp_p
             return outputs("dev-etcd", "us-east-1")["Vault"]
 
         def replicas_of(vault):
-            """The buckets that S3's role may copy the vault to."""
+            """Returns the buckets to which the IAM policies let S3 replicate the vault."""
             iam = aws.client("iam")
             documents = [
                 iam.get_policy_version(PolicyArn=each["Arn"], VersionId=each["DefaultVersionId"])

@@ -1,8 +1,8 @@
-"""NEVER YET RUN: this needs a real AWS account, and the project has had none.
+"""A smoke test on a real AWS account. It has NEVER BEEN RUN, because the project has no account.
 
-It deploys the cheap example into the bootstrapped account of your credentials, which costs money and needs
-Docker, stops the only member, waits for it to recover, and destroys the stacks. What a stack retains is left
-for you to delete.
+The test deploys examples/etcd-only.yaml, stops the only member, waits for the cluster to recover, and
+destroys the stacks. It needs Docker and credentials for a bootstrapped account, and it costs money. You must
+delete the resources that the stacks retain yourself.
 
     SMOKE_ACCOUNT=111122223333 pytest -m smoke -s
 """
@@ -40,7 +40,7 @@ def test_etcd_forms_and_recovers_on_real_fargate(tmp_path):
         subprocess.run([program(), *arguments, "--all", "--app", APP, *context], cwd=tmp_path, check=True)
 
     def healthy_generation():
-        time.sleep(5)  # To stay within AWS's rate limits.
+        time.sleep(5)  # Poll slowly, to stay within AWS's rate limits.
         command = [Path(sys.executable).with_name("etcd-eks-platform"), "status", "--json", "--stack", stack]
         result = subprocess.run(command, capture_output=True, text=True)
         return json.loads(result.stdout)["generation"] if result.returncode == 0 else 0

@@ -1,4 +1,4 @@
-"""`cdk synth` as a user runs it: no credentials, and every check on."""
+"""Tests `cdk synth` as a user runs it, with the real CLI and without credentials."""
 
 import json
 import sys
@@ -62,7 +62,9 @@ def test_the_examples_pass_cdks_own_validator_too(tmp_path, app, settings, stack
 def test_cdk_nag_and_cdks_own_validator_each_fail_the_command(tmp_path):
     (tmp_path / "mine.py").write_text(EXTENDED)
     arguments = ["--app", f"{sys.executable} mine.py", "-c", f"settings={ROOT}/examples/etcd-only.yaml"]
-    arguments += ["-c", "stage=dev"]  # An extension's own key does not stop the synth before its checks.
+    # `stage` is not a setting. An extended app may have its own context keys, so synth must accept this one
+    # and go on to the checks.
+    arguments += ["-c", "stage=dev"]
     output = cdk("synth", *arguments, folder=tmp_path, environment=ENVIRONMENT, succeeds=False)
     assert "AwsSolutions-S1" in output
     assert "RetentionInDayz" in output

@@ -1,4 +1,4 @@
-"""How the app starts the Node process that CDK runs in."""
+"""Tests the flags with which the app starts the Node process that CDK runs in."""
 
 import json
 import os
@@ -9,13 +9,14 @@ import sys
 from tests.support.tools import ROOT
 
 FLAG = "--single-threaded-gc"
-# jsii's launcher starts a second Node process, which does the work. That one writes last.
+# Every Node process runs this script, which writes the process's flags to a file. jsii's launcher starts a
+# second process to run CDK. That process writes last, so the file ends up with its flags.
 PROBE = "require('fs').writeFileSync(__dirname + '/flags.json', JSON.stringify(process.execArgv))"
 PROGRAM = "import os, platform_app.app; print(os.environ.get('JSII_NODE', 'unset'))"
 
 
 def import_app(folder, **variables):
-    """Returns the flags of CDK's Node process, and JSII_NODE as the import leaves it."""
+    """Imports the app in a new process. Returns the flags of CDK's Node, and JSII_NODE after the import."""
     (folder / "probe.js").write_text(PROBE)
     environment = {name: value for name, value in os.environ.items() if name != "JSII_NODE"}
     environment |= {"NODE_OPTIONS": f'--require "{folder}/probe.js"', **variables}

@@ -1,4 +1,4 @@
-"""The package's version is the newest in the changelog."""
+"""Tests that the package's version is the newest version in the changelog."""
 
 import re
 import tomllib
