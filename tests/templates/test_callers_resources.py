@@ -1,4 +1,4 @@
-"""The constructs with the caller's own key, topic and security groups."""
+"""Tests the constructs with a KMS key, an SNS topic and security groups that the caller provides."""
 
 import json
 import re
@@ -45,7 +45,7 @@ def principals(statements):
 
 
 def messages(assembly):
-    """The text of each warning, by its id."""
+    """Returns the text of each synth warning, by its id."""
     entries = [
         entry["data"]
         for path in assembly.folder.glob("*.metadata.json")
@@ -159,6 +159,7 @@ def test_synth_warns_of_a_key_that_could_change_unseen_or_has_no_deletion_policy
 
 
 def imported(stack):
+    """Adds two clusters to the stack: one with an imported key, and one with an imported topic and group."""
     key = kms.Key.from_key_arn(stack, "Key", KEY)
     etcd = cluster(stack, settings=SHARED, encryption_key=key)
     etcd.grant_client(iam.ArnPrincipal(FOREIGN_ROLE))
@@ -267,7 +268,7 @@ def test_a_deployed_cluster_keeps_its_key():
     own = with_key(lambda _: None)
     first, again, second = (with_key(lambda s, id=id: kms.Key(s, id)) for id in ("A", "A", "B"))
     by_arn = with_key(lambda s: kms.Key.from_key_arn(s, "A", KEY))
-    # A stack that was deployed before keys had a guard.
+    # Simulate a deployed stack that lacks the encryption key's guard, by renaming that parameter.
     unguarded = json.loads(re.sub(r"GuardsEncryptionKey", "GuardsOther", json.dumps(own)))
     assert unguarded != own
     assert not refusals(first, again)

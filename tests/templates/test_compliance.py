@@ -1,4 +1,4 @@
-"""Every pack passes for any settings, with no acknowledgement to spare."""
+"""Tests that every cdk-nag pack passes with varied settings, and that no acknowledgement is unused."""
 
 import itertools
 import json
@@ -33,16 +33,20 @@ ENVIRONMENTS = [
 
 
 def pairwise():
-    """Rows of shape, environment, Kubernetes stacks and etcd on or off. Every two values meet in one."""
+    """Yields rows of (shape, environment, Kubernetes stacks, whether etcd is on).
+
+    Every pair of values from two different columns occurs together in at least one row.
+    """
     for (row, environment), (column, shape) in itertools.product(enumerate(ENVIRONMENTS), enumerate(SHAPES)):
         kubernetes = KUBERNETES[(row + column) % len(KUBERNETES)]
-        # In each environment but the first, one row has every stack.
+        # The first environment inverts the rule for etcd, so that each choice of Kubernetes stacks occurs
+        # with etcd both on and off. In every other environment, one row has all the stacks.
         etcd = kubernetes == EKS_ALONE if row == 0 else kubernetes != EKS_ALONE
         yield shape, environment, kubernetes, etcd
 
 
 def combinations():
-    """The settings of each pairwise row, and a replica in each partition."""
+    """Yields the settings for each row of `pairwise`, then settings with a replica in each partition."""
     for shape, environment, kubernetes, etcd in pairwise():
         enabled = kubernetes | {"etcd": etcd}
         parts = {part: shape.get(part, {}) | {"enabled": on} for part, on in enabled.items()}

@@ -1,4 +1,4 @@
-"""Other people's stacks, and other people's apps."""
+"""Tests connecting clients from users' own stacks, and using the constructs in a user's own app."""
 
 import json
 import re
@@ -37,6 +37,7 @@ def templates():
 
 
 def by_name(value):
+    """Resolves each reference in `value` to the logical id or export name that it refers to."""
     return resolve(value, lambda name, _: name)
 
 
@@ -115,7 +116,8 @@ def test_a_client_is_renamed_in_three_deployments_none_of_which_drops_an_export_
 
     steps = [(["old"], "old"), (["old", "new"], "old"), (["old", "new"], "new"), (["new"], "new")]
     exports, imports = zip(*(deployment(*step) for step in steps), strict=True)
-    # The etcd stack goes first, so it meets the other stack as the deployment before left it.
+    # The etcd stack is deployed before the client's stack. Its exports must therefore cover the client's
+    # imports from both the previous step and this step.
     for step in (1, 2, 3):
         assert imports[step - 1] | imports[step] <= exports[step]
     assert imports[0] - exports[3], "all at once, it would not deploy"

@@ -1,4 +1,4 @@
-"""Contiv's etcd: its settings, its stack, and the construct in somebody else's app."""
+"""Tests the settings and the stack of Contiv's etcd, and the construct in a user's own app."""
 
 import json
 import re
@@ -50,7 +50,10 @@ def template():
 
 @pytest.fixture(scope="module")
 def theirs(tmp_path_factory):
-    """No feature flags, an imported cluster and VPC, and two stores."""
+    """Synthesizes a user's app with two ContivEtcd constructs.
+
+    The app imports its cluster and its VPC, and sets no CDK feature flags.
+    """
     app = App(outdir=str(tmp_path_factory.mktemp("cdk.out")), builtin_cloud_formation_validation=False)
     stack = Stack(app, "theirs")
     vpc = ec2.Vpc.from_vpc_attributes(

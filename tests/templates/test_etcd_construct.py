@@ -1,4 +1,4 @@
-"""EtcdService in somebody else's app, used as any CDK construct is."""
+"""Tests EtcdService as an ordinary CDK construct in a user's own app."""
 
 import inspect
 import json

@@ -1,4 +1,4 @@
-"""The rules for who may use the Fargate etcd, from where, and how it is tuned."""
+"""Tests the validation of the `etcd` settings for access, networks, images and tuning."""
 
 import pytest
 
@@ -76,6 +76,7 @@ def test_access_is_refused_on_a_release_with_a_known_way_around_it(open_to, firs
 
 
 def beside_the_archive(rights):
+    """Returns settings in which client `a` has `rights`, and client `b` writes to similar prefixes."""
     access = {"a": rights, "b": {"write": ["/orders-archive/", "/orders/eu/", "jobs:eu:"]}}
     return {"etcd": {"clients": list(access), "access": access}}
 

@@ -1,3 +1,5 @@
+"""Tests the template of the Fargate etcd stack."""
+
 import json
 import re
 

@@ -1,4 +1,4 @@
-"""`network.vpc_id`, and the choice of its subnets."""
+"""Tests deploying into an existing VPC with `network.vpc_id`, and how its subnets are chosen."""
 
 import json
 import re
@@ -36,6 +36,7 @@ def platform(context, **network):
 
 
 def view(listed, more=None, cidr="10.9.0.0/16", **network):
+    """Returns the VPC that the stacks would use if CDK's lookup found the subnets `listed`."""
     environment = Environment(account=EXISTING["account"], region=EXISTING["region"])
     stack = Stack(new_app(looked_up(listed, cidr)), "Mine", env=environment)
     return look_up_vpc(stack, settings(more, **network))
@@ -46,11 +47,12 @@ def ids(found):
 
 
 def named(value):
+    """Returns every subnet id that appears in `value`."""
     return set(re.findall(r"subnet-[0-9a-f]{8}", json.dumps(value)))
 
 
 def warned(vpc):
-    """Each warning's text, by its id."""
+    """Returns the text of each warning on the VPC's stack, by its id."""
     texts = [entry.data for entry in Stack.of(vpc).node.metadata if entry.type == "aws:cdk:warning"]
     return {re.search(r"\[ack: platform:(\w+)", text)[1]: text for text in texts}
 
@@ -81,7 +83,7 @@ def test_everything_runs_in_the_chosen_subnets_and_the_control_plane_in_its_own(
 
 
 def test_pasting_the_warnings_setting_changes_no_template_even_after_subnets_are_added():
-    # Neither by zone nor by id, and not as many in each zone.
+    # These subnets are sorted neither by zone nor by id, and the zones have different numbers of them.
     listed = subnets(9, "bd", group="web") + TRANSIT + subnets(1) + PUBLIC
     deployed = platform(looked_up(listed))
     used = subnet_ids(9, "bd") + [

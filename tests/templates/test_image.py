@@ -1,4 +1,7 @@
-"""What the images are built from. A new hash replaces every member, so nothing else may change it."""
+"""Tests what goes into the container images and their asset hashes.
+
+A new hash of the agent's image replaces every member, so unrelated files must not change that hash.
+"""
 
 import json
 import shutil
@@ -19,6 +22,7 @@ PYTHON, ETCD = "docker/library/python:3.11-slim-bookworm", "etcd-development/etc
 
 @pytest.fixture
 def hash_with(tmp_path_factory, monkeypatch):
+    """Returns a function that gives the agent image's hash after writing the file `changed` in a copy."""
     original = shutil.copytree(image.RUNTIME, tmp_path_factory.mktemp("original") / "runtime")
 
     def build(changed=None, version="3.5.33"):
@@ -46,7 +50,7 @@ def test_code_pins_and_the_etcd_version_do(hash_with):
 
 
 def builds(**source):
-    """The folder and the arguments that `cdk deploy` would give Docker for each image, by its hash."""
+    """Returns the folder and build arguments that `cdk deploy` would give Docker for each image, by hash."""
     stack = Stack(new_app(), "images")
     common = {"architecture": "amd64", "source": ImageSource(**source)}
     image.AgentImage(stack, "Agent", etcd_version="3.6.14", **common)

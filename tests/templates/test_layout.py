@@ -1,4 +1,4 @@
-"""Imports point one way, which is what lets each package be used without the others."""
+"""Tests that imports point one way, which lets each stack package be used without the others."""
 
 import ast
 import re
@@ -34,7 +34,7 @@ def test_no_test_imports_from_another():
 
 
 def imports(package):
-    """What each module of a package imports from that package, even if only for type checking."""
+    """Maps each module in a package to the modules of that package that it imports, even only for typing."""
     paths = {
         ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): path
         for path in (ROOT / package).rglob("*.py")
@@ -55,7 +55,7 @@ def imports(package):
 def test_no_modules_of_the_eks_package_import_each_other_in_a_circle():
     graph = imports("eks_karpenter")
     assert "eks_karpenter.settings.pools.specs" in graph["eks_karpenter.settings.pools.model"]
-    TopologicalSorter(graph).prepare()  # Its CycleError lists the circle.
+    TopologicalSorter(graph).prepare()  # Raises a CycleError that lists the modules in a cycle.
 
 
 def test_the_checks_read_the_app_and_no_construct_imports_them():

@@ -1,3 +1,5 @@
+"""Tests the template of the network stack."""
+
 import json
 
 import pytest

@@ -1,4 +1,7 @@
-"""The order in which CloudFormation creates the Fargate etcd. It deletes in the reverse order."""
+"""Tests the order in which CloudFormation creates the Fargate etcd's resources.
+
+CloudFormation deletes them in the reverse order.
+"""
 
 import graphlib
 import json
@@ -14,7 +17,7 @@ from tests.support.synth import assemble, new_app, resources
 
 @pytest.fixture(scope="module", params=[False, True], ids=["plain", "load balancer"])
 def template(request):
-    """With the VPC and a client in the same stack, where the most can go wrong."""
+    """Returns a template with the VPC, etcd and a client in one stack, the hardest case for ordering."""
     stack = Stack(new_app(), "theirs")
     vpc = ec2.Vpc(stack, "Vpc")
     etcd = EtcdService(
@@ -26,6 +29,7 @@ def template(request):
 
 
 def dependencies(template):
+    """Maps each logical id to the other logical ids that appear anywhere in its resource."""
     return {
         name: set(re.findall(r"\w+", json.dumps(resource))) & set(template["Resources"]) - {name}
         for name, resource in template["Resources"].items()
@@ -33,7 +37,7 @@ def dependencies(template):
 
 
 def before(template, kind):
-    """Everything that the Etcd construct's one resource of this type waits for."""
+    """Returns all that the Etcd construct's only resource of this type depends on, directly or indirectly."""
     graph = dependencies(template)
     (found,) = [name for name in resources(template, kind) if name.startswith("Etcd")]
     earlier = set(graph[found])

@@ -1,4 +1,4 @@
-"""A grant to a role of another account works, or synth says why not."""
+"""Tests that a grant to a role in another account either works or is refused at synth with a reason."""
 
 import json
 

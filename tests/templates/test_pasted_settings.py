@@ -1,4 +1,4 @@
-"""Pools, charts and policies as people paste them into the settings."""
+"""Tests node pools, chart values and policies in the forms that users paste into a settings file."""
 
 import pytest
 

@@ -1,4 +1,4 @@
-"""What must reach every stack, whoever makes it: `protect`, and a permissions boundary."""
+"""Tests that `protect` and a permissions boundary apply to every stack, including a user's own."""
 
 import json
 

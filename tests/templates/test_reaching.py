@@ -1,4 +1,4 @@
-"""The ways in from outside the VPC: ranges, the metrics port and the load balancer."""
+"""Tests the ways to reach etcd from outside the VPC: CIDR ranges, the metrics port and the load balancer."""
 
 import json
 
@@ -17,7 +17,7 @@ OFFERED = {"load_balancer": True, "allowed_accounts": ["444455556666"]}
 
 
 def admitted(made):
-    """Each port that the members' group opens, and to whom."""
+    """Returns the port and the source of each ingress rule of the members' security group."""
     inline = only(made, "AWS::EC2::SecurityGroup").get("SecurityGroupIngress", [])
     rules = named([*inline, *resources(made, "AWS::EC2::SecurityGroupIngress").values()])
     assert all(rule["FromPort"] == rule["ToPort"] for rule in rules)
@@ -27,7 +27,8 @@ def admitted(made):
 def test_by_default_only_members_are_admitted_and_there_is_no_load_balancer():
     made = stack()
     assert admitted(made) == {(2379, "EtcdMembers"), (2380, "EtcdMembers")}
-    # Left out, the property would keep a load balancer that has been turned off.
+    # The list must be present and empty. If the property were omitted, a deployed service would keep a load
+    # balancer that has been turned off.
     assert only(made, "AWS::ECS::Service")["LoadBalancers"] == []
     assert "AGENT_HEALTH_PORT" not in environment(made)
 

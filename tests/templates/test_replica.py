@@ -1,4 +1,4 @@
-"""The copy of the vault in a second region."""
+"""Tests the replica, which is the copy of the vault in a second region."""
 
 import json
 
@@ -25,7 +25,7 @@ REPLICA_ARN, REPLICA_KEY = "arn:aws:s3:::Ofeuwest1Bucket", "Ofeuwest1Key"
 
 
 def through_outputs(value, templates):
-    """With each Fn::GetStackOutput replaced by its value. `templates` are by stack name and region."""
+    """Replaces each Fn::GetStackOutput with its value. `templates` is keyed by (stack name, region)."""
     match value:
         case {"Fn::GetStackOutput": {"StackName": stack_name, "Region": region, "OutputName": name}}:
             return templates[stack_name, region]["Outputs"][name]["Value"]
@@ -41,6 +41,7 @@ def production():
 
 
 def followed(value):
+    """Resolves the references in a value from the production example, including those to its replica."""
     replica = {("prod-etcd-replica", "eu-central-1"): production().templates["replica"]}
     return named(through_outputs(value, replica))
 
@@ -59,7 +60,7 @@ def summary(statements):
 
 
 def days_kept(template, key, tags):
-    """When S3 would expire the object, or None."""
+    """Returns the days after which the bucket's lifecycle rules expire the object, or None if none does."""
     days = [
         rule["ExpirationInDays"]
         for rule in bucket(template)["LifecycleConfiguration"]["Rules"]
@@ -78,7 +79,10 @@ def their_cluster(scope, *, name="shop", region="eu-west-1", replica_region="eu-
 
 @pytest.fixture(scope="module")
 def their_app():
-    """In a stage, with a day's retention and an operator in a third stack."""
+    """Returns the stacks of a user's app, by name.
+
+    The cluster is in a CDK Stage and keeps backups for one day. An operator's role is in a third stack.
+    """
     app = new_app()
     stage = Stage(app, "live")
     etcd = their_cluster(stage, backup_retention_days=1)

@@ -1,4 +1,4 @@
-"""Layering, YAML's traps, and what a user is told about a mistake."""
+"""Tests how settings are loaded: which source wins, YAML's pitfalls, and the errors for mistakes."""
 
 import pytest
 
@@ -54,7 +54,8 @@ def test_null_on_the_command_line_unsets_an_optional_key_and_an_empty_value_does
     given = file("{account: '111122223333', region: eu-west-1, etcd: {replica_region: eu-central-1}}")
     moved = load(given | {"region": "eu-central-1", "etcd.replica_region": "null", "account": "null"})
     assert (moved.region, moved.etcd.replica_region, moved.account) == ("eu-central-1", None, None)
-    assert problems(given | {"account": ""})  # An unset shell variable must not turn the check off.
+    # An empty value, as from an unset shell variable, must not turn off the check of the account.
+    assert problems(given | {"account": ""})
     assert load({"tags.owner": "null"}).tags == {"owner": "null"}
 
 

@@ -1,4 +1,4 @@
-"""`add_sidecar` in other people's tasks."""
+"""Tests `add_sidecar` on users' own ECS task definitions."""
 
 import json
 import re

@@ -1,4 +1,7 @@
-"""Each stack at its defaults. After an intended change, run `make snapshots` and review the diff."""
+"""Compares each stack's default template with its snapshot.
+
+After an intended change, run `make snapshots` and review the diff.
+"""
 
 import json
 import os
@@ -15,7 +18,10 @@ ASSET_HASH = re.compile("[0-9a-f]{64}")
 
 
 def readable(value):
-    """References become `${...}` inside text, and JSON held in text is unfolded."""
+    """Rewrites a template for review: references become `${...}`, and JSON inside strings is parsed.
+
+    Asset hashes become `HASH`, so that a change to an asset's code changes no snapshot.
+    """
     match value:
         case {"Ref": name}:
             return f"${{{name}}}"
@@ -35,7 +41,9 @@ def readable(value):
             text = ASSET_HASH.sub("HASH", value)
             try:
                 return {"JSON": json.loads(text)} if text.startswith(('{"', "[{")) else text
-            except json.JSONDecodeError:  # A fragment, which its Fn::Join completes.
+            # The text is only part of a JSON document. It is parsed once the enclosing Fn::Join has joined
+            # the parts.
+            except json.JSONDecodeError:
                 return text
     return value
 

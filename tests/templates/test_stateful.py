@@ -1,11 +1,14 @@
-"""A new logical id makes CloudFormation replace the resource. Never edit these to make a test pass."""
+"""Pins the logical ids of the resources that must never be replaced.
+
+CloudFormation replaces a resource whose logical id changes. Never edit these ids to make a test pass.
+"""
 
 import pytest
 
 from tests.support.stateful import RETAINED
 from tests.support.synth import ETCD_ONLY, example, resources, synthesize
 
-# Deleted with their stacks, but replacing one is an outage.
+# These resources are deleted with their stacks, but replacing any of them would cause an outage.
 DELETED = {
     "network": {
         "Vpc8378EB38",

@@ -1,4 +1,4 @@
-"""Settings in somebody else's app take CDK's tokens, or say that they cannot."""
+"""Tests that each setting either accepts a CDK token, or says that its value must be known at synth."""
 
 import json
 import re
@@ -24,6 +24,7 @@ from tests.support.synth import assemble, new_app, resources
 from tests.templates.changes.table import CHANGES
 
 ROLE = ["role.policy_arns", "role.statements[].conditions", "role.statements[].resources"]
+# The settings that accept a token.
 PASSED_ON = {
     *(f"{part}.log_retention_days" for part in ("etcd", "eks", "contiv")),
     *(f"{part}.{key}" for part in ("etcd", "contiv") for key in ("alarm_emails", "runbook_url")),

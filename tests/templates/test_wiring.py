@@ -1,4 +1,4 @@
-"""What the stacks take from each other, and what they tell the user."""
+"""Tests the references between the stacks, and the outputs that the stacks give the user."""
 
 import json
 import re
@@ -21,7 +21,7 @@ def imports(template):
 
 
 def followed(templates, value):
-    """With each import replaced by `<stack>/<logical id, less its hash>`."""
+    """Resolves the references in `value`. An import becomes `<stack>/<logical id without its hash>`."""
     exports = {
         output["Export"]["Name"]: f"{part}/{resolve(output['Value'], short)}"
         for part, template in templates.items()

@@ -1,4 +1,7 @@
-"""Plays CloudFormation for whole deployments, by the resource schemas that cfn-lint ships."""
+"""A stand-in for CloudFormation that works out what a deployment would create, update, replace or refuse.
+
+It reads which properties force a replacement from the resource schemas that cfn-lint ships.
+"""
 
 import functools
 import itertools
@@ -12,7 +15,8 @@ from cfnlint.schema import PROVIDER_SCHEMA_MANAGER
 from tests.kubernetes.deployer import dependencies
 from tests.support.intrinsics import ACCOUNT, REGION, resolve
 
-# AWS generates these resources' ids, but still allows only one with the same values.
+# For each of these types, the properties whose values no two resources may share. The schemas do not show
+# this rule, because they identify these resources by an id that AWS generates.
 UNIQUE = {
     "AWS::EC2::Route": "RouteTableId DestinationCidrBlock",
     "AWS::EC2::SecurityGroupEgress": "GroupId IpProtocol FromPort ToPort DestinationSecurityGroupId",
@@ -36,15 +40,19 @@ UNIQUE = {
 
 @dataclass(frozen=True)
 class Resource:
+    """A deployed resource. `name` is its logical id, and `id` is its physical id."""
+
     name: str
     kind: str
     properties: dict
-    """With every reference resolved, so that one resource's replacement changes those that use it."""
+    """The properties with all references resolved, so they change when a referenced resource is replaced."""
     stack_tags: dict
     id: str
     version: int = 1
+    """A counter that rises with each in-place change of the properties, like a launch template's version."""
 
     def attribute(self, name):
+        """Returns a made-up value for the GetAtt attribute `name`, or for Ref if `name` is None."""
         if name == "LatestVersionNumber":
             return str(self.version)
         if self.kind == "AWS::IAM::OIDCProvider":
@@ -53,7 +61,7 @@ class Resource:
 
     @property
     def identity(self):
-        """What no second resource may share with it, or None if AWS chooses its name."""
+        """Returns a key that no other resource may share, or None if AWS generates the resource's name."""
         keys = UNIQUE.get(self.kind, "").split() or _paths(self.kind, "primaryIdentifier")
         values = [at(self.properties, key) for key in keys]
         return None if None in values else json.dumps([self.kind, values])
@@ -61,7 +69,7 @@ class Resource:
 
 @dataclass(frozen=True)
 class Event:
-    """A creation has no `old`, and a deletion no `new`."""
+    """One resource's change in a deployment. `old` is None for a creation, and `new` for a deletion."""
 
     old: Resource | None
     new: Resource | None
@@ -93,26 +101,34 @@ class Stack:
 
 @dataclass
 class Deployment:
+    """What one `CloudFormation.deploy` did, and what CloudFormation would have refused."""
+
     events: list = field(default_factory=list)
     refusals: list = field(default_factory=list)
     updated_stacks: list = field(default_factory=list)
     created_stacks: list = field(default_factory=list)
     dropped_exports: list = field(default_factory=list)
     guard_messages: list = field(default_factory=list)
-    """Those of the stack at which the deployment stopped."""
+    """The messages of the guard parameters that stopped the deployment, all from the same stack."""
 
 
 class CloudFormation:
-    """A stack that the app no longer has stays deployed, with its imports.
+    """The deployed stacks of every account and region.
 
-    A parameter's constraint stops the deployment. Any other refusal stops nothing.
+    A guard, which is a parameter with an AllowedPattern, stops a deployment before its stack changes. Any
+    other refusal is only recorded, and the deployment continues. A stack that the app no longer has stays
+    deployed, and still uses the exports that it imported.
     """
 
     def __init__(self):
         self._regions, self._ids = {}, itertools.count()
 
     def deploy(self, stacks, *, on_purpose=False):
-        """With `on_purpose`, `--parameters` gives each parameter its default."""
+        """Deploys stacks from stacks.py in order, and returns the `Deployment`.
+
+        As with `cdk deploy`, a parameter keeps its deployed value. `on_purpose` acts like `--parameters`, and
+        sets every parameter to its default in the new template.
+        """
         deployment = Deployment()
         for wanted in stacks:
             place = (
@@ -138,7 +154,8 @@ class CloudFormation:
             deployment.created_stacks.append(name)
         old, new = region.get(name, Stack()), Stack(protected=wanted["protected"], parameters=parameters)
         exports = {key: value for stack in region.values() for key, value in stack.exports.items()}
-        # Whatever is replaced or removed is deleted only after everything else is in place.
+        # CloudFormation deletes replaced and removed resources only at the end of an update, so their names
+        # are still taken while new resources are created.
         taken = {each.identity for stack in region.values() for each in stack.resources.values()}
 
         def lookup(key, attribute):
@@ -184,7 +201,7 @@ class CloudFormation:
 
 
 def at(value, path):
-    """What is at a path such as `a/b`, or None. A `*` stands for each item of a list."""
+    """Returns the value at a path such as `a/b`, or None. A `*` in the path maps over a list's items."""
     step, _, rest = path.partition("/")
     if step == "*":
         return [at(item, rest) if rest else item for item in value or []]
@@ -198,6 +215,7 @@ def _schema(kind):
 
 
 def _paths(kind, keyword):
+    """Returns the property paths that the type's schema lists under `keyword`."""
     return [path.removeprefix("/properties/") for path in _schema(kind).get(keyword, [])]
 
 

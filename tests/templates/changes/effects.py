@@ -1,4 +1,7 @@
-"""What a deployment does to a running platform: what we know of ECS, EKS, Kubernetes and Karpenter."""
+"""Works out what a simulated deployment would do to a running platform.
+
+The rules here model how ECS, EKS, Kubernetes and Karpenter react to a changed resource.
+"""
 
 import json
 
@@ -25,19 +28,22 @@ REPLACEMENTS = {
     "AWS::ServiceDiscovery::PrivateDnsNamespace": REPLACES_NAMESPACE,
     "AWS::ServiceDiscovery::Service": REPLACES_NAMESPACE,
 }
-# Each is only a revision, and counts through the resource that uses it.
+# Replacing one of these only creates a new revision. The effect is reported for the resource that uses it.
 REVISIONS = {"AWS::ECS::TaskDefinition", "AWS::Lambda::LayerVersion"}
-# A change to one of these starts an ECS deployment.
+# Changing one of these properties of an ECS service replaces its tasks.
 TASK_PROPERTIES = (
     "TaskDefinition CapacityProviderStrategy LoadBalancers NetworkConfiguration ServiceRegistries"
 )
 NODE_GROUP_VERSIONS = {"LaunchTemplate", "ReleaseVersion", "Version"}
-# Karpenter's hash covers a class's other fields, and all of a pool's template but its requirements.
+# Karpenter replaces all of a pool's nodes when the hash of its EC2NodeClass changes, and that hash covers
+# every field except those in UNHASHED. A change to one of SELECTORS replaces only the nodes that no longer
+# match. Likewise, a NodePool's hash covers its whole template except the requirements.
 SELECTORS = {"subnetSelectorTerms", "capacityReservationSelectorTerms"}
 UNHASHED = SELECTORS | {"ipPrefixCount"}
 
 
 def effects(deployment):
+    """Returns the set of a deployment's effects, as phrases such as the constants above."""
     if deployment.guard_messages:
         assert not deployment.events, "a stack changed before another refused"
         return {GUARDED}
@@ -50,6 +56,7 @@ def effects(deployment):
 
 
 def refusals(deployment):
+    """Returns each reason why the deployment would fail, or would lose or orphan Kubernetes objects."""
     return [
         *deployment.refusals,
         *(reason for event in deployment.events if event.updated for reason in _refused_update(event)),
@@ -73,7 +80,7 @@ def _effects(event):
         if kind == "AWS::EKS::Nodegroup" and any(map(event.changed, NODE_GROUP_VERSIONS)):
             yield REPLACES_CONTIV_NODES
         if kind == "AWS::EKS::Cluster" and event.changed("Version"):
-            yield REPLACES_NODES  # An alias names another AMI for each version.
+            yield REPLACES_NODES  # An AMI alias resolves to a different AMI for each version.
 
 
 def _object_effects(old, new):
@@ -98,6 +105,7 @@ def _object_effects(old, new):
 
 
 def _refused_update(event):
+    """Yields the reasons why an in-place update would fail or would leave something behind."""
     old, new = event.old, event.new
     changed = set(filter(event.changed, {*old.properties, *new.properties}))
     if new.kind == "AWS::EKS::Nodegroup" and changed & NODE_GROUP_VERSIONS:
@@ -107,7 +115,8 @@ def _refused_update(event):
             yield "EKS takes no node group back to an earlier version"
     if new.kind == "AWS::EKS::Cluster" and _zones(old) != _zones(new):
         yield "EKS keeps a control plane in its first zones"
-    # Our handler refuses to move a release that is marked as ours. CDK's installs a second one.
+    # A new name or namespace makes CDK's handler install a second release. The exception is a new namespace
+    # for a chart marked `Owned`: this project's handler refuses that, and `_effects` reports RELEASE_STAYS.
     if new.kind == CHART and (
         "Release" in changed or ("Namespace" in changed and "Owned" not in new.properties)
     ):
@@ -123,18 +132,26 @@ def _refused_update(event):
 
 
 def _zones(cluster):
-    """The subnets of an existing VPC end with their zone's letter here. Our own are told apart by name."""
+    """Returns a set that identifies the zones of an EKS cluster's subnets.
+
+    In these tests, the id of an existing VPC's subnet ends with its zone's letter. A subnet that the network
+    stack creates is represented by its whole id.
+    """
     subnets = cluster.properties["ResourcesVpcConfig"]["SubnetIds"]
     return {subnet[-1] if subnet.startswith("subnet-") else subnet for subnet in subnets}
 
 
 def _immutable(item):
+    """Returns the parts of a Kubernetes object that an update may not change."""
     static_pool = item["kind"] == "NodePool" and "replicas" in item["spec"]
     return at(item, "spec/selector"), item.get("roleRef"), static_pool
 
 
 def _moved_objects(events):
-    """The old owner's deletion comes last, so it would remove what the new owner had just applied."""
+    """Yields a reason for each Kubernetes object or release that moves from one resource to another.
+
+    CloudFormation cleans up the old resource last, which would delete what the new resource had just applied.
+    """
     owners = {key: event.new.name for event in events for key in _objects(event.new)}
     for event in events:
         for key in _objects(event.old):
@@ -143,7 +160,7 @@ def _moved_objects(events):
 
 
 def _objects(resource):
-    """A manifest's objects or a chart's release, by kind, namespace and name."""
+    """Returns a manifest's objects, or a chart's release, keyed by kind, namespace and name."""
     if resource and resource.kind == CHART:
         return {("release", resource.properties["Namespace"], resource.properties["Release"]): {}}
     if resource and resource.kind == MANIFEST:

@@ -1,6 +1,8 @@
-"""What `cdk deploy --all` hands to CloudFormation.
+"""Synthesizes the stacks that `cdk deploy --all` would send, as input for the CloudFormation stand-in.
 
-As a script, it records the checked-out release's stacks: python -m tests.templates.changes.stacks <commit>
+Run as a script, this module records the checked-out release's stacks in releases/:
+
+    python -m tests.templates.changes.stacks <commit>
 """
 
 import functools
@@ -20,18 +22,19 @@ LOOKUP = vpc.looked_up(vpc.subnets(1, "abcd") + vpc.subnets(5, type="Isolated"))
 
 
 def stacks(settings):
-    """In the order of deployment. Shared between tests: read only."""
+    """Returns the stacks for these settings, in deployment order. The result is cached: do not change it."""
     return _stacks(json.dumps(settings, sort_keys=True))
 
 
 @functools.cache
 def _stacks(settings):
     app = new_app(LOOKUP)
-    Platform(app, Settings.model_validate(json.loads(settings)))  # Without cdk-nag, for speed.
+    Platform(app, Settings.model_validate(json.loads(settings)))  # Skip cdk-nag, which is slow.
     return deployable(app)
 
 
 def deployable(app):
+    """Synthesizes an app, and returns its stacks in deployment order for `CloudFormation.deploy`."""
     folder = assemble(app).folder
     artifacts = json.loads((folder / "manifest.json").read_text())["artifacts"]
     order = TopologicalSorter({name: each.get("dependencies", []) for name, each in artifacts.items()})
@@ -49,7 +52,7 @@ def deployable(app):
 
 
 def released(path):
-    """By name, the settings of each deployment that was recorded, and its stacks."""
+    """Returns the deployments in a recorded release's file by name, each with its settings and its stacks."""
     return json.loads(gzip.decompress(path.read_bytes()))
 
 

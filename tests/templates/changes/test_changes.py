@@ -1,4 +1,4 @@
-"""Each setting's change has the effects that the reference gives, and so has the way back."""
+"""Tests that changing each setting, and changing it back, has the effects that the reference lists."""
 
 import json
 import zlib
@@ -13,19 +13,23 @@ from tests.templates.changes.table import CHANGES
 
 pytestmark = pytest.mark.drill
 
-# For a section of the settings, a stack that is given none of its values and imports nothing from its stack.
+# Maps a section of the settings to a stack that the section cannot affect. That stack receives none of the
+# section's values, and imports nothing from the section's stack.
 UNRELATED = {"etcd": "contiv", "eks": "etcd", "contiv": "etcd"}
 
 
 def baseline(key):
-    """The settings before the change. To save time, they turn off a stack that the key cannot reach."""
+    """Returns the settings before the change.
+
+    To save time, they turn off a stack that `key` cannot affect.
+    """
     section, _, name = key.partition(".")
     unrelated = UNRELATED.get(section) if name != "enabled" else None
     return ({f"{unrelated}.enabled": False} if unrelated else {}) | CHANGES[key].given
 
 
 def case(key):
-    """Cases with the same baseline share a worker, which synthesizes that baseline once."""
+    """Returns the test case for `key`, grouped so that one worker synthesizes each baseline only once."""
     group = zlib.crc32(json.dumps(baseline(key), sort_keys=True).encode())
     return pytest.param(key, marks=pytest.mark.xdist_group(f"changes-{group}"))
 

@@ -1,4 +1,7 @@
-"""A slip is refused before any stack changes, with a message that says how to go ahead on purpose."""
+"""Tests that the guards refuse an accidental change before any stack is updated.
+
+Each refusal must also say how to make the change on purpose.
+"""
 
 import re
 
@@ -21,7 +24,7 @@ IN_THEIR_VPC = ETCD_ONLY | PLACE | {"network": {"vpc_id": vpc.VPC_ID, "subnet_id
 
 
 def refusal(account, wanted):
-    """The `--parameters` that the messages offer."""
+    """Asserts that the guards refuse the deployment, and returns the `--parameters` that they suggest."""
     deployment = account.deploy(wanted)
     assert effects(deployment) == {GUARDED}
     return {message.rpartition("add: --parameters ")[2] for message in deployment.guard_messages}

@@ -1,4 +1,7 @@
-"""The stand-in refuses what AWS would, including what no setting brings about today."""
+"""Tests the CloudFormation stand-in itself: it must refuse what AWS would refuse.
+
+The cases include refusals that no setting can cause.
+"""
 
 import json
 

@@ -1,4 +1,4 @@
-"""Upgrading deploys, from the stacks that each release made, with the settings left as they were."""
+"""Tests that each recorded release's stacks can be upgraded to this checkout, with unchanged settings."""
 
 import pytest
 
@@ -19,7 +19,8 @@ DEPLOYMENTS = {
     for name, deployment in released(path).items()
 }
 ROLLING = {ROLLS_ETCD, ROLLS_CONTIV}
-# The ConfigMap that recorded Contiv's fixed keys.
+# The logical ids that an upgrade may delete. This one is a ConfigMap that lists Contiv's fixed settings, and
+# holds no etcd data.
 REMOVED = {"ContivFixed0AB93745"}
 
 

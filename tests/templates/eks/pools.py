@@ -1,9 +1,10 @@
-"""Pools that use `pool_spec` and `class_spec`, and the one stack that holds them all."""
+"""Sample node pools that use `pool_spec` and `class_spec`, and helpers that build such specs."""
 
 from tests.support.synth import synthesize
 
 KEY = "arn:aws:kms:us-east-1:444455556666:key/1234abcd-12ab-34cd-56ef-1234567890ab"
 KEY_ID = "0987dcba-09fe-87dc-65ba-ab0987654321"
+# Text that must reach Kubernetes unchanged, although CDK, CloudFormation, a shell or JSON could misread it.
 AWKWARD_TEXT = (
     "#!/bin/bash\r\n"
     "echo '${Token[1]} ${Token[TOKEN.1]} #{Token[TOKEN.2]} -1.8881545897087626e+289' \\\n"
@@ -13,7 +14,10 @@ AWKWARD_TEXT = (
 
 
 def requiring(*items, **node):
-    """A `pool_spec` with requirements, each a key, an operator and values."""
+    """Returns a `pool_spec` with one requirement for each `(key, operator, *values)` in `items`.
+
+    A key without a slash gets the prefix `karpenter.k8s.aws/`. `node` holds more fields of `template.spec`.
+    """
     requirements = [
         {"key": key if "/" in key else f"karpenter.k8s.aws/{key}", "operator": operator, "values": values}
         for key, operator, *values in items
@@ -164,10 +168,11 @@ BREAK_THE_CRDS = [
         ]
     ),
 ]
-"""A setting, a value that the API server would refuse, and words of synth's refusal."""
+"""Specs that Karpenter's CRDs refuse. Each is a setting's key, its value, and part of synth's error."""
 
 
 def pools_template():
+    """Returns the template of an EKS stack that has every pool in POOLS."""
     eks = {"node_pools": POOLS, "karpenter_values": {"settings": {"enableZonalShift": True}}}
     settings = {"eks": eks, "etcd": {"enabled": False}, "contiv": {"enabled": False}}
     return synthesize(settings).templates["eks"]

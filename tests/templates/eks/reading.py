@@ -1,4 +1,4 @@
-"""Reads the EKS stack's template the way CloudFormation would."""
+"""Helpers that synthesize the EKS stack and read its template, with references resolved to placeholders."""
 
 import json
 import os
@@ -54,6 +54,7 @@ def default_template():
 
 
 def changed_template():
+    """Returns the EKS stack's template with the settings in EVERY_OPTION, and a tag."""
     return synthesize({"eks": EVERY_OPTION, "tags": {"team": "platform"}}).templates["eks"]
 
 
@@ -63,10 +64,12 @@ def karpenter_crds():
 
 
 def resolved(template, kind, lookup=placeholder):
+    """Returns the properties of each resource of a type, by logical id, with their references resolved."""
     return {name: resolve(properties, lookup) for name, properties in resources(template, kind).items()}
 
 
 def charts(template):
+    """Returns the properties of each Helm chart, by release name."""
     return {chart["Release"]: chart for chart in resolved(template, CHART).values()}
 
 
@@ -75,11 +78,15 @@ def values(template, release):
 
 
 def specs(template, kind):
+    """Returns the `spec` of each Kubernetes object of a kind, by name."""
     return {item["metadata"]["name"]: item["spec"] for item in objects(template) if item["kind"] == kind}
 
 
 def named(template, what):
-    """The logical ids of a resource type, of a Helm release, or of the manifests with a Kubernetes kind."""
+    """Returns the logical ids that match `what`, and fails if there are none.
+
+    `what` is a resource type, the name of a Helm release, or a Kubernetes kind that a manifest contains.
+    """
     found = {
         *resources(template, what),
         *(name for name, chart in resources(template, CHART).items() if chart["Release"] == what),
@@ -94,7 +101,10 @@ def named(template, what):
 
 
 def outlive(template, name):
-    """The resources that CloudFormation deletes only after this one."""
+    """Returns every resource that `name` depends on, directly or indirectly.
+
+    CloudFormation creates these resources before `name`, and deletes them after it.
+    """
     direct = dependencies(template)
     found, pending = set(), [name]
     while pending:

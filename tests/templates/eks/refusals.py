@@ -1,4 +1,4 @@
-"""Checks the one error with which `eks` settings are refused."""
+"""An assertion for the tests of invalid `eks` settings."""
 
 import pytest
 from pydantic import ValidationError
@@ -8,6 +8,7 @@ from etcd_agent.common.tokens import plain_text
 
 
 def assert_refused(settings, key, words):
+    """Asserts that the settings have exactly one error, which is at the dotted `key` and contains `words`."""
     with plain_text(), pytest.raises(ValidationError) as caught:
         EksSettings.model_validate(settings)
     (error,) = caught.value.errors()

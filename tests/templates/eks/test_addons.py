@@ -1,4 +1,4 @@
-"""Add-ons and charts: the example file, with more added, under all four packs."""
+"""Tests add-ons and charts, with an extended examples/addons.yaml and all four cdk-nag packs."""
 
 import json
 
@@ -65,6 +65,7 @@ def template(assembly):
 
 
 def role(template, arn):
+    """Returns the service account that a role trusts, and the role's managed policies."""
     found = resolved(template, "AWS::IAM::Role")[arn.removesuffix(".Arn")]
     (trust,) = json.loads(found["AssumeRolePolicyDocument"])["Statement"]
     return trust["Condition"]["StringEquals"]["issuer:sub"], found["ManagedPolicyArns"]

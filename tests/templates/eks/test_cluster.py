@@ -1,3 +1,5 @@
+"""Tests the EKS stack's control plane, access, Fargate profiles and built-in charts."""
+
 import json
 
 import pytest
@@ -20,7 +22,7 @@ CLUSTER = "AWS::EKS::Cluster"
 
 
 def default_routes(subnets):
-    """For each imported subnet, the kinds of gateway that its route table sends internet traffic to."""
+    """Returns, for each imported subnet, the kinds of gateway that its default routes lead to."""
     network = synthesize().templates["network"]
     exports = {
         each["Export"]["Name"]: each["Value"] for each in network["Outputs"].values() if "Export" in each

@@ -1,4 +1,4 @@
-"""A user's values leave CoreDNS able to start and to answer."""
+"""Tests that synth refuses `coredns_values` that would stop CoreDNS from starting or answering."""
 
 import pytest
 from pydantic import ValidationError

@@ -1,3 +1,5 @@
+"""Tests Karpenter's node pools, IAM policy, interruption queue and deletion order in the EKS template."""
+
 import json
 import re
 from itertools import product
@@ -27,6 +29,7 @@ def listed(value):
 
 
 def grants(statements):
+    """Expands IAM statements to a set of (effect, action, resource, condition), for comparison."""
     return {
         (item["Effect"], action, resource, json.dumps(item.get("Condition"), sort_keys=True))
         for item in statements

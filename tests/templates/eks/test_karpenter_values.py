@@ -1,4 +1,4 @@
-"""Each of `karpenter_values` reaches the controller in a form that it can use, or is refused."""
+"""Tests that synth accepts only the `karpenter_values` that Karpenter's controller can use."""
 
 import pytest
 from pydantic import ValidationError

@@ -1,4 +1,4 @@
-"""How the files in `eks.manifests` are found, read and refused."""
+"""Tests how the files in `eks.manifests` are found and read, and which mistakes in them are refused."""
 
 import codecs
 

@@ -35,7 +35,10 @@ def rules(schema):
 
 
 def leaves(shape, schema, path=""):
-    """Each single value's path, shape and schema. On the way, it asserts that both have the same names."""
+    """Walks synth's `shape` and the CRD's `schema` together, and yields each leaf's path, shape and schema.
+
+    Asserts at each level that both have the same field names. In a shape, `!` marks a required field.
+    """
     if "items" in schema:
         yield from leaves(shape[0], schema["items"], f"{path}[]")
         return
@@ -47,7 +50,8 @@ def leaves(shape, schema, path=""):
             f"{name}!" if name in required else name: item for name, item in schema["properties"].items()
         }
     elif "additionalProperties" in schema:
-        # A rule lists the keys of each of the kubelet's mappings.
+        # For the kubelet's mappings, the CRD lists the allowed keys in a validation rule. Other mappings take
+        # any key.
         names = re.findall(r"'(\w[-.\w]+)'", rules(schema)) if path.startswith(".kubelet") else ["*"]
         inner = dict.fromkeys(names, schema["additionalProperties"])
     else:
@@ -59,6 +63,7 @@ def leaves(shape, schema, path=""):
 
 
 def plain_shape(schema):
+    """Returns the shape that corresponds to a leaf of the CRD's schema, ignoring any pattern."""
     if "enum" in schema:
         return tuple(schema["enum"])
     if "maximum" in schema:
@@ -77,7 +82,8 @@ def test_the_names_types_choices_and_ranges_are_those_of_the_crd(name, shape):
 @SPECS
 def test_synth_accepts_no_text_that_a_pattern_of_the_crd_refuses(name, shape):
     for path, ours, schema in leaves(shape, crd_spec(name)):
-        if "pattern" in schema and "nodeClassRef" not in path:  # No pool_spec may set nodeClassRef.
+        # Skip nodeClassRef, because synth refuses any pool_spec that sets it.
+        if "pattern" in schema and "nodeClassRef" not in path:
             accepted = [text for text in TEXTS if not any(fields.problems(ours, text))]
             assert accepted, path
             assert [text for text in accepted if not re.search(schema["pattern"], text)] == [], path

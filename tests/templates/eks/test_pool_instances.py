@@ -1,4 +1,4 @@
-"""Which instances a pool can launch, and how many pods they get. Nothing here synthesizes."""
+"""Tests which instance types a pool can launch, and how many pods each gets. No stack is synthesized."""
 
 import functools
 import re
@@ -14,7 +14,7 @@ from eks_karpenter.settings.pools.requirements import allows
 from tests.templates.eks.pools import POOLS, kubelet, requiring, types
 
 PREFIXES = {"vpc-cni": {"configuration": {"env": {"ENABLE_PREFIX_DELEGATION": "true"}}}}
-# From EC2's manual: vCPUs, hypervisor, network interfaces, and addresses on each interface.
+# Each type's vCPUs, hypervisor, network interfaces and addresses per interface, from EC2's documentation.
 LIMITS = {
     "c7a.medium": (1, "nitro", 2, 4),
     "c4.large": (2, "xen", 3, 10),
@@ -33,7 +33,7 @@ LIMITS = {
 
 @functools.cache
 def ec2_families():
-    """The category and generation of each family that the AWS SDK knows."""
+    """Returns the category and the generation of each instance family that botocore knows."""
     names = botocore.session.get_session().get_service_model("ec2").shape_for("InstanceType").enum
     parts = (re.match(r"([a-z]+)(?:-\d+tb)?(\d+)[^.]*", name) for name in names)
     return {match[0]: (match[1], match[2]) for match in parts if match}
@@ -44,6 +44,7 @@ def labels(**values):
 
 
 def families(**settings):
+    """Returns the instance families that a pool with these settings may launch."""
     requirements = specs.requirements(NodePool(**settings))
     return {
         family
@@ -94,7 +95,7 @@ def max_pods(pool):
 
 
 def addresses(pool, addons):
-    """For each type in LIMITS that the pool may launch, the number of pods that can have an address."""
+    """Returns how many pods can get an IP address on each type in LIMITS that the pool may launch."""
     found = {}
     for name, (cpus, hypervisor, interfaces, each) in LIMITS.items():
         family, size = name.split(".")

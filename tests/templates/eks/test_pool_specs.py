@@ -1,4 +1,7 @@
-"""How `pool_spec` and `class_spec` merge, and what is refused. Nothing here synthesizes."""
+"""Tests how `pool_spec` and `class_spec` merge with a pool's other settings, and which are refused.
+
+No stack is synthesized.
+"""
 
 import pytest
 import yaml

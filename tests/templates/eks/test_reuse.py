@@ -1,4 +1,4 @@
-"""The construct in somebody else's app: no feature flags, an imported VPC, two clusters in a stack."""
+"""Tests EksPlatform in a user's own app: no feature flags, an imported VPC, and two clusters in a stack."""
 
 import json
 import subprocess

@@ -1,3 +1,5 @@
+"""Tests the validation of the `eks` settings."""
+
 import pytest
 
 from eks_karpenter.settings.charts import merge

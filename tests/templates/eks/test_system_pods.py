@@ -1,4 +1,4 @@
-"""Values that would leave CoreDNS or Karpenter with nowhere to run, put into the default template."""
+"""Tests the check that refuses Helm values that would leave CoreDNS or Karpenter with nowhere to run."""
 
 import copy
 import json
@@ -16,7 +16,11 @@ pytestmark = pytest.mark.xdist_group("eks-templates")
 
 
 def problems(folder, release, theirs, *more):
-    """`more` adds resources to the cluster. The autoscaler has its profile, as it does when enabled."""
+    """Merges the values `theirs` into a release of the default template, and returns the check's messages.
+
+    `more` holds extra resources for the cluster. The Fargate profile of CoreDNS's autoscaler is always added,
+    because the real stack adds it when the autoscaler is enabled.
+    """
     EksSettings.model_validate({f"{release}_values": theirs})
     template = copy.deepcopy(default_template())
     (chart,) = named(template, release)

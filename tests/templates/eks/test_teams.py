@@ -1,4 +1,4 @@
-"""The teams example with its application, and with add-ons that need charts."""
+"""Tests examples/teams.yaml with its application, extended with add-ons that depend on charts."""
 
 import json
 import re
@@ -125,7 +125,8 @@ def test_adot_waits_for_cert_manager_as_an_add_on_too():
     app = new_app()
     stack, settings = Stack(app, "eks"), EksSettings(addons={"adot": {}, "cert-manager": {}})
     platform = EksPlatform(stack, "Eks", name="a", vpc=ec2.Vpc(stack, "Vpc"), settings=settings)
-    assert platform.cluster.eks_pod_identity_agent  # CDK still adds the agent when the settings do not.
+    # Reading this property makes CDK add the Pod Identity agent, which these settings do not list.
+    assert platform.cluster.eks_pod_identity_agent
     template = assemble(app).templates["eks"]
     assert addons(template)["cert-manager"]["id"] in outlive(template, addons(template)["adot"]["id"])
     assert "eks-pod-identity-agent" in addons(template)
