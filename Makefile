@@ -1,9 +1,9 @@
-# Each target sets up what it needs, inside this folder. ARGS goes to cdk or pytest.
+# Each target installs what it needs inside this folder. ARGS is passed to cdk, pytest or `uv pip compile`.
 PYTHON ?= python3
-# These suit two cores. Tests that run etcd spend most of their time waiting.
+# The numbers of pytest workers suit two cores. They exceed two because tests that run etcd mostly wait.
 WORKERS ?= 4
 DRILL_WORKERS ?= 5
-# With "drill or soak", the soak runs beside the drills.
+# The pytest markers that `make drills` selects. With "drill or soak", the soak runs alongside the drills.
 DRILLS ?= drill
 
 BIN := .venv/bin
@@ -12,7 +12,7 @@ DEMO := .venv/.demo-installed
 PACKAGES := .venv/.installed
 TOOLS := $(patsubst tests/tools/%.sh,.tools/%.installed,$(wildcard tests/tools/*.sh))
 DRILL_TOOLS := $(patsubst tests/tools/%.sh,.tools/%.installed,$(wildcard tests/tools/drills/*.sh))
-# uv reads none of pip's configuration, so it is given pip's mirror, if there is one.
+# uv does not read pip's configuration, so pass it pip's index URL if one is configured.
 UV_INSTALL = index=$${PIP_INDEX_URL:-$$($(BIN)/pip config get global.index-url 2>/dev/null)}; \
 	env $${index:+"UV_DEFAULT_INDEX=$$index"} $(BIN)/uv pip install --quiet --system-certs --python .venv
 
@@ -23,7 +23,7 @@ KUBELET_DRILLS := tests/kubernetes/contiv/test_drills.py
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 export AWS_EC2_METADATA_DISABLED := true
 export CDK_DISABLE_CLI_TELEMETRY := true
-# With this set, every worker would compile every test again.
+# If this variable were set, Python would cache no bytecode, and every worker would compile every test again.
 unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: synth install tools drill-tools lint test drills server-drills other-drills
@@ -33,7 +33,8 @@ synth:
 	@$(MAKE) --no-print-directory --silent --jobs=2 $(APP) $(BIN)/cdk
 	$(BIN)/cdk synth --no-notices $(ARGS)
 
-# The demo runs `make demo-install` itself, so that it can also clean up after an interrupted installation.
+# This target has no prerequisites. The demo runs `make demo-install` itself, so that it can clean up even if
+# the installation is interrupted.
 demo:
 	@$(PYTHON) -m tests.demo
 
@@ -60,12 +61,13 @@ else
 	@$(MAKE) --no-print-directory --jobs=2 server-drills other-drills
 endif
 
-# The drills on kubelets run after the others, because their nodes need both cores at times.
+# The drills on real kubelets run last and one at a time, because their nodes sometimes need both cores.
 server-drills: install tools drill-tools
 	$(PARALLEL) -n $(DRILL_WORKERS) -m '$(DRILLS)' $(SERVER_TESTS) --ignore $(KUBELET_DRILLS)
 	$(BIN)/pytest -m drill $(KUBELET_DRILLS)
 
-# These only compute. At a low priority they use the time in which the servers wait, and starve none.
+# These drills are CPU-bound. At a low priority, they use the CPU while the server drills wait, and never
+# starve a server.
 other-drills: install tools
 	nice $(PARALLEL) -n 2 -m drill $(addprefix --ignore ,$(SERVER_TESTS))
 
@@ -78,7 +80,7 @@ soak: install tools
 bench: install tools drill-tools
 	$(BIN)/pytest -m bench -s $(ARGS)
 
-# With CI set, a test that lacks a program or root fails, where it would skip.
+# CI=1 makes a test fail instead of skipping when it lacks a program or root.
 recipes: install tools .tools/recipes.installed
 	CI=1 $(BIN)/pytest -m recipes -s tests/etcd/test_recipes.py $(ARGS)
 
@@ -98,17 +100,18 @@ $(BIN)/uv:
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --disable-pip-version-check --constraint requirements.txt uv
 
-# Only what the app imports, at the pinned versions.
+# Installs only the packages that the app needs, at their pinned versions.
 $(APP): requirements.txt pyproject.toml | $(BIN)/uv
 	$(UV_INSTALL) --constraints requirements.txt --editable .
 	touch $@
 
-# The demo's test bed needs the emulator, and imports pytest.
+# The demo also needs the AWS emulator, and pytest, which its test bed imports.
 $(DEMO): $(APP)
 	$(UV_INSTALL) --constraints requirements.txt ministack pytest
 	touch $@
 
-# Tests start many processes. uv's own option would compile only the packages that this step adds.
+# Installs the development packages, and compiles all packages to bytecode because the tests start many
+# processes. uv's --compile-bytecode would compile only the packages that this step adds.
 $(PACKAGES): $(DEMO)
 	$(UV_INSTALL) --requirements requirements.txt
 	$(BIN)/python -m compileall -q -j0 .venv/lib
@@ -117,7 +120,7 @@ $(PACKAGES): $(DEMO)
 node_modules/.package-lock.json: package-lock.json
 	npm ci --no-audit --no-fund
 
-# Linked into the virtual environment, so that activating it also gives `cdk`.
+# Links the CDK CLI into the virtual environment, so that activating the environment puts `cdk` on the PATH.
 $(BIN)/cdk: node_modules/.package-lock.json | $(BIN)/uv
 	ln -sf ../../node_modules/.bin/cdk $@
 	touch $@

@@ -1,9 +1,11 @@
 #!/usr/bin/env bash
-# For a job's privileged container only: lets the test bed limit each task's CPU and memory.
-# cgroup v2 enables controllers only for the children of a group that holds no process.
+# Enables the cgroup controllers with which the test bed limits each task's CPU and memory. Run this script
+# only in a CI job's privileged container.
 set -euo pipefail
 cd /sys/fs/cgroup
 
+# Move every process into a child cgroup, because cgroup v2 can enable controllers for a group's children only
+# while the group itself holds no process.
 mkdir -p init
 mapfile -t processes <cgroup.procs
 for process in "${processes[@]}"; do

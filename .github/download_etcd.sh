@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Unpacks each official etcd release that is named, such as 3.7.2, into build/etcd/<release>.
+# Downloads each etcd release that is given as an argument, such as 3.7.2, into build/etcd/<release>.
 set -euo pipefail
 
 for version; do

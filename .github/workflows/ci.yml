@@ -17,7 +17,8 @@ jobs:
       matrix:
         debian: [bookworm, trixie]
     container:
-      # The test programs come from Debian's archive, and the drills make namespaces.
+      # The image is Debian because the tests install programs from Debian's archive. The container is
+      # privileged because the drills create Linux namespaces.
       image: node:22-${{ matrix.debian }}
       options: --privileged --init
     steps:

@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Unpacks the system's HAProxy package, and the libraries it lacks, under $1. Installs nothing system-wide.
+# Unpacks Debian's HAProxy package under $1, with any libraries that it needs and the system lacks. Nothing is
+# installed system-wide.
 set -euo pipefail
 tools=$1
 work=$(mktemp -d)

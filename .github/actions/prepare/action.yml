@@ -6,7 +6,8 @@ runs:
   steps:
     - run: .github/delegate_cgroups.sh
       shell: bash
-    # The checkout belongs to the runner's user, and the tests run git as root.
+    # Git refuses a repository that another user owns. The runner's user owns the checkout, and tests run as
+    # root.
     - run: git config --system --add safe.directory "$GITHUB_WORKSPACE"
       shell: bash
     - uses: mamba-org/setup-micromamba@v3

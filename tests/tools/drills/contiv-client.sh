@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Checks tests/clients/contiv, and builds it into $1/bin. It is a module of its own because it needs etcd 3.5.
+# Lints the Go program in tests/clients/contiv, and builds it into $1/bin. The program is a separate Go module
+# because it needs etcd 3.5's client library.
 set -euo pipefail
 tools=$1
 cd "$(dirname "$0")/../../clients/contiv"

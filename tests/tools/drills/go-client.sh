@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Checks tests/clients, and builds it and its tests into $1/bin.
+# Lints the Go program in tests/clients, and builds the program and its test binary into $1/bin.
 set -euo pipefail
 tools=$1
 cd "$(dirname "$0")/../../clients"

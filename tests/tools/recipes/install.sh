@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Installs the libraries of examples/recipes, and compiles the Java. Node's go beside the recipe, the rest into $1.
+# Installs the libraries that examples/recipes needs, and compiles the Java recipe. Node's libraries go into
+# examples/recipes/node, and everything else into $1.
 set -euo pipefail
 into=$1
 cd "$(dirname "$0")/../../.."
