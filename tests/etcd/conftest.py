@@ -1,3 +1,5 @@
+"""Fixtures that create test beds. tests/etcd/bed/__init__.py explains how to write a drill with them."""
+
 import contextlib
 import functools
 
@@ -13,7 +15,10 @@ from tests.support.tools import etcd_with_v2
 
 @pytest.fixture(scope="session")
 def namespace():
-    """One for the whole session, because gRPC's threads stay where they began. None without root."""
+    """Yields the network namespace in which the tests run, or None without root.
+
+    The whole session shares one namespace, because gRPC's threads stay in the one where they started.
+    """
     try:
         created = namespaces.create()
     except PermissionError:
@@ -33,6 +38,7 @@ def isolated(namespace):
 
 @pytest.fixture(scope="session")
 def enforcing_aws(namespace, tmp_path_factory):
+    """Yields an AWS emulator that enforces IAM policies."""
     with contextlib.ExitStack() as stack:
         with inside(namespace):
             aws = stack.enter_context(emulator(tmp_path_factory.mktemp("aws"), AUTH="true"))
@@ -54,19 +60,24 @@ def bed_maker(namespace, aws, tmp_path_factory):
 
 @pytest.fixture
 def new_bed(isolated, namespace, enforcing_aws, tmp_path_factory):
-    """Takes etcd's settings, and in `environment` what no setting can make short enough for a test."""
+    """Yields a function that creates a `Bed`. Call the bed's `start` to run its tasks.
+
+    The function takes keys of the `etcd` settings, as in `new_bed(members=1)`. Its `environment` sets the
+    agents' variables directly, for intervals and sizes that no setting can make small enough for a test.
+    """
     with bed_maker(namespace, enforcing_aws, tmp_path_factory) as make:
         yield make
 
 
 @pytest.fixture
 def new_v2_bed(new_bed):
+    """Returns a function like `new_bed`, whose clusters run etcd 3.5 with the v2 API, as Contiv's does."""
     return functools.partial(new_bed, environment={"AGENT_V2": "true"}, etcd_bin=etcd_with_v2())
 
 
 @pytest.fixture
 def bed(new_bed):
-    """Three voters, with clients writing."""
+    """Returns a running cluster of three voters, with clients writing in the background."""
     return new_bed().start()
 
 
@@ -78,7 +89,10 @@ def module_bed(namespace, enforcing_aws, tmp_path_factory):
 
 @pytest.fixture
 def shared_bed(module_bed):
-    """Like `bed`, but one for the whole file. For drills that cause no recovery and no unhealthy task."""
+    """Returns a cluster like `bed`, which all tests in the file share to save CPU.
+
+    Use it only in drills that cause no recovery and make no task unhealthy.
+    """
     bed = module_bed
     bed.gateway.faults = {}
     bed.settle()

@@ -1,4 +1,4 @@
-"""Plays the Network Load Balancer with HAProxy, set up from the synthesized target group."""
+"""Simulates the Network Load Balancer with HAProxy, configured from the synthesized target group."""
 
 import csv
 import socket
@@ -9,8 +9,10 @@ from tests.etcd.bed.timing import DEREGISTRATION_LAG_SECONDS, SCALE
 from tests.support.tools import tool
 from tests.support.waiting import until
 
+# The last octets of the addresses that tasks can have. HAProxy's configuration must list them in advance.
 HOSTS = range(2, 16)
-# It never tries a second target, and with no healthy one it sends clients to them all.
+# Like a Network Load Balancer, this configuration never retries a connection on a second target, and sends
+# clients to all registered targets when none is healthy.
 CONFIG = """
 global
   stats socket {socket} level admin
@@ -45,7 +47,7 @@ class Balancer:
     def __init__(self, folder, network, group, listener):
         self.address, self._socket = network.router, folder / "haproxy.sock"
         interval = group["HealthCheckIntervalSeconds"] * SCALE
-        # A new target's first check comes at once.
+        # A new target's first health check is immediate, so N failed checks take only N - 1 intervals.
         self._initial_seconds = (group["UnhealthyThresholdCount"] - 1) * interval
         self.draining_seconds = int(attribute(group, "deregistration_delay.timeout_seconds", 300)) * SCALE
         self._resets = attribute(group, "deregistration_delay.connection_termination.enabled", "") == "true"
@@ -70,7 +72,7 @@ class Balancer:
         self._process.wait()
 
     def update(self, tasks):
-        """Registers and deregisters tasks, and gives each the verdict of its checks."""
+        """Registers running tasks, deregisters stopping ones, and updates each `task.target`."""
         now = time.monotonic()
         for task in tasks:
             if task.wanted and task.state == "RUNNING" and self._registered.get(task.address) is not task:
@@ -90,7 +92,10 @@ class Balancer:
                 self._reset(task)
 
     def _judge(self, task, status, now):
-        """HAProxy says UP or DOWN, and adds a count, as in `UP 9/10`, while the checks disagree."""
+        """Sets `task.target` from HAProxy's status, and resets the connections of a task that fails.
+
+        The status is UP or DOWN. While recent checks contradict it, HAProxy adds a count, as in `UP 9/10`.
+        """
         task.turned_unhealthy |= task.target == "healthy" and status != "UP"
         if status.startswith("UP"):
             task.target = "healthy"

@@ -1,4 +1,4 @@
-"""etcd with no agent: a stranger to move in from, and what the benchmarks compare with."""
+"""Runs etcd without an agent, as a source of foreign snapshots and as the benchmarks' baseline."""
 
 import contextlib
 import os
@@ -20,16 +20,18 @@ from tests.support.tools import tool
 from tests.support.waiting import until
 
 QUOTA = 8 << 30
-# The default task's CPU units, with memory enough for the benchmarks' data.
+# The task size for benchmarks: the default CPU units, and enough MiB of memory for the benchmarks' data.
 TASK = (512, 4096)
 
 
 class Bare(contextlib.ExitStack):
-    """With the members' TLS, and etcd's default timers as they have. A member's name is its address.
+    """An etcd cluster without agents. Like the product, it uses TLS and etcd's default timers.
 
-    With `task`, a task's CPU units and memory, each member is held to those. With `tuned` as well, it
-    gets the flags and Go settings that an agent would give it in such a task. With `routed`, it is on a
-    network like the tasks', where sending a packet costs more CPU than on loopback.
+    Each member is named after its address. The options make the cluster more like one on the test bed:
+
+    - `task` is a pair of CPU units and MiB of memory, to which each member is limited.
+    - `tuned`, with `task`, gives etcd the flags and Go settings that an agent would choose for that size.
+    - `routed` puts the members on a network like the tasks', where a packet costs more CPU than on loopback.
     """
 
     def __init__(self, folder, size=1, task=None, tuned=False, routed=False):
@@ -50,6 +52,7 @@ class Bare(contextlib.ExitStack):
         self._paths = {"ca": files.ca, "cert": files.root, "key": files.key}
 
     def limited(self, address, command):
+        """Returns a command line that runs `command` within that member's CPU and memory limits, if any."""
         return self._cgroups[address].command(command) if self._cgroups else command
 
     def secret(self):
@@ -99,7 +102,7 @@ class Bare(contextlib.ExitStack):
         return self
 
     def restore(self, snapshot):
-        """Starts a single member from a snapshot, as etcd's manual says to."""
+        """Restores a snapshot with `etcdutl`, as etcd's manual describes, and starts the only member."""
         (address,) = self.addresses
         peer = url(address, PEER_PORT)
         flags = [f"--name={address}", f"--initial-cluster={address}={peer}"]

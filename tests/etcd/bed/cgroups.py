@@ -1,4 +1,4 @@
-"""Holds a task to its CPU and memory."""
+"""Limits a task's CPU and memory with a Linux cgroup, of version 1 or 2."""
 
 import contextlib
 from pathlib import Path
@@ -7,7 +7,7 @@ from tests.support.tools import tool
 from tests.support.waiting import until
 
 MOUNT = Path("/sys/fs/cgroup")
-PERIOD_MICROSECONDS = 100_000  # The default in both versions of cgroups.
+PERIOD_MICROSECONDS = 100_000  # The default CPU period in both versions of cgroups.
 
 
 class Cgroup:
@@ -21,13 +21,17 @@ class Cgroup:
         if "memory" in own:
             self._cpu = MOUNT / "cpu" / own["cpu"] / name / "cpu.cfs_quota_us"
             memory = MOUNT / "memory" / own["memory"] / name / "memory.limit_in_bytes"
-        else:  # In version 2, a group that has processes cannot limit its children. So this is a sibling.
+        else:
+            # In cgroups version 2, a group that has processes cannot limit its child groups. The new group is
+            # therefore a sibling of this process's group.
             group = MOUNT / Path(own[""]).parent / name
             self._cpu, memory = group / "cpu.max", group / "memory.max"
         self._folders = {self._cpu.parent, memory.parent}
         for folder in self._folders:
             folder.mkdir(exist_ok=True)
-            folder.chmod(0o755)  # The agent reads its counters as the container's user, whatever our umask.
+            # The agent reads the group's counters as the container's user, so the umask must not restrict
+            # them.
+            folder.chmod(0o755)
         memory.write_text(str(memory_mib << 20))
         self.limit_cpu(cpu_units)
 
@@ -36,7 +40,7 @@ class Cgroup:
         self._cpu.write_text(str(PERIOD_MICROSECONDS * cpu_units // 1024))
 
     def command(self, command):
-        """Returns the command that runs `command` in this group."""
+        """Returns a command line that runs `command` in this cgroup."""
         for folder in self._folders:
             command = [tool("sh"), "-c", 'echo $$ >"$0/cgroup.procs" && exec "$@"', folder, *command]
         return command
@@ -47,7 +51,8 @@ class Cgroup:
 
     def remove(self):
         def removed(folder):
-            with contextlib.suppress(OSError):  # While killed processes are still ending.
+            # The kernel refuses to remove a cgroup until its killed processes have exited.
+            with contextlib.suppress(OSError):
                 folder.rmdir()
             return not folder.exists()
 

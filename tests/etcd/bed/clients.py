@@ -1,4 +1,4 @@
-"""Clients that hold nothing but a published secret, and the checker of what they were promised."""
+"""etcd clients that connect with a published secret, and the check that their writes were kept."""
 
 import itertools
 import threading
@@ -21,6 +21,8 @@ OPTIONS = [
 
 
 class Client:
+    """A gRPC connection to etcd. `name` is the host name to expect in the server's certificate."""
+
     def __init__(self, secret, address, port=CLIENT_PORT, name=None):
         options = [*OPTIONS, ("grpc.ssl_target_name_override", name)] if name else OPTIONS
         pems = (secret[part].encode() if part in secret else None for part in ("ca", "key", "cert"))
@@ -69,6 +71,8 @@ class Client:
 
 @dataclass(frozen=True)
 class Write:
+    """An acknowledged write. `sent` and `acknowledged` are `time.monotonic()` values."""
+
     key: bytes
     sent: float
     acknowledged: float
@@ -77,9 +81,11 @@ class Write:
 
 
 class Writers:
-    """Writes new keys through every member that `addresses()` names, each from a thread of its own.
+    """Keeps writing new keys under `w/` in the background, and lists the acknowledged ones in `writes`.
 
-    Each thread waits for `pause` between its writes. By default, the threads share one rate of writes.
+    One thread writes to each member that `addresses()` returns. Each thread waits `pause` seconds between its
+    writes. By default, all threads together write about once per SECONDS_PER_WRITE. `patience` is the
+    time-out of one write, in seconds.
     """
 
     def __init__(self, secret, addresses, pause=None, patience=1.0):
@@ -98,6 +104,7 @@ class Writers:
             thread.join()
 
     def forget(self, lost):
+        """Drops writes whose loss has been accepted, so that the next check does not report them again."""
         for write in lost:
             self.writes.remove(write)
 
@@ -118,7 +125,8 @@ class Writers:
             for number in itertools.count():
                 shared = SECONDS_PER_WRITE * len(self._addresses())
                 pause = shared if self._pause is None else self._pause
-                # Ending makes the next thread read the secret again, as a real client would.
+                # After too many failures the thread ends. `_spawn` then starts another, which reads the
+                # secret again, as a real client would.
                 if self._stopped.wait(pause) or address not in self._addresses() or failures > 30:
                     return
                 key, sent = f"{prefix}{number}".encode(), time.monotonic()
@@ -131,7 +139,10 @@ class Writers:
 
 
 def discarded(history, write):
-    """Whether the record reports that a later generation began without the write."""
+    """Returns whether a later generation in the record's history admits that it may lack the write.
+
+    That is so for any restore, and for a lossy recovery that continues from a point before the write.
+    """
     number = max(each.number for each in history if each.start <= write.revision)
     return any(
         each.reason == "restore"
@@ -142,7 +153,12 @@ def discarded(history, write):
 
 
 def check(writes, stored, history, may_lose=lambda write: False):
-    """Returns the writes that were lost. Both the drill and the cluster's own history must excuse each."""
+    """Asserts that the cluster kept its guarantees for these writes, and returns the writes that were lost.
+
+    `stored` holds the keys that etcd has now, and `history` is the record's list of generations. A write may
+    be lost only if `may_lose(write)` allows it and the history admits the loss. Also, revisions must never go
+    back, two clusters must never accept writes at once, and a cluster may lose only its last writes.
+    """
     assert writes, "nothing was written"
     lost = [write for write in writes if stored.get(write.key) != write.key]
     unexcused = [write for write in lost if not (discarded(history, write) and may_lose(write))]

@@ -1,4 +1,4 @@
-"""The test bed: real agents and real etcd, run as the synthesized stack says."""
+"""`Bed`, through which a drill starts a cluster, harms it and checks it."""
 
 import contextlib
 import math
@@ -35,6 +35,8 @@ from tests.support.waiting import until
 
 
 class Session(boto3.Session):
+    """A boto3 session whose clients all call one URL: the emulator's or the gateway's."""
+
     def __init__(self, url):
         super().__init__("test", "test", region_name=REGION)
         self._url = url
@@ -44,6 +46,11 @@ class Session(boto3.Session):
 
 
 class Bed:
+    """One deployment of the etcd stack on this machine. It runs no task until `start` or `settle`.
+
+    `deployment` takes the same options as `begin_deployment`. `environment` overrides the agents' variables.
+    """
+
     def __init__(self, aws, folder, network, environment, stack_name=None, **deployment):
         self.aws, self.folder, self.network, self._environment = aws, folder, network, environment
         self._deployment = deployment
@@ -64,6 +71,7 @@ class Bed:
         self.begin_deployment()
         self.writers = None
         self.admin = None
+        """The name of the client as which `client()` connects. None means the first of `etcd.clients`."""
 
     def close(self):
         if self.writers:
@@ -74,10 +82,12 @@ class Bed:
             self.dns.close()
         if self.balancer:
             self.balancer.close()
-        self.purge("")  # The emulator keeps them in memory.
+        self.purge("")  # Free the memory in which the emulator keeps the vault's objects.
+        # An agent logs the field `bug_at` for an exception that it did not expect.
         assert not [line for line in self.lines() if "bug_at" in line]
 
     def need_vpc(self):
+        """Skips the test, or fails it in CI, unless the bed has the routed network that requires root."""
         if not isinstance(self.network, Vpc):
             unavailable("this test makes network namespaces: run it as root")
 
@@ -87,13 +97,15 @@ class Bed:
         shared = {} if etcd.get("access") else {"enforce_access": False}
         return synthesize(ETCD_ONLY | region | {"etcd": shared | etcd})
 
-    # What ECS does.
+    # Starting, deploying and stopping tasks, as ECS does.
 
     @property
     def tasks(self):
+        """Returns the tasks that are running and have not been told to stop."""
         return self.scheduler.running()
 
     def start(self, writing=True):
+        """Starts the tasks and, by default, the background writers. Returns the bed once it has settled."""
         self.scheduler.launching = True
         self.until(self.secret, "the client's secret")
         if writing:
@@ -101,7 +113,12 @@ class Bed:
         return self.settle()
 
     def begin_deployment(self, **changes):
-        """Takes etcd's settings, the archive of a `release`d agent, and a folder of other etcd binaries."""
+        """Gives the scheduler a new revision of the service to roll out, without waiting for the rollout.
+
+        `changes` are keys of the `etcd` settings, and stay in force for later deployments. Two more keys are
+        accepted: `release` is the archive of a released agent to run in place of the checkout's, and
+        `etcd_bin` is a folder of etcd binaries.
+        """
         self._deployment |= changes
         assembly, release = self._assembly(**self._deployment), self._deployment.get("release")
         stack, built = self.stack, image.released(release) if release else image.staged(assembly)
@@ -118,6 +135,7 @@ class Bed:
         self.scheduler.deploy(Revision(stack.service, stack.definition, built, environment, draining))
 
     def deploy(self, **changes):
+        """Replaces every task in a rolling deployment, waits for it, and asserts that it succeeded."""
         failed = self.scheduler.failed_deployments
         self.begin_deployment(**changes)
         self.settle()
@@ -125,17 +143,19 @@ class Bed:
         return self
 
     def kill(self, *tasks, replace=True):
+        """Kills the tasks, disks included. With `replace=False`, no new task starts until `settle`."""
         with self.scheduler.lock:
             self.scheduler.launching = replace
             for task in tasks:
                 task.kill()
 
     def lose_all(self):
-        """Nothing takes their place until `settle`."""
+        """Kills every task and waits until all are STOPPED. No new task starts until `settle`."""
         self.kill(*(tasks := self.tasks), replace=False)
         self.until(lambda: all(task.state == "STOPPED" for task in tasks), "every task to end")
 
     def stop_all(self):
+        """Stops every task gracefully, and asserts that each exits with 0. None starts until `settle`."""
         with self.scheduler.lock:
             self.scheduler.launching = False
             tasks = self.tasks
@@ -144,9 +164,10 @@ class Bed:
         self.until(lambda: all(task.state == "STOPPED" for task in tasks), "every task to stop")
         assert [task.status for task in tasks] == [0] * len(tasks)
 
-    # What clients do.
+    # Connecting to etcd, as clients do.
 
     def secret(self):
+        """Returns the first client's secret, or None until an agent has filled it."""
         return self.stack.secret(self._deployment.get("clients", ["default"])[0])
 
     def start_writing(self, **options):
@@ -165,6 +186,7 @@ class Bed:
         return subprocess.run(line, capture_output=True, text=True, check=check, input=input)
 
     def v2(self, method, path, task=None, part="node"):
+        """Sends a request to etcd's v2 keys API, and returns the field `part` of the reply."""
         self.tls_flags()
         files = {"ca_certs": "ca", "cert_file": "cert", "key_file": "key"}
         tls = {option: self.folder / name for option, name in files.items()}
@@ -172,12 +194,14 @@ class Bed:
             return pool.request(method, f"/v2/keys/{path}", timeout=30).json()[part]
 
     def tls_flags(self, secret=None):
+        """Writes a secret to the files ca, cert and key in `folder`, and returns etcdctl's flags."""
         secret = secret or self.secret()
         for part in ("ca", "cert", "key"):
             (self.folder / part).write_text(secret[part])
         return [f"--cacert={self.folder}/ca", f"--cert={self.folder}/cert", f"--key={self.folder}/key"]
 
     def status(self, task):
+        """Returns etcd's status on the task, or None if etcd does not answer."""
         with contextlib.suppress(grpc.RpcError), self.client(task) as client:
             return client.status()
 
@@ -186,31 +210,33 @@ class Bed:
         return next((task for task, s in statuses if s and s.leader == s.header.member_id), None)
 
     def leader(self):
+        """Waits until a task leads, and returns that task."""
         return self.until(self.current_leader, "a leader")
 
     def followers(self):
         leader = self.leader()
         return [task for task in self.tasks if task is not leader]
 
-    # What operators do.
+    # Running commands and changing the vault, as operators do.
 
     def command(self, name, *arguments, **options):
+        """Runs an `etcd-eks-platform` command on this stack, and returns its output."""
         return command.run(
             self.aws, name, "--stack", self.stack.name, *arguments, folder=self.folder, **options
         )
 
     def restore(self, revision, generation=1):
-        """Makes the request as the command does, without its checks and without waiting."""
+        """Requests a restore in the record, as the `restore` command does, but neither checks nor waits."""
         point = Point(generation=generation, revision=revision)
         request = Restore(id=uuid.uuid4().hex, point=point)
         self.vault.update(lambda record: record.replace(restore=record.restore or request))
 
     def empty_vault(self):
-        """As `aws s3 rm --recursive` does, which leaves the old versions."""
+        """Deletes every object as `aws s3 rm --recursive` does, which leaves the old versions in place."""
         self.vault.delete(list(self.vault.keys("")))
 
     def purge(self, prefix, vault=None):
-        """Deletes every version too, as S3 does a week later."""
+        """Deletes every version of the objects under the prefix, as S3 does a week after a deletion."""
         s3, where = self.aws.client("s3"), {"Bucket": (vault or self.vault).bucket}
         for page in list(s3.get_paginator("list_object_versions").paginate(**where, Prefix=prefix)):
             found = [*page.get("Versions", ()), *page.get("DeleteMarkers", ())]
@@ -218,14 +244,14 @@ class Bed:
                 s3.delete_objects(**where, Delete={"Objects": objects})
 
     def take_snapshot(self):
-        """A change of roles starts one. Returns it."""
+        """Makes the leader take a snapshot, by adding an etcd role, and returns that snapshot."""
         before = self.snapshots()[-1]
         self.etcdctl("role", "add", uuid.uuid4().hex)
         return self.until(
             lambda: (newest := self.snapshots()[-1]).auth > before.auth and newest, "a snapshot"
         )
 
-    # What must be true.
+    # Observing the cluster, waiting for it, and checking its guarantees.
 
     @property
     def record(self):
@@ -238,16 +264,21 @@ class Bed:
         return list(Segment.listed(self.vault, self.record.generation))
 
     def lines(self, event=None):
+        """Returns the parsed log lines of all tasks, stopped ones included, optionally of one event only."""
         return [line for task in list(self.scheduler.tasks.values()) for line in task.lines(event)]
 
     def until(self, condition, what, timeout=150):
+        """Returns the condition's first true value. A time-out fails with the end of the agents' logs."""
         return until(condition, lambda: f"{what}\n{self._story()}", timeout)
 
     def settled(self):
         return self.scheduler.steady() and self.one_cluster()
 
     def settle(self):
-        """Waits for one cluster whose voters are exactly the wanted tasks, and that takes writes."""
+        """Lets the scheduler launch tasks, and waits until exactly those tasks are one cluster's voters.
+
+        If the background writers are running, this also waits for new writes to succeed.
+        """
         self.scheduler.launching = True
         self.until(self.settled, "the wanted voters")
         if self.writers:
@@ -255,16 +286,26 @@ class Bed:
         return self
 
     def more_writes(self, count=10):
+        """Waits until `count` writes that are sent from now on have been acknowledged."""
         now = time.monotonic()
         self.until(lambda: len(self.writers.since(now)) >= count, "writes")
 
     def shipped(self):
-        """Waits until the vault holds every write so far. Returns the moment that this holds for."""
+        """Waits until the change log in the vault holds every write so far.
+
+        Returns the `time.monotonic()` at which the wait began. Any write acknowledged by then is backed up.
+        """
         now, revision = time.monotonic(), self.status(self.leader()).header.revision
         self.until(lambda: any(each.last >= revision for each in self.segments()), "the change log")
         return now
 
     def verify(self, may_lose=lambda write: False, generations=1, unhealthy=()):
+        """Waits for the cluster to settle, asserts its guarantees, and returns the writes that were lost.
+
+        `may_lose(write)` says which of the background writers' acknowledged writes this drill may lose.
+        `generations` is how many generations the record must list, or None for any number. `unhealthy` lists
+        the tasks that are allowed to have failed a health check.
+        """
         self.settle()
         writes = list(self.writers.writes)
         with self.client() as client:
@@ -276,6 +317,7 @@ class Bed:
         return lost
 
     def one_cluster(self):
+        """Returns whether the running tasks are the only members of one cluster, and all of them vote."""
         wanted = {task.id for task in self.tasks}
         clusters = set()
         for task in self.tasks:
@@ -290,6 +332,7 @@ class Bed:
         return len(clusters) == 1
 
     def _story(self):
+        """Returns the last log lines of the latest agents, for a failure's message."""
         story = []
         for task in list(self.scheduler.tasks.values())[-10:]:
             lines = [line for line in task.log_path.read_text().splitlines() if '"metrics"' not in line]

@@ -12,17 +12,19 @@ from tests.support.tools import tool
 SYSTEM = ["/bin", "/dev", "/etc", "/lib", "/lib64", "/proc", "/sys", "/usr"]
 # /proc must stay writable, as it is in a container: the agent sets its etcd's oom_score_adj there.
 WRITABLE = ["/dev", "/proc"]
+# The user, group and mode of a volume that the image does not declare: such a volume belongs to root.
 ROOTS_VOLUME = (0, 0, 0o755)
 
 
 class Container:
-    """Needs root. Its root is an empty folder into which others are mounted, each at its own path.
+    """A mount namespace and a user in which commands run. Creating one requires root.
 
-    So the user never has to enter the machine's folders above them, such as root's home or pytest's.
+    The container's root is an empty folder, into which each needed folder is mounted at its usual path. The
+    container's user therefore needs no access to their real parents, such as root's home or pytest's folder.
     """
 
     def __init__(self, definition, image, volumes, programs=()):
-        """Each of `volumes` stands in for the definition's one mount point."""
+        """Gives each folder in `volumes` the owner and mode of the definition's only mount point."""
         (mount_point,) = definition["MountPoints"]
         user, group, mode = image.volumes.get(mount_point["ContainerPath"], ROOTS_VOLUME)
         for volume in volumes:
@@ -40,20 +42,20 @@ class Container:
         self._script = " && ".join(shlex.join(map(str, step)) for step in steps)
 
     def command(self, command):
-        """Returns the command that runs `command` in this container, under the same process id."""
+        """Returns a command line that runs `command` in this container, without changing the process id."""
         enter = [f"--root={_empty_root()}", f"--setuid={self._user}", f"--setgid={self._group}"]
         mounted = [tool("unshare"), "--mount", tool("sh"), "-c", f'{self._script} && exec "$@"', "sh"]
         return [*mounted, tool("unshare"), *enter, *command]
 
 
 def can_confine():
-    """Root is not enough: in an unprivileged container, it may not mount."""
+    """Returns whether this process may mount. Even root may not, inside an unprivileged container."""
     return os.geteuid() == 0 and not subprocess.call([tool("unshare"), "--mount", "true"])
 
 
 @functools.cache
 def _empty_root():
-    """One serves every container, because each has mounts of its own."""
+    """Returns the folder that is every container's root. Each mounts on it in a namespace of its own."""
     return temporary()
 
 

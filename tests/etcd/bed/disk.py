@@ -1,4 +1,4 @@
-"""A task's volume as a file system of its own, which can be frozen."""
+"""Gives a task's volume a file system of its own, which a drill can freeze to simulate a stalled disk."""
 
 import subprocess
 
@@ -18,7 +18,7 @@ class Disk:
         image.unlink()
 
     def freeze(self):
-        """Whatever writes to it waits, and no signal ends that wait."""
+        """Blocks every write to the file system until `thaw`. Not even SIGKILL ends a blocked process."""
         assert self._folder.is_mount(), "fsfreeze would freeze the machine's own disk"
         if not self._frozen:
             _run("fsfreeze", "--freeze", self._folder)

@@ -1,4 +1,7 @@
-"""What a task reaches of AWS: its metadata, the ECS API, and the emulator, each with faults on demand."""
+"""The HTTP server through which tasks reach AWS, and in which a drill injects AWS's faults.
+
+The gateway answers task metadata and the ECS API itself, and forwards other requests to the emulator.
+"""
 
 import json
 import random
@@ -10,14 +13,16 @@ from urllib.parse import parse_qs, urlsplit
 
 import urllib3
 
+# The simulated latency of S3 for the objects in `Gateway.distant`.
 S3_SECONDS = 0.03
+# The name of each service, by the prefix of its requests' X-Amz-Target header. S3's requests have none.
 TARGETS = {
     "TrentService": "kms",
     "AmazonEC2ContainerServiceV20141113": "ecs",
     "secretsmanager": "secretsmanager",
     "Logs_20140328": "logs",
 }
-# S3's status and code, and those of the other services.
+# For each fault, the HTTP status and error code that S3 returns, and then those that other services return.
 REFUSALS = {
     "failing": ((500, "InternalError"), (500, "ServerException")),
     "throttling": ((503, "SlowDown"), (400, "ThrottlingException")),
@@ -26,7 +31,13 @@ REFUSALS = {
 
 
 class Gateway(ThreadingHTTPServer):
-    """`faults` maps a service to one of REFUSALS, or to "hanging", "stale" or "losing replies"."""
+    """The tasks' AWS endpoint. To inject a fault, set an entry of `faults`, such as `faults["s3"]`.
+
+    - "failing", "throttling" and "denying" answer with an error from REFUSALS.
+    - "hanging" never answers.
+    - "stale" gives outdated answers about tasks (ECS) or about the record (S3).
+    - "losing replies" carries out the request, but drops the reply to every PUT and to some other requests.
+    """
 
     request_queue_size = 128
 
@@ -37,15 +48,18 @@ class Gateway(ThreadingHTTPServer):
         self.tasks, self.policy = tasks, policy
         self.faults = {}
         self.false_404s = 0
-        """The share of GETs and HEADs of objects that get a 404, as in a bucket that is newly versioned."""
+        """The share of object GETs and HEADs that get a false 404, as in a newly versioned bucket."""
         self.false_404s_given = 0
         self.distant = {}
-        """Objects by path, served after S3's delay and without the emulator, which could not keep up."""
+        """Bodies by URL path, which are served after S3_SECONDS. They bypass the slow emulator."""
         self.replication = {}
-        """Replication statuses by a part of the object's key, in place of the emulator's."""
+        """Replication statuses that replace the emulator's, each for the keys that contain its text."""
         self.struck = dict.fromkeys(["s3", *TARGETS.values()], 0)
+        """How many requests to each service have arrived while that service had a fault."""
         self.calls = set()
+        """The IAM actions that tasks have used, such as "s3:GetObject"."""
         self.denied = []
+        """The requests that the emulator refused because the task role lacks a permission."""
         self.last_record = None
         threading.Thread(target=self.serve_forever, args=[0.05], daemon=True).start()
 
@@ -54,7 +68,7 @@ class Gateway(ThreadingHTTPServer):
         self.server_close()
 
     def handle_error(self, request, client_address):
-        """Killed tasks hang up in mid-request."""
+        """Ignores the error without printing it, because killed tasks often disconnect in mid-request."""
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -82,7 +96,7 @@ class Handler(BaseHTTPRequestHandler):
         if fault == "hanging":
             self.close_connection = True
             self.connection.settimeout(60)
-            return self.rfile.read(1)  # Until the caller gives up.
+            return self.rfile.read(1)  # This read blocks until the caller gives up and disconnects.
 
         reads_object = service == "s3" and self.s3_action().startswith("GetObject")
         if reads_object and random.random() < gateway.false_404s:
@@ -104,7 +118,8 @@ class Handler(BaseHTTPRequestHandler):
             if fault == "stale":
                 reply = gateway.last_record
             gateway.last_record = reply
-        # Half of the first attempts and a fifth of the retries, so that a whole pass can still succeed.
+        # Lose the replies to half of the first attempts, but to only a fifth of boto3's retries, so that a
+        # whole pass of an agent's loop can still succeed.
         one_in = 2 if self.headers.get("amz-sdk-request", "").startswith("attempt=1") else 5
         if fault == "losing replies" and (self.command == "PUT" or gateway.struck[service] % one_in == 1):
             self.close_connection = True
@@ -128,7 +143,11 @@ class Handler(BaseHTTPRequestHandler):
         return "AbortMultipartUpload" if self.command == "DELETE" else "PutObject"
 
     def ecs(self, operation, request, stale):
-        """Authorized here: the emulator would check the cluster's ARN where AWS checks each task's."""
+        """Answers DescribeTasks or StopTask, and returns the status, headers and body.
+
+        The task role's policy is checked here, because the emulator would check it against the cluster's ARN,
+        whereas AWS checks it against each task's ARN.
+        """
         arns = request.get("tasks") or [request["task"]]
         allowed = [each["Resource"] for each in self.server.policy if f"ecs:{operation}" in each["Action"]]
         if not all(any(fnmatch(arn, pattern) for pattern in allowed) for arn in arns):
@@ -143,9 +162,11 @@ class Handler(BaseHTTPRequestHandler):
             task = self.server.tasks[arn.rsplit("/", 1)[1]]
             if not stale:
                 tasks.append({"taskArn": arn, **task.description()})
-            elif task.state == "STOPPED":  # It thinks that stopped tasks still run,
+            elif task.state == "STOPPED":  # A stale ECS reports that stopped tasks are still running.
                 tasks.append({"taskArn": arn, "lastStatus": "RUNNING", "healthStatus": "HEALTHY"})
-            else:  # and has not heard of the others. It need not name them as it was asked.
+            else:
+                # A stale ECS has not heard of the other tasks yet. The failure gives the task's id, not the
+                # ARN from the request, because the agent must not rely on ECS repeating that ARN.
                 failures.append({"arn": task.id, "reason": "MISSING"})
         return 200, {}, json.dumps({"tasks": tasks, "failures": failures}).encode()
 

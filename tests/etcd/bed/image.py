@@ -1,4 +1,4 @@
-"""Stands in for building an image: a Python that has only what the image's Dockerfile gives it."""
+"""Simulates an image build without Docker: the result is a Python with only what the Dockerfile installs."""
 
 import atexit
 import compileall
@@ -18,20 +18,20 @@ RELEASES = Path(__file__).parents[1] / "releases"
 BUILDERS_UMASK = 0o022
 
 _built = {}
-"""By the hash of the image's files. Most settings give the same image."""
+"""The images built so far, by the hash of their files. Most settings give the same image."""
 
 
 @dataclass(frozen=True)
 class Image:
     environment: dict
     folders: list
-    """Everything that its Python reads, apart from the system's folders."""
+    """The folders that the image's Python reads, apart from the system's folders."""
     volumes: dict
-    """The user, group and mode of each volume that it declares, by path."""
+    """The user, group and mode of each volume that the Dockerfile declares, by path."""
 
 
 def staged(assembly, part="etcd"):
-    """The only image of a stack, from the files that synth staged for Docker."""
+    """Returns the image of the stack `part`, built from the files that synth staged for Docker."""
     (manifest,) = assembly.folder.glob(f"*-{part}.assets.json")
     ((digest, image),) = json.loads(manifest.read_text())["dockerImages"].items()
     if digest not in _built:
@@ -41,7 +41,10 @@ def staged(assembly, part="etcd"):
 
 @functools.cache
 def released(archive):
-    """Its files are readable by all, because an old Dockerfile does not make them so."""
+    """Returns the image built from a released agent's archive.
+
+    The files keep their world-readable modes, because an archived Dockerfile may not set the modes itself.
+    """
     folder = temporary()
     subprocess.run(["tar", "--preserve-permissions", "-xf", archive, "-C", folder], check=True)
     return _build(folder)
@@ -49,7 +52,7 @@ def released(archive):
 
 @functools.cache
 def etcd_programs(folder):
-    """Returns a folder of copies that any user can run, wherever and however the originals were installed."""
+    """Copies the etcd programs in `folder` to a new folder in which any user can run them, and returns it."""
     copies = temporary()
     for program in Path(folder).glob("etcd*"):
         if program.is_file():
@@ -58,21 +61,21 @@ def etcd_programs(folder):
 
 
 def strictly_staged(context):
-    """Returns a copy with the modes that a checkout and a synth under umask 077 give."""
+    """Returns a copy of the build context that only its owner can read, as after a synth under umask 077."""
     copy = shutil.copytree(context, temporary() / "context")
     subprocess.run(["chmod", "-R", "go=", copy], check=True)
     return copy
 
 
 def base_images(context, arguments):
-    """The images that a build with these arguments pulls."""
+    """Returns the base images that the Dockerfile pulls when it is given these build arguments."""
     references = _instructions(context, r"FROM (\S+).*")
     expand = functools.partial(re.sub, r"\$\{(\w+)(?::-(.*?))?\}", lambda it: arguments.get(it[1], it[2]))
     return [expand(reference) for reference in references]
 
 
 def copy_files(context):
-    """Carries out what the Dockerfile does to the context's files. Returns the folder that stands for /."""
+    """Runs the Dockerfile's COPY, chmod and compileall steps. Returns the folder that stands for `/`."""
     root = temporary()
     run = functools.partial(subprocess.run, check=True, cwd=root, umask=BUILDERS_UMASK)
     for instruction, text in _instructions(context, r"(COPY|RUN) (?!--from)(.+)"):
@@ -90,7 +93,7 @@ def copy_files(context):
 
 
 def temporary():
-    """Returns a new folder that any user can enter."""
+    """Returns a new folder that any user can enter, and that is removed when this process exits."""
     folder = Path(tempfile.mkdtemp(prefix="image-"))
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
     folder.chmod(0o755)
@@ -113,7 +116,10 @@ def _build(context):
 
 @functools.cache
 def _python(requirements):
-    """The packages are copies, because the image's user may be unable to read the checkout's."""
+    """Returns a virtual environment that has only the packages in `requirements`.
+
+    The packages are copied, not linked, because the image's user may be unable to read the checkout.
+    """
     folder = temporary()
     venv.create(folder, symlinks=True)
     packages = folder / "lib/python{}.{}/site-packages".format(*sys.version_info)
@@ -122,9 +128,10 @@ def _python(requirements):
         for installed in map(metadata.distribution, re.findall(r"^[\w-]+", requirements, re.MULTILINE))
         for top in {file.parts[0] for file in installed.files} - {"..", "__pycache__"}
     }
-    # Compiled files stay valid only if their sources keep their times.
+    # Preserve timestamps, because Python ignores a .pyc file if its source's modification time has changed.
     subprocess.run(["cp", "-RL", "--preserve=timestamps", *sources, packages], check=True)
-    # Modules that belong to no package came without theirs, and a read-only root could not keep them.
+    # Compile the top-level modules now. They were copied without their .pyc files, and Python cannot write
+    # those later, because the container's root is read-only.
     compileall.compile_dir(packages, maxlevels=0, quiet=1)
     subprocess.run(["chmod", "-R", "a+rX", folder], check=True)
     return folder

@@ -1,4 +1,7 @@
-"""Overlapping faults, chosen by a seed. The timing of real processes is not repeatable."""
+"""Injects random, overlapping faults for the soak test.
+
+A seed fixes the random choices, but a run does not repeat exactly, because real processes' timing varies.
+"""
 
 import contextlib
 import os
@@ -10,10 +13,11 @@ from concurrent.futures import ThreadPoolExecutor
 from etcd_agent.runtime.names import RECORD_KEY
 from etcd_agent.runtime.vault.catalog import Segment
 
-# The steps in which an agent has something half done.
+# The actions during which an agent has work half done. Half of the faults try to strike during one.
 DELICATE = {"join", "promote", "open_port", "hand_over", "leave", "retire", "save", "bootstrap"}
 AWS_FAULTS = ["failing", "throttling", "hanging", "stale", "losing replies"]
-# These may cost no acknowledged write, however they overlap.
+# The faults that must lose no acknowledged write, however they overlap, each with its relative frequency. The
+# fault "x" is injected by the method `Nemesis._x`.
 GENTLE = {
     "stop": 4,
     "crash": 4,
@@ -30,6 +34,7 @@ GENTLE = {
     "delete_record": 1.5,
     "put_record_back": 1.5,
 }
+# The added faults destroy disks or backups, or turn back data, so they may lose the latest writes.
 HARSH = GENTLE | {
     "kill": 4,
     "go_dark": 1.5,
@@ -45,12 +50,13 @@ class Nemesis:
         self._bed, self._random = bed, random
         self._cures = []
         self.struck, self.aimed = Counter(), Counter()
+        """How often each fault was injected, and how often each DELICATE action was hit."""
         self.frozen = set()
         self.revoked = []
         self._pool, self._repairs = ThreadPoolExecutor(1), []
 
     def storm(self, faults, weights):
-        """Cures every fault before it returns."""
+        """Injects that many random faults, drawn by their weights, and undoes them before it returns."""
         for _ in range(faults):
             (fault,) = self._random.choices(list(weights), weights.values())
             pause, aiming, roll = (
@@ -70,7 +76,10 @@ class Nemesis:
             repair.result()
 
     def _target(self, seconds, aiming, roll):
-        """Waits that long, or when aiming until a task begins a delicate step."""
+        """Waits `seconds`, and returns a random running task and None.
+
+        With `aiming`, returns earlier if a task begins a DELICATE action, with that task and that action.
+        """
         deadline, before = time.monotonic() + seconds, {t: len(t.lines("decision")) for t in self._running()}
 
         def found():
@@ -88,6 +97,7 @@ class Nemesis:
         return [task for task in list(self._bed.scheduler.tasks.values()) if task.state == "RUNNING"]
 
     def _later(self, cure):
+        """Schedules `cure` for when the current fault's duration has passed."""
         self._cures.append((time.monotonic() + self._seconds, cure))
 
     def _cure(self, until):
@@ -122,7 +132,7 @@ class Nemesis:
         _signal_etcd(task, signal.SIGKILL)
 
     def _hang(self, task, _):
-        """Only its agent cures this."""
+        """Freezes the task's etcd. No cure is scheduled, because the agent must restart etcd itself."""
         _signal_etcd(task, signal.SIGSTOP)
 
     def _freeze(self, task, _):
@@ -167,7 +177,7 @@ class Nemesis:
         self._bed.vault.store_again(RECORD_KEY, versions.stored[int(roll * len(versions.stored))])
 
     def _empty_vault(self, *_):
-        """The operator runs `repair` a little later, whether the cluster has healed itself or not."""
+        """Empties the vault, and later runs `repair` as an operator would, even if the cluster has healed."""
         self._bed.empty_vault()
         self._later(lambda: self._repairs.append(self._pool.submit(self._bed.command, "repair", "--yes")))
 

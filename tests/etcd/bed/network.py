@@ -1,4 +1,4 @@
-"""Where tasks get their addresses: a routed network as root, and otherwise loopback."""
+"""The networks that give tasks their addresses: `Vpc` when tests run as root, and otherwise `Loopback`."""
 
 import contextlib
 import itertools
@@ -22,7 +22,10 @@ def ip(*commands):
 
 
 class Loopback:
-    """Kinder than a VPC: it has no DNS and no partitions, and a gone task's address refuses connections."""
+    """A network of loopback addresses, which needs no root but simulates less than `Vpc`.
+
+    It has no DNS and no partitions. A dead task's address refuses connections, where a VPC drops the packets.
+    """
 
     router = "127.0.0.1"
 
@@ -40,14 +43,17 @@ class Loopback:
 
 
 class Vpc:
-    """The caller's namespace routes between a namespace for each task, and is where clients and AWS are."""
+    """A routed network in which each task has its own network namespace.
+
+    The caller's namespace is the router. The test's clients and the stand-ins for AWS run there too.
+    """
 
     def __init__(self, folder):
         self._number, self._folder = next(_subnets), folder
         self.prefix, self.router = f"10.{self._number}.0", f"10.255.{self._number}.1"
         self._namespaces, self._cut_off = {}, set()
         Path("/proc/sys/net/ipv4/ip_forward").write_text("1")
-        # What is sent to an address that no task has goes down this link, which drops it without a word.
+        # Packets for an address that no task has are routed to this link, which silently drops them.
         self._void = void = f"void{self._number}"
         ip(
             f"link add {void} type veth peer name {void}end",
@@ -58,7 +64,7 @@ class Vpc:
         )
 
     def attach(self, address, command):
-        """Returns the command that runs `command` at that address."""
+        """Creates a namespace with this address, and returns a command line that runs `command` in it."""
         namespace = self._namespaces[address] = namespaces.create()
         path, link = f"/proc/{os.getpid()}/fd/{namespace.fileno()}", self._link(address)
         ip(
@@ -76,14 +82,14 @@ class Vpc:
         return [tool("nsenter"), f"--net={path}", *self.command(command)]
 
     def detach(self, address):
-        """From now on nothing comes from that address, not even the end of a connection."""
+        """Unplugs the address. Its peers receive nothing more from it, not even a TCP reset."""
         if namespace := self._namespaces.pop(address, None):
             ip(f"link delete {self._link(address)}")
             namespace.close()
             self.heal(address)
 
     def command(self, command, resolver=None):
-        """Returns the command that runs `command` with the bed's DNS, or another, as its only resolver."""
+        """Returns a command line that runs `command` with `resolver` or the bed's DNS as its name server."""
         resolver = resolver or self.router
         files = self._folder / f"resolver-{resolver}"
         with contextlib.suppress(FileExistsError):
@@ -91,7 +97,8 @@ class Vpc:
             (files / "resolv.conf").write_text(f"nameserver {resolver}\n")
             (files / "nsswitch.conf").write_text("hosts: files dns\npasswd: files\ngroup: files\n")
             for file in files.iterdir():
-                file.chmod(0o644)  # The agent reads them as the container's user, whatever our umask.
+                # The agent reads these files as the container's user, so the umask must not restrict them.
+                file.chmod(0o644)
         mounts = (
             f'{tool("mount")} --bind "$0/{name}" /etc/{name}' for name in ("resolv.conf", "nsswitch.conf")
         )
@@ -106,7 +113,7 @@ class Vpc:
         ]
 
     def cut_off(self, address):
-        """From the other tasks, not from AWS or from clients."""
+        """Partitions the address from the other tasks until `heal`. AWS and clients remain reachable."""
         if address not in self._cut_off:
             self._cut_off.add(address)
             ip(*self._partition("add", address))
@@ -118,7 +125,7 @@ class Vpc:
 
     @contextlib.contextmanager
     def blocking(self, address, port):
-        """No task can connect to that port, though the task there can connect to them."""
+        """Drops other tasks' packets to this address and port. The task there can still connect to them."""
         rule = f"from {self.prefix}.0/24 to {address} ipproto tcp dport {port} priority 1 blackhole"
         ip(f"rule add {rule}")
         try:

@@ -1,4 +1,4 @@
-"""Plays the ECS service scheduler, as its documentation describes it, for the synthesized service."""
+"""Simulates the ECS service scheduler for the synthesized service, following ECS's documentation."""
 
 import itertools
 import math
@@ -11,16 +11,21 @@ from tests.etcd.bed.timing import SCALE, START_SECONDS
 
 
 class Scheduler:
+    """Starts, health-checks and stops tasks from a background thread. Hold `lock` to pause that thread."""
+
     def __init__(self, cluster, folder, network, dns, balancer):
         self._cluster, self._folder, self._network, self._dns = cluster, folder, network, dns
         self._balancer = balancer
         self.tasks = {}
+        """Every task that was ever launched, by id."""
         self.revision = self._completed = None
         self.launching = False
+        """Whether the scheduler launches and stops tasks by itself, to reach the desired count."""
         self.start_seconds = START_SECONDS
         self.own_disks = False
-        """Each new task gets a file system that can be frozen."""
+        """Whether each new task gets its own file system, `task.disk`, which a drill can freeze."""
         self.fresh_addresses = False
+        """Whether new tasks avoid the addresses of stopped tasks."""
         self.failed_deployments = 0
         self._failures, self._judged = 0, set()
         self.lock = threading.RLock()
@@ -47,6 +52,7 @@ class Scheduler:
         return [task for task in self._wanted() if task.state == "RUNNING"]
 
     def steady(self):
+        """Returns whether exactly the desired number of tasks exist, all healthy and on this revision."""
         with self.lock:
             alive = [task for task in self.tasks.values() if task.state != "STOPPED"]
             return len(alive) == self.desired and all(
@@ -54,7 +60,10 @@ class Scheduler:
             )
 
     def free_address(self):
-        """That of a task which has just stopped, or with `fresh_addresses` one that no recent task had."""
+        """Returns the address for the next task: the lowest free one, which is often a stopped task's.
+
+        With `fresh_addresses`, the addresses of the last 100 tasks are skipped too.
+        """
         tasks = list(self.tasks.values())
         taken = {task.address for task in tasks if task.state != "STOPPED"}
         if self.fresh_addresses:
@@ -63,7 +72,7 @@ class Scheduler:
         return next(address for address in addresses if address not in taken)
 
     def launch(self, **environment):
-        """Starts a task at once."""
+        """Starts one more task at once, with these extra environment variables, and returns it."""
         with self.lock:
             task = self._provision(environment)
             task.start(self.own_disks)
@@ -78,7 +87,7 @@ class Scheduler:
         return task
 
     def _wanted(self):
-        """As on ECS, a task that has been told to stop no longer counts."""
+        """Returns the tasks that count towards the desired number. As on ECS, stopping tasks do not."""
         return [task for task in list(self.tasks.values()) if task.wanted]
 
     def _run(self):
@@ -98,7 +107,10 @@ class Scheduler:
                     self._reconcile()
 
     def _watch_deployment(self):
-        """The circuit breaker. A first deployment has nothing to roll back to, so it only stops."""
+        """Simulates ECS's circuit breaker, which rolls a deployment back after repeated task failures.
+
+        A first deployment has nothing to roll back to, so the scheduler only stops launching tasks.
+        """
         for task in self.tasks.values():
             if task not in self._judged and (task.was_healthy or not task.wanted):
                 self._judged.add(task)
@@ -127,7 +139,10 @@ class Scheduler:
             self._provision({})
 
     def _failing(self):
-        """The grace period protects a task only while there are no more than the desired number."""
+        """Returns the unhealthy tasks that ECS would replace.
+
+        The health check grace period protects a task only while there are no more tasks than desired.
+        """
         wanted, grace = self._wanted(), self.revision.service["HealthCheckGracePeriodSeconds"] * SCALE
         return [
             task
@@ -141,7 +156,8 @@ class Scheduler:
         random.shuffle(wanted)
         healthy = [task for task in wanted if task.in_service]
         old = [task for task in wanted if task.revision is not self.revision]
-        # An unhealthy task stays until its replacement is healthy. If that fails too, either may go.
+        # ECS keeps an unhealthy task until its replacement is healthy. If the replacement is unhealthy too,
+        # ECS stops one of them at random.
         failing = self._failing()
         if failing and len(wanted) > self.desired and (len(healthy) >= self.desired or len(failing) > 1):
             return random.choice(failing)

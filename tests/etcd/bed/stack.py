@@ -1,4 +1,4 @@
-"""Creates in the emulator what the synthesized etcd stack gives its tasks, and reads how to run them."""
+"""Creates the etcd stack's bucket, keys, secrets and task role in the emulator, from its template."""
 
 import json
 import uuid
@@ -7,7 +7,7 @@ from etcd_agent.resources.outputs import SECRET, VAULT
 from tests.support.intrinsics import ACCOUNT, REGION, resolve
 from tests.support.synth import only, resources
 
-# CloudFormation makes a load balancer's name from its logical id, capitals and all.
+# The name has capitals on purpose: CloudFormation derives a load balancer's name from its logical id.
 BALANCER_NAME = f"platfo-EtcdB-1AbCdEfGh2Ij-0123456789abcdef.elb.{REGION}.amazonaws.com"
 ENDPOINT_SERVICE_ID = "vpce-svc-0123456789abcdef0"
 
@@ -34,7 +34,7 @@ class Stack:
         return resolve(value, self._lookup)
 
     def _publish(self):
-        """A stack in the emulator that has the outputs that the commands read."""
+        """Creates an empty stack in the emulator that has the outputs which the commands read."""
         outputs = {
             key: output | {"Value": self.resolve(output["Value"])}
             for key, output in self.template["Outputs"].items()
@@ -50,7 +50,7 @@ class Stack:
         return text and json.loads(text)
 
     def policy(self):
-        """The statements of the task role."""
+        """Returns the IAM statements of the task role, with their references resolved."""
         role, _ = only(self.template, "AWS::ECS::TaskDefinition")["TaskRoleArn"]["Fn::GetAtt"]
         managed = self.template["Resources"][role]["Properties"].get("ManagedPolicyArns", [])
         return [
@@ -74,6 +74,7 @@ class Stack:
         }
 
     def _lookup(self, name, attribute):
+        """Returns a resource's attribute, or its Ref for None. The first use creates the resource."""
         if name not in self._made:
             self._made[name] = self._make(name, self.template["Resources"][name])
         return self._made[name][attribute]

@@ -1,4 +1,4 @@
-"""One Fargate task: the container's command as a process group, at an address of its own."""
+"""Simulates one Fargate task, by running the container's command as a process group at its own address."""
 
 import contextlib
 import json
@@ -23,14 +23,14 @@ from tests.support.intrinsics import REGION
 
 @dataclass(eq=False)
 class Revision:
-    """What one deployment runs."""
+    """The service, task definition, image and environment of one deployment."""
 
     service: dict
     definition: dict
     image: Image
     environment: dict
     draining_seconds: float | None = None
-    """With a load balancer, its deregistration delay."""
+    """The load balancer's deregistration delay, or None without a load balancer."""
 
     @property
     def container(self):
@@ -38,6 +38,12 @@ class Revision:
 
 
 class Task:
+    """An agent and its etcd, with the state that ECS would report.
+
+    `state` goes from PENDING through RUNNING and DEPROVISIONING to STOPPED. `health` is the result of the
+    container's health check.
+    """
+
     def __init__(self, cluster, folder, network, address, zone, revision, environment):
         self.id = uuid.uuid4().hex
         self.address, self.zone, self.revision = address, REGION + zone, revision
@@ -52,6 +58,7 @@ class Task:
         }
         self.state, self.health = "PENDING", "UNKNOWN"
         self.target = None if revision.draining_seconds is None else "initial"
+        """The load balancer's verdict: "initial", "healthy" or "unhealthy". None without a load balancer."""
         self.was_healthy = self.turned_unhealthy = False
         self.starts_at = time.monotonic()
         self.stopping_since = self.stop_deadline = self.process = None
@@ -79,7 +86,7 @@ class Task:
         self.state, self.starts_at = "RUNNING", time.monotonic()
 
     def inside(self, command):
-        """Returns the command that runs `command` in the task's container. On loopback there is none."""
+        """Returns a command line that runs `command` in the task's container, if the task has one."""
         return self._container.command(command) if self._container else command
 
     def metadata(self):
@@ -91,12 +98,13 @@ class Task:
         }
 
     def description(self):
-        """What DescribeTasks says of it."""
+        """Returns the task's statuses as ECS's DescribeTasks reports them."""
         desired = "RUNNING" if self.wanted else "STOPPED"
         return {"lastStatus": self.state, "desiredStatus": desired, "healthStatus": self.health}
 
     @property
     def wanted(self):
+        """Returns whether the task has neither been told to stop nor died."""
         return self.stopping_since is None
 
     @property
@@ -105,27 +113,28 @@ class Task:
 
     @property
     def in_service(self):
-        """It passes the load balancer's check too, if there is one."""
+        """Returns whether the task passes the container's health check and the load balancer's, if any."""
         return self.healthy and self.target in (None, "healthy")
 
     @property
     def status(self):
+        """Returns the agent's exit status, or None if the agent has not exited."""
         return self.process and self.process.returncode
 
     def etcd_pid(self):
-        """None unless one etcd runs."""
+        """Returns the process id of the agent's etcd, or None unless the agent has exactly one child."""
         with contextlib.suppress(OSError, ValueError):
             (pid,) = Path(f"/proc/{self.process.pid}/task/{self.process.pid}/children").read_text().split()
             return int(pid)
 
     def signal(self, number):
-        """To the agent and its etcd."""
+        """Sends a signal to both the agent and its etcd."""
         if self.state == "RUNNING":
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(self.process.pid, number)
 
     def terminate(self):
-        """Behind a load balancer, SIGTERM comes after the deregistration delay."""
+        """Stops the task gracefully. Behind a load balancer, SIGTERM waits for the deregistration delay."""
         self.stopping_since = self.stopping_since or time.monotonic()
         if self.target is None:
             self._send_sigterm()
@@ -140,7 +149,10 @@ class Task:
         return self.stopping_since + (self.revision.draining_seconds or 0)
 
     def kill(self):
-        """As when its host fails: nobody is told. The caller holds the scheduler's lock."""
+        """Kills the task as a host failure would, so that its peers do not even see connections close.
+
+        The caller must hold the scheduler's lock.
+        """
         self.stopping_since, self.stop_deadline = self.stopping_since or time.monotonic(), 0
         if self.state == "RUNNING":
             self.signal(signal.SIGSTOP)
@@ -148,11 +160,15 @@ class Task:
             self.signal(signal.SIGKILL)
 
     def go_dark(self):
-        """Its host fails, and ECS goes on calling it STOPPING, with its last health, until `end`."""
+        """Kills the task but leaves it STOPPING, with its last health, until `end`.
+
+        ECS can report a task in this way when its host has died.
+        """
         self.kill()
         self.state = "STOPPING"
 
     def advance(self, own_disk):
+        """Moves the task to its next state, if that is due. The scheduler calls this in every pass."""
         now = time.monotonic()
         if self.state == "PENDING" and not self.wanted:
             self.state = "STOPPED"
@@ -168,25 +184,30 @@ class Task:
             self.state = "STOPPED"
 
     def end(self):
+        """Kills whatever still runs, deletes the task's disk, and begins deprovisioning."""
         self.kill()
         if self.disk:
-            self.disk.thaw()  # Fargate destroys the machine. Here, killed processes must be able to end.
+            self.disk.thaw()  # Killed processes cannot exit while they wait for a frozen disk.
         self.process.wait()
         if self.cgroup:
             self.cgroup.remove()
         if self.disk:
             self.disk.remove()
         shutil.rmtree(self.volume, ignore_errors=True)
-        # ECS waits out the deregistration delay even if the container has died.
+        # ECS waits for the deregistration delay before it reports STOPPED, even if the container has died.
         self._stopped_at = max(time.monotonic(), self._deregistered_at) + STOPPED_SECONDS
         self.state = "DEPROVISIONING"
 
     def probe(self):
+        """Runs the container's health check command once, and returns whether it passed."""
         _, *command = self.revision.container["HealthCheck"]["Command"]
         return subprocess.run(self.inside(command), env=self.environment, cwd="/").returncode == 0
 
     def check_health(self):
-        """`turned_unhealthy` is stricter than ECS: a single failure after a pass counts."""
+        """Runs the health check if it is due, and updates `health` as ECS would.
+
+        `turned_unhealthy` is stricter than ECS: it records even a single failure after the first pass.
+        """
         check, now = self.revision.container["HealthCheck"], time.monotonic()
         if now - self._checked_at < check["Interval"] * SCALE:
             return
@@ -200,7 +221,10 @@ class Task:
                 self.health = "UNHEALTHY"
 
     def _passes(self):
-        """To save CPU, the command runs only when its answer could have changed."""
+        """Returns whether the health check passes.
+
+        To save CPU, the command is skipped if its answer is clear from the agent's `healthy` file.
+        """
         try:
             fresh = time.time() - (self.volume / "healthy").stat().st_mtime < 5
         except OSError:
@@ -208,7 +232,7 @@ class Task:
         return (fresh and self.healthy) or self.probe()
 
     def lines(self, event=None):
-        """Fails on a line that is not JSON."""
+        """Returns the task's parsed log lines, optionally of one event only. Fails if a line is not JSON."""
         with self._reading, self.log_path.open("rb") as log:
             log.seek(self._read)
             whole = log.read().split(b"\n")[:-1]
@@ -218,4 +242,5 @@ class Task:
         return [entry for entry in self._lines if event in (None, entry["event"])]
 
     def said(self, words):
+        """Returns whether the words appear in the `reason` or `error` of any of the task's log lines."""
         return any(words in line.get("reason", "") + line.get("error", "") for line in self.lines())

@@ -1,10 +1,14 @@
-"""ECS's and Cloud Map's delays, ten times as fast. The agent's timers and the stop timeout are real."""
+"""The delays of ECS and Cloud Map, which the bed shortens to a tenth.
+
+The agent's own timers and the container's stop timeout keep their real lengths.
+"""
 
 SCALE = 0.1
 START_SECONDS = (25 * SCALE, 40 * SCALE)
-"""The range of the time from launching a task to running its container."""
+"""The shortest and longest time from the launch of a task until its container runs."""
 STOPPED_SECONDS = 20 * SCALE
-"""From a container's end until ECS calls its task STOPPED, and gives its address to another."""
+"""The time from a container's exit until ECS reports its task STOPPED and can reuse its address."""
 DNS_LAG_SECONDS = 30 * SCALE
+"""The time until a change of the tasks shows in DNS, not counting the records' TTL."""
 DEREGISTRATION_LAG_SECONDS = 120 * SCALE
-"""How long a load balancer has been seen to send new connections to a target that it has deregistered."""
+"""How long a load balancer has been seen to keep sending new connections to a deregistered target."""
