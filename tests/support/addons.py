@@ -4,6 +4,7 @@ from tests.templates.eks.reading import resolved
 
 ADDON = "AWS::EKS::Addon"
 CONTROLLER = "aws-load-balancer-controller"
+# Strings that must reach the cluster unchanged, though CDK, CloudFormation or JSON could interpret them.
 TEXT = [
     "${Token[TOKEN.1]}",
     "#{Token[TOKEN.2]}",

@@ -1,4 +1,4 @@
-"""ministack on loopback, standing in for S3, KMS, Secrets Manager and IAM."""
+"""Runs ministack, the AWS emulator, on loopback. It stands in for S3, KMS, Secrets Manager and IAM."""
 
 import contextlib
 import functools
@@ -33,7 +33,7 @@ class Emulator:
 @contextlib.contextmanager
 def emulator(folder, **environment):
     port = free_port()
-    # Without these it listens on every address.
+    # Without these variables, ministack would listen on every address of the machine.
     loopback = {"BIND_HOST": "127.0.0.1", "SFTP_ENABLED": "0", "IOT_MTLS_ENABLED": "0"}
     settings = {"GATEWAY_PORT": str(port), "AWS_EC2_METADATA_DISABLED": "true", "TMPDIR": str(folder)}
     with (

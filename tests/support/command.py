@@ -11,13 +11,16 @@ PROGRAM = Path(sys.executable).with_name("etcd-eks-platform")
 
 
 def isolated_environment(aws):
-    """The command's whole environment, which leads only to the emulator."""
+    """Returns a complete environment for the command, in which the only AWS to reach is the emulator."""
     no_profiles = {"AWS_CONFIG_FILE": os.devnull, "AWS_SHARED_CREDENTIALS_FILE": os.devnull}
     return {"PATH": search_path()} | no_profiles | aws.environment()
 
 
 def run(aws, *arguments, status=0, answer="", folder=None, **environment):
-    """Returns what it printed. With `status` None, any exit status will do."""
+    """Runs the command, asserts its exit status, and returns its stdout and stderr as one text.
+
+    `status=None` accepts any exit status. `answer` is the command's standard input.
+    """
     result = subprocess.run(
         [PROGRAM, *map(str, arguments)],
         env=isolated_environment(aws) | environment,

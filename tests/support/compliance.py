@@ -8,7 +8,7 @@ from aws_cdk import Validations
 from platform_app.compliance import PACKS
 
 ALL_PACKS = {"compliance": {"packs": list(PACKS)}}
-# Each setting that adds, removes or reshapes a resource, at the end of its range away from the default.
+# Settings far from the defaults, for every setting that adds, removes or reshapes a resource.
 UNUSUAL = {
     "name": "x" * 40,
     "tags": {"Name": "a b", "cost/center": "1"},
@@ -39,7 +39,8 @@ UNUSUAL = {
         "node_pools": {"arm": {"architectures": ["arm64"], "ami_alias": "bottlerocket@latest"}},
     },
 }
-# A replica needs a region, so it is not part of a shape that is tried without one.
+# A replica's region, by the main region. UNUSUAL has no replica, because a replica requires the `region`
+# setting, and UNUSUAL is also synthesized without that setting.
 REPLICAS = {"us-east-1": "us-west-2", "us-gov-west-1": "us-gov-east-1", "cn-north-1": "cn-northwest-1"}
 
 
@@ -52,7 +53,7 @@ def without_pack(rule):
 
 
 def stale(assembly):
-    """Acknowledgements that excuse no finding of any pack."""
+    """Returns the cdk-nag acknowledgements that match no finding, as pairs of construct path and rule."""
     report = json.loads((assembly.folder / "validation-report.json").read_text())
     used = {
         (finding["acknowledgedAt"], without_pack(finding["acknowledgedId"]))
@@ -66,7 +67,7 @@ def stale(assembly):
         for entry in entries
         if entry["type"] == Validations.ACKNOWLEDGED_RULES_METADATA_KEY
         for rule in entry["data"]
-        # CDK's constructs acknowledge findings of its own validator.
+        # Count only cdk-nag's rules. CDK's own constructs also acknowledge rules of CDK's validator.
         if re.match("AwsSolutions|NIST|HIPAA|PCI", rule)
     }
     assert given

@@ -11,7 +11,7 @@ def stack(**etcd):
 
 
 def named(value):
-    """With each reference replaced by its logical id, less the hash."""
+    """Returns the value with each reference replaced by its logical id, without the id's hash suffix."""
     return resolve(value, lambda name, _: re.sub("[0-9A-F]{8}$", "", name))
 
 
@@ -25,7 +25,10 @@ def environment(template):
 
 
 def allowed(template, role):
-    """Each action that one of the task's roles may take, and on what."""
+    """Returns the resources that a role may act on, by IAM action.
+
+    `role` is the task definition's property that names the role, such as "TaskRoleArn".
+    """
     name = only(template, "AWS::ECS::TaskDefinition")[role]["Fn::GetAtt"][0]
     assert not resources(template, "AWS::IAM::Policy")
     listed = template["Resources"][name]["Properties"]["ManagedPolicyArns"]

@@ -12,7 +12,11 @@ PSEUDO = {
 
 
 def resolve(value, lookup):
-    """`lookup(name, attribute)` answers Ref (attribute None), GetAtt and ImportValue (attribute "Export")."""
+    """Returns the value with its intrinsic functions evaluated.
+
+    `lookup(name, attribute)` supplies what the template refers to. `attribute` is None for Ref, the
+    attribute's name for Fn::GetAtt, and "Export" for Fn::ImportValue.
+    """
     match value:
         case {"Ref": name}:
             return PSEUDO.get(name) or lookup(name, None)
@@ -31,7 +35,7 @@ def resolve(value, lookup):
         case {"Fn::GetAZs": _}:
             return [REGION + zone for zone in "abc"]
         case {"Fn::Base64": text}:
-            return resolve(text, lookup)  # Left as text: tests read user data, and run it.
+            return resolve(text, lookup)  # The text is not encoded, because tests read and run the user data.
         case {"Fn::Sub": str(text)}:
             for name, replacement in PSEUDO.items():
                 text = text.replace("${" + name + "}", replacement)

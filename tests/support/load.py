@@ -21,7 +21,10 @@ WARM_UP, WRITES = 5_000, 25_000
 
 @contextlib.contextmanager
 def saturated(cluster, leader, client):
-    """1,000 clients that together ask for 15,000 writes of 1 KiB a second. Yields a way to await writes."""
+    """Saturates the leader with 1,000 clients that together attempt 15,000 writes of 1 KiB a second.
+
+    Yields a function that waits for a given number of further writes, and returns their rate per second.
+    """
 
     def take(writes):
         began, first = time.monotonic(), client.status().header.revision
@@ -39,6 +42,7 @@ def saturated(cluster, leader, client):
 
 
 def bare_rate(folder, task, writes=WRITES, tuned=False):
+    """Returns the writes per second of three saturated etcd members that have no agents."""
     with Bare(folder, 3, task, tuned=tuned, routed=True) as bare:
         leader = bare.start_all().leader()
         with saturated(bare, leader, bare.client(leader)) as take:
@@ -65,7 +69,7 @@ def put(revision, value, lease=0):
 
 @contextlib.contextmanager
 def hammering(call, threads):
-    """Repeats the call with no retries. Yields a list that gets each result, or each error."""
+    """Calls `call` repeatedly from several threads. Yields a list that collects each result or gRPC error."""
     results, done = [], threading.Event()
 
     def repeat():

@@ -1,4 +1,8 @@
-"""Network namespaces with no name, so that each ends with its last user. Entering one moves one thread."""
+"""Creates and enters Linux network namespaces.
+
+The namespaces have no names, so the kernel removes each when nothing uses it any more. Entering a namespace
+moves only the calling thread.
+"""
 
 import contextlib
 import ctypes
@@ -25,7 +29,7 @@ def _returning():
 
 
 def create():
-    """Returns an open file that keeps the new namespace alive."""
+    """Creates a network namespace, and returns an open file that keeps the namespace alive."""
     with _returning():
         _check(libc.unshare(CLONE_NEWNET))
         return CURRENT.open()
@@ -33,7 +37,7 @@ def create():
 
 @contextlib.contextmanager
 def entered(namespace):
-    """Sockets, threads and processes made in this block belong to that namespace."""
+    """Enters the namespace for the block. Sockets, threads and processes created in the block stay in it."""
     with _returning():
         _check(libc.setns(namespace.fileno(), CLONE_NEWNET))
         yield

@@ -13,11 +13,12 @@ from tests.etcd.bed.clients import Client
 
 
 def enabled(bed):
+    """Returns whether etcd's authentication is on."""
     return json.loads(bed.etcdctl("auth", "status", "-w", "json").stdout).get("enabled", False)
 
 
 def problems(bed):
-    """In the leader's report on the present generation."""
+    """Returns the clients' problems in the leader's report, or None if this generation has no report yet."""
     report = load_status(bed.vault)
     return report.client_problems if report and report.generation == bed.record.generation else None
 
@@ -27,6 +28,7 @@ def ever_had_problems(bed):
 
 
 def connections_cut(record):
+    """Returns whether every running member has restarted etcd with the current revocation list."""
     return all(entry.stopped or entry.crl_number == record.crl_number for entry in record.members.values())
 
 
@@ -35,7 +37,7 @@ def status(bed):
 
 
 def watch_until_cut(pool, secret, task):
-    """Returns the future of the moment at which its watch ends."""
+    """Opens a watch on the task. Returns a future of the `time.monotonic()` at which the watch is cut off."""
     client = Client(secret, task.address)
     stream = client.watch.Watch(
         iter([pb.WatchRequest(create_request=pb.WatchCreateRequest(key=b"k"))]), timeout=150
@@ -52,6 +54,7 @@ def watch_until_cut(pool, secret, task):
 
 
 def by_agents(bed):
+    """Lets the scheduler start tasks, and returns the seconds until the cluster acknowledges a write."""
     with writers(bed.secret, lambda: [task.address for task in bed.tasks]) as writing:
         began = time.monotonic()
         bed.scheduler.launching = True

@@ -1,4 +1,4 @@
-"""A user's own stack, and the resources that it imports."""
+"""Builds a stack such as a user's own CDK app has, and names existing resources for it to import."""
 
 from aws_cdk import Stack
 from aws_cdk import aws_ec2 as ec2

@@ -2,7 +2,7 @@
 
 import json
 
-# ministack cannot create these, or they would call a Kubernetes API. No image is built either.
+# ministack cannot create these resource types, or creating them would call a Kubernetes API.
 LEFT_OUT = {
     "AWS::EC2::EIP",
     "AWS::EC2::FlowLog",
@@ -22,7 +22,10 @@ PROVIDER = "arn:aws:iam::000000000000:oidc-provider/oidc.eks.us-east-1.amazonaws
 
 
 def leave_out(assembly):
-    """Puts a resource that does nothing in the place of each, so that the order of the rest is unchanged."""
+    """Replaces each LEFT_OUT resource in the assembly's templates, and drops the Docker images.
+
+    The replacement is a resource that does nothing, so the other resources still deploy in the same order.
+    """
     for path in assembly.glob("*.template.json"):
         template = json.loads(path.read_text())
         providers = [
@@ -32,7 +35,8 @@ def leave_out(assembly):
             if resource["Type"] in LEFT_OUT:
                 resource.update(Type="AWS::CloudFormation::WaitConditionHandle", Properties={})
         text = json.dumps(template)
-        for name in providers:  # Its ARN gets taken apart, so it must look like one.
+        # The templates split the OIDC provider's ARN into parts, so each Ref to it must become a valid ARN.
+        for name in providers:
             text = text.replace(json.dumps({"Ref": name}), json.dumps(PROVIDER))
         path.write_text(text)
     for path in assembly.glob("*.assets.json"):

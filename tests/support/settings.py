@@ -1,4 +1,4 @@
-"""Builds settings, and collects what is wrong with them."""
+"""Builds settings for tests, and collects the errors in invalid ones."""
 
 import copy
 
@@ -15,6 +15,7 @@ def problems(context):
 
 
 def nested(*layers):
+    """Returns nested settings from dicts with dotted keys, such as {"etcd.members": 3}. Later dicts win."""
     settings = {}
     for key, value in (item for layer in layers for item in layer.items()):
         *steps, last = key.replace("<name>", "sample").replace("[]", ".0").split(".")

@@ -1,6 +1,7 @@
-"""The resources that outlive their stacks."""
+"""The logical ids of the resources that are retained when their stacks are deleted."""
 
-# Without its vault a cluster starts empty; without its keys, backups and certificates are useless.
+# These ids must never change, or CloudFormation would replace the resources. A cluster with a new vault
+# starts empty, and new keys make its backups and certificates useless.
 RETAINED = {
     "etcd": {
         "EtcdBackingVaultBucketD7D92E83",

@@ -25,7 +25,10 @@ class Assembly:
     app: App
     folder: Path
     templates: dict
-    """By the last word of the stack's name: etcd, replica and so on. Shared between tests: read only."""
+    """The templates, by the last word of their stack's name, such as "etcd".
+
+    Tests share these dicts through a cache, so they must not modify them.
+    """
 
 
 def new_app(context=None):
@@ -41,7 +44,7 @@ def new_app(context=None):
 
 
 def assemble(app):
-    """Raises if a check fails."""
+    """Synthesizes the app and returns its assembly. Raises if a validation fails."""
     folder = Path(app.synth().directory)
     templates = {
         path.name.removesuffix(".template.json").rpartition("-")[2]: json.loads(path.read_text())
@@ -57,26 +60,27 @@ def synthesize(settings=None):
 @functools.cache
 def _synthesize(settings):
     app = new_app()
-    with plain_text():  # As the app reads a file.
+    # Treat text that looks like a CDK token as plain text, as the app does for a settings file.
+    with plain_text():
         checked = Settings.model_validate(json.loads(settings))
     build(app, checked)
     return assemble(app)
 
 
 def warnings(assembly):
-    """The ids of the warnings that synth gave."""
+    """Returns the ids of the warnings that synth gave."""
     metadata = "".join(path.read_text() for path in assembly.folder.glob("*.metadata.json"))
     return set(re.findall(r"\[ack: ([^]]+)\]", metadata))
 
 
 def example(name):
-    """The settings in one of the example files."""
+    """Returns the settings in examples/<name>.yaml."""
     settings = load({"settings": ROOT / "examples" / f"{name}.yaml"})
     return settings.model_dump(mode="json", exclude_unset=True)
 
 
 def resources(template, kind):
-    """The properties of each resource of one type, by logical id."""
+    """Returns the properties of each resource of the type `kind`, by logical id."""
     return {
         name: resource.get("Properties", {})
         for name, resource in template["Resources"].items()

@@ -18,6 +18,7 @@ def autoscaler(**values):
 
 
 PLUGINS = [{"name": name} for name in ("health", "ready", "kubernetes")]
+# Each case is a Helm release, a user's values for it, and words of the expected error, or None for no error.
 CASES = [
     ("coredns", {"nodeSelector": {"team": "a"}}, "fits no Fargate node"),
     ("coredns", {"nodeSelector": {"kubernetes.io/hostname": "a"}}, "fits no Fargate node"),

@@ -1,4 +1,4 @@
-"""Runs a shell line as an operator does, on a terminal."""
+"""Runs a shell line on a pseudo-terminal, to test what an operator sees."""
 
 import contextlib
 import os
@@ -13,7 +13,7 @@ CONTROL = r"\x1b\[[\d;?]*[A-Za-z]"
 
 
 def on_terminal(aws, line, typed="", **environment):
-    """Returns all that was sent to the terminal. `typed` is the answer to the command's question."""
+    """Runs the line and returns its raw output. `typed` is the answer if the command asks to confirm."""
     variables = isolated_environment(aws) | {"PATH": f"{PROGRAM.parent}:{search_path()}", "TERM": "xterm"}
     ours, theirs = pty.openpty()
     shell = ["setsid", "--ctty", "--wait", "bash", "-c", line]
@@ -21,7 +21,8 @@ def on_terminal(aws, line, typed="", **environment):
     sent = b""
     with subprocess.Popen(shell, env=variables | environment, **streams):
         os.close(theirs)
-        with os.fdopen(ours, "r+b", 0) as terminal, contextlib.suppress(OSError):  # EIO marks the end.
+        # Reading raises EIO once the command has closed the terminal.
+        with os.fdopen(ours, "r+b", 0) as terminal, contextlib.suppress(OSError):
             while chunk := terminal.read(1 << 16):
                 sent += chunk
                 if sent.endswith(b"Type yes to go on: "):
@@ -30,7 +31,10 @@ def on_terminal(aws, line, typed="", **environment):
 
 
 def screen(sent):
-    """What a terminal shows in the end. It knows the controls with which rich erases its display."""
+    """Returns the text that a terminal shows after this output.
+
+    Only two control sequences take effect: "cursor up" and "erase line", with which rich erases its progress.
+    """
     lines, row = [""], 0
     for piece in re.split(f"({CONTROL}|\r|\n)", sent):
         if piece == "\n":

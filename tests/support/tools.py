@@ -12,14 +12,14 @@ TOOLS = ROOT / ".tools"
 
 
 def unavailable(reason):
-    """Skips the test, except in CI, where nothing may be missing."""
+    """Skips the test because something is missing. In CI, where nothing may be missing, fails it instead."""
     if os.environ.get("CI"):
         pytest.fail(reason, pytrace=False)
     pytest.skip(reason)
 
 
 def search_path():
-    """ETCD_BIN names a folder with another release's etcd, etcdctl and etcdutl."""
+    """Returns the PATH for tools. ETCD_BIN comes first, and can name a folder with another etcd release."""
     return os.pathsep.join(filter(None, [os.environ.get("ETCD_BIN"), str(TOOLS / "bin"), os.environ["PATH"]]))
 
 
@@ -29,7 +29,7 @@ def tool(name):
 
 
 def etcd_with_v2():
-    """The folder of an etcd 3.5, which is what Contiv's cluster runs whatever ETCD_BIN holds."""
+    """Returns the folder of an etcd 3.5, even if ETCD_BIN names a later release, which has no v2 API."""
     etcd = tool("etcd")
     return Path(etcd).parent if b": 3.5." in subprocess.check_output([etcd, "--version"]) else TOOLS / "bin"
 

@@ -12,7 +12,7 @@ def subnet_ids(tier, zones="abc"):
 
 
 def subnets(tier, zones="abc", *, type="Private", group=None, prefix=24, network="10.9"):
-    """One in each zone. `tier` is a number below 32 that sets their ids and ranges apart from others'."""
+    """Returns one subnet for each zone. `tier` is a number below 32 that makes their ids and CIDRs unique."""
     return [
         {
             "subnetId": id,
@@ -26,7 +26,10 @@ def subnets(tier, zones="abc", *, type="Private", group=None, prefix=24, network
 
 
 def looked_up(listed, cidr="10.9.0.0/16"):
-    """The context for subnets that EC2 listed in this order. The CLI sorts only by zone, within a group."""
+    """Returns the CDK context that a VPC lookup stores if EC2 lists these subnets in this order.
+
+    Like the CDK CLI, this keeps the order of the groups, and sorts each group's subnets only by zone.
+    """
     groups = {}
     for subnet in map(dict, listed):
         groups.setdefault(subnet.pop("group"), []).append(subnet)

@@ -1,4 +1,4 @@
-"""Tests wait on conditions."""
+"""Helpers for waiting on conditions, processes and ports, so that tests need no fixed sleeps."""
 
 import os
 import signal
@@ -7,7 +7,11 @@ import time
 
 
 def until(condition, what, timeout=120):
-    """Returns the condition's first true value. One that costs more CPU is asked less often."""
+    """Polls `condition` and returns its first true value. Raises AssertionError after `timeout` seconds.
+
+    `what` names the awaited thing in the error, and may be a function. The more CPU a condition uses, the
+    less often it is polled.
+    """
     deadline = time.monotonic() + timeout
     while True:
         before = time.thread_time()
@@ -19,13 +23,19 @@ def until(condition, what, timeout=120):
 
 
 def freeze(child):
-    """On a busy machine, a process's other threads can go on working for a while after SIGSTOP is sent."""
+    """Sends SIGSTOP to a child process, and waits until the child has stopped.
+
+    On a busy machine, a process's threads can keep running for a while after the signal is sent.
+    """
     child.send_signal(signal.SIGSTOP)
     os.waitid(os.P_PID, child.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
 
 
 def free_port():
-    """Left in TIME_WAIT: for a minute it is offered to nobody, yet a server can bind it (SO_REUSEADDR)."""
+    """Returns a free loopback port that the kernel will not offer to anyone else for a minute.
+
+    The port is left in TIME_WAIT, which reserves it. A server that sets SO_REUSEADDR can still bind it.
+    """
     with socket.create_server(("127.0.0.1", 0)) as server, socket.create_connection(server.getsockname()):
         server.accept()[0].close()
         return server.getsockname()[1]
