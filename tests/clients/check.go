@@ -8,11 +8,12 @@ import (
 	"sort"
 )
 
-// A Loss is what a recovery reports: it kept everything up to one revision, and began again at another.
+// A Loss describes the revisions that a recovery lost: all after Kept and before Next, where the new
+// generation began.
 type Loss struct{ Kept, Next int64 }
 
-// check excuses only what etcd answered at the lost revisions. They are the end of their generation's history,
-// so what is left has to hold as if they had never been.
+// check verifies a history against etcd's guarantees. Most checks leave out the entries at lost revisions.
+// Those entries were the last of their generation, so the rest must be consistent without them.
 func check(history []Entry, loss Loss) error {
 	kept := slices.DeleteFunc(slices.Clone(history), func(entry Entry) bool {
 		return loss.Kept < entry.Revision && entry.Revision < loss.Next
@@ -27,12 +28,12 @@ func check(history []Entry, loss Loss) error {
 	)
 }
 
-// checkRevisions wants no answer older than one given before it was asked for. So the lost generation cannot
-// answer once the next has.
+// checkRevisions verifies that no answer has a lower revision than one that arrived before the request was
+// sent. This also proves that a lost generation gave no answer after the next generation's first.
 func checkRevisions(history []Entry) error {
 	answers := only(history, "get", "put", "swap")
 	slices.SortFunc(answers, func(a, b Entry) int { return cmp.Compare(a.Ended, b.Ended) })
-	highest := []int64{0} // Among the first so many answers.
+	highest := []int64{0} // highest[n] is the highest revision among the first n answers.
 	for count, answer := range answers {
 		earlier := sort.Search(count, func(index int) bool { return answers[index].Ended >= answer.Sent })
 		if answer.Revision < highest[earlier] {

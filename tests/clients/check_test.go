@@ -28,7 +28,7 @@ func at(revision int64, kind, value string) Entry {
 	return Entry{Kind: kind, Revision: revision, Key: "k", Value: value}
 }
 
-// checkInTurn checks entries that each take a second, one after another.
+// checkInTurn gives the entries consecutive times that do not overlap, and then checks them.
 func checkInTurn(history []Entry) error {
 	for index := range history {
 		history[index].Sent, history[index].Ended = float64(2*index), float64(2*index+1)

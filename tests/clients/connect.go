@@ -15,7 +15,7 @@ import (
 
 const requestTimeout = 5 * time.Second
 
-// connect uses the settings that docs/connecting.md recommends.
+// connect returns a client with the settings that docs/connecting.md recommends.
 func connect(ctx context.Context, secretFile string) (*clientv3.Client, error) {
 	text, err := os.ReadFile(secretFile)
 	if err != nil {
@@ -32,10 +32,12 @@ func connect(ctx context.Context, secretFile string) (*clientv3.Client, error) {
 	roots := x509.NewCertPool()
 	roots.AppendCertsFromPEM([]byte(secret.CA))
 
-	// By default gRPC gives a connection 20 s, shared among the name's addresses, and backs off for up to 120 s.
+	// Redial sooner than gRPC does by default. It allows 20 s for a connection, shared among the DNS name's
+	// addresses, and backs off for up to 120 s.
 	redial := grpc.ConnectParams{Backoff: backoff.DefaultConfig, MinConnectTimeout: 6 * time.Second}
 	redial.Backoff.MaxDelay = 2 * time.Second
-	// No AutoSyncInterval: it would replace the name with addresses, and a total loss leaves none of them.
+	// AutoSyncInterval stays unset. It would replace the DNS name with the members' addresses, none of which
+	// answers after every task has been lost.
 	return clientv3.New(clientv3.Config{
 		Context:              ctx,
 		Endpoints:            []string{secret.Endpoint},

@@ -11,7 +11,8 @@ import (
 
 const termTTLSeconds = 120
 
-// candidate campaigns once, and then proclaims for ever, whatever the answers. Each entry's value is its lease.
+// candidate campaigns once, and then keeps calling Proclaim, even after errors. The value of each entry that
+// it records is its lease's id.
 func candidate(ctx context.Context, client *clientv3.Client) {
 	session, err := concurrency.NewSession(client, concurrency.WithTTL(termTTLSeconds))
 	if err != nil {

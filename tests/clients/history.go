@@ -19,10 +19,10 @@ type Entry struct {
 	Ended    float64 `json:"ended"`
 	Revision int64   `json:"revision"`
 	Key      string  `json:"key,omitempty"`
-	Value    string  `json:"value,omitempty"`    // What was written.
-	Expected string  `json:"expected,omitempty"` // What a swap compared with.
-	Found    string  `json:"found,omitempty"`    // What was read.
-	Error    string  `json:"error,omitempty"`    // With this, a write may or may not have happened.
+	Value    string  `json:"value,omitempty"`    // The value that was written.
+	Expected string  `json:"expected,omitempty"` // The value that a swap compared with.
+	Found    string  `json:"found,omitempty"`    // The value that was read.
+	Error    string  `json:"error,omitempty"`    // A write with an error may or may not have been applied.
 }
 
 var (
@@ -30,7 +30,7 @@ var (
 	counter atomic.Int64
 )
 
-// now is in seconds, on the clock of Python's time.monotonic.
+// now returns the time in seconds, on the same clock as Python's time.monotonic.
 func now() float64 {
 	var moment unix.Timespec
 	if err := unix.ClockGettime(unix.CLOCK_MONOTONIC, &moment); err != nil {

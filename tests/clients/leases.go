@@ -28,7 +28,8 @@ func putLeased(ctx context.Context, client *clientv3.Client, key string, ttl int
 	return lease.ID, reply.Header.Revision, nil
 }
 
-// leaseKeeper renews one lease for the whole run, and keeps looking for its key.
+// leaseKeeper returns a worker that renews one lease for the whole run, and reads the leased key after each
+// renewal.
 func leaseKeeper() worker {
 	const key = "lease/renewed"
 	lease := clientv3.NoLease
@@ -50,7 +51,8 @@ func leaseKeeper() worker {
 	}
 }
 
-// abandonLease records how long a key lasts on a lease that nobody renews, at the revision that put it.
+// abandonLease puts a key with a lease that nobody renews, and records how long the key lasts. The entry has
+// the revision of the put.
 func abandonLease(ctx context.Context, client *clientv3.Client) {
 	entry := Entry{Kind: "expired", Sent: now(), Key: "lease/" + unique()}
 	_, revision, err := putLeased(ctx, client, entry.Key, abandonedTTLSeconds)

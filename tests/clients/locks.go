@@ -15,12 +15,14 @@ import (
 const (
 	sessionTTLSeconds = 10
 	holdTime          = 50 * time.Millisecond
-	// A recovery can bring back a waiter's own earlier key, and the library then waits for that key for ever.
+	// longestTurn limits the wait for a lock. A recovery can bring back a waiter's own earlier key, and etcd's
+	// library would then wait forever for that key to be deleted.
 	longestTurn = 30 * time.Second
 )
 
-// contender takes turns until one fails, and then closes its session. That revokes the lease, which alone is
-// sure to remove its key: a recovery can change the create_revision that Resign compares.
+// contender returns a worker that takes turns at a lock until a turn fails, and then closes its session.
+// Closing revokes the lease, which is the only sure way to remove the worker's key: a recovery can change the
+// create_revision that Resign compares.
 func contender(turn func(context.Context, *concurrency.Session) error) worker {
 	return func(ctx context.Context, client *clientv3.Client) {
 		session, err := concurrency.NewSession(client, concurrency.WithTTL(sessionTTLSeconds))
@@ -75,8 +77,8 @@ func lead(ctx context.Context, session *concurrency.Session) error {
 	return election.Resign(ctx)
 }
 
-// hold writes at both ends of a turn. Each write succeeds only while the holder's key exists, so a holder whose
-// lease has gone records nothing.
+// hold writes at the start and at the end of a turn, and records both writes. A write succeeds only while the
+// holder's key exists, so a holder that has lost its lease records nothing.
 func hold(kind string, write func(holder string) (int64, error)) error {
 	holder := unique()
 	for range 2 {
@@ -91,7 +93,7 @@ func hold(kind string, write func(holder string) (int64, error)) error {
 	return nil
 }
 
-// checkTurns wants no holder's write between two of another's.
+// checkTurns verifies mutual exclusion: no holder's write may fall between two writes of another holder.
 func checkTurns(history []Entry, kind string) error {
 	writes := only(history, kind)
 	slices.SortFunc(writes, func(a, b Entry) int { return cmp.Compare(a.Revision, b.Revision) })

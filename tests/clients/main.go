@@ -1,11 +1,11 @@
-// A user of etcd's Go client that holds nothing but a published secret.
+// This program uses etcd's Go client as an application would, knowing only a client's secret.
 //
 //	go-client write SECRET            eight writers that never retry
 //	go-client mix SECRET              registers, a watch, leases, a mutex and an election
 //	go-client campaign SECRET         one candidate, which never resigns
 //	go-client check HISTORY KEPT NEXT what mix printed, with the revisions between KEPT and NEXT lost
 //
-// The first three print a history, an Entry to a line, until SIGTERM.
+// The first three modes print a history, one Entry per line, until they receive SIGTERM.
 package main
 
 import (

@@ -74,10 +74,11 @@ var register = porcupine.Model{
 	},
 }
 
-// checkRegisters wants each register to be linearizable.
+// checkRegisters verifies that the operations on each key are linearizable.
 //
-// Values are unique. So a write that failed happened if somebody found its value, at any time after it was
-// sent. Otherwise it may as well not have, and leaving it out keeps the search small.
+// A write that returned an error may still have been applied. Values are unique, so if any client read the
+// write's value, the write counts as applied at some time after it was sent. Otherwise the write is left out,
+// which changes no result and keeps the search small.
 func checkRegisters(history []Entry) error {
 	operations, found := map[string][]porcupine.Operation{}, map[string]bool{}
 	add := func(entry Entry, ended int64) {

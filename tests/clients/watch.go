@@ -9,7 +9,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 )
 
-// watch follows every key, and leaves it to etcd's client to resume on another member.
+// watch records the events of every key. It relies on etcd's client to resume the watch on another member.
 func watch(ctx context.Context, client *clientv3.Client) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
@@ -29,8 +29,9 @@ func watch(ctx context.Context, client *clientv3.Client) {
 	}
 }
 
-// checkWatch wants each revision once, in order, with what was written at it. The workers change one key at a
-// time, and nobody else writes. Only a recovery compacts, so only a watch from before it may be told so.
+// checkWatch verifies that the watch saw each revision once, in order, with the value that was written. Each
+// revision has exactly one event, because the workers change one key at a time and nobody else writes. Only a
+// recovery compacts in these drills, so only a watch from before the recovery may end as "compacted".
 func checkWatch(history []Entry, loss Loss) error {
 	written := map[int64]Entry{}
 	for _, entry := range only(history, "put", "swap") {

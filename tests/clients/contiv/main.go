@@ -1,8 +1,10 @@
-// Uses etcd's v2 Go client as Contiv does: one endpoint, no time-outs, and a watch given up on any error.
+// This program uses etcd's v2 Go client as Contiv does: with one endpoint, no time-outs, and watches that
+// give up at the first error.
 //
 //	contiv-client ENDPOINT TASK...
 //
-// Each task is a kind and a key, such as state:/networks. It prints a line for all that happens.
+// Each task is a kind and a key, such as state:/networks. The program prints a JSON line for each watch
+// event, write and error.
 package main
 
 import (
@@ -18,7 +20,7 @@ import (
 	"go.etcd.io/etcd/client/v2"
 )
 
-// A report tells of an event or a write, or of the error that came instead.
+// A report prints the value of a watch event or a write, or the error that occurred instead.
 type report func(value string, err error)
 
 var tasks = map[string]func(keys client.KeysAPI, key string, tell report){
@@ -60,7 +62,7 @@ func reporter(task string) report {
 	}
 }
 
-// Contiv finds its peers by listing a folder, and watching it from the index of that list.
+// watchService lists a folder and watches it from that listing's index, which is how Contiv finds its peers.
 func watchService(keys client.KeysAPI, key string, tell report) {
 	listed, err := keys.Get(context.Background(), key, &client.GetOptions{Recursive: true})
 	if err != nil {
@@ -70,7 +72,8 @@ func watchService(keys client.KeysAPI, key string, tell report) {
 	follow(keys.Watcher(key, &client.WatcherOptions{AfterIndex: listed.Index, Recursive: true}), tell)
 }
 
-// State and lock watches have no index until their first event.
+// watchState watches without a starting index. Contiv's state and lock watches have none until their first
+// event.
 func watchState(keys client.KeysAPI, key string, tell report) {
 	follow(keys.Watcher(key, &client.WatcherOptions{Recursive: true}), tell)
 }
@@ -90,7 +93,8 @@ func follow(watcher client.Watcher, tell report) {
 	}
 }
 
-// Each write makes a key of its own, so one that is applied twice shows.
+// write keeps writing numbers. Each write creates a new key, so a write that is applied twice leaves two
+// keys.
 func write(keys client.KeysAPI, key string, tell report) {
 	for number := 0; ; number++ {
 		value := strconv.Itoa(number)

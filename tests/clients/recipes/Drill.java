@@ -25,7 +25,8 @@ public final class Drill {
         String prefix = arguments[1], secret = Files.readString(Path.of(arguments[2]));
         Client client = recipe ? Etcd.connect(secret) : naive(JsonParser.parseString(secret).getAsJsonObject());
 
-        // On a busy machine, a JVM's first call can spend its whole deadline on loading classes.
+        // Warm up until a call succeeds. On a busy machine, the first call can time out while the JVM loads
+        // classes.
         while (client.getKVClient().get(bytes(prefix)).handle((reply, error) -> error != null).get()) {
             Thread.sleep(100);
         }

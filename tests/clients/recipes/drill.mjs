@@ -12,7 +12,8 @@ const start = (await lease.put(`${prefix}lease`).value("")).header.revision;
 const key = `${prefix}beat`;
 const watcher = client.watch().key(key).startRevision(`${Number(start) + 1}`).watcher();
 watcher.on("put", (written) => say("saw", written.mod_revision));
-watcher.on("error", () => say("compacted")); // The library does not say why etcd ended the watch.
+// The library does not say why etcd ended a watch, so any error counts as a compaction.
+watcher.on("error", () => say("compacted"));
 for (;;) {
   try {
     say("wrote", (await client.put(key).value("")).header.revision);

@@ -1,4 +1,4 @@
-// Stands in for Lambda's runtime: it invokes the handler for each line of its input.
+// Simulates Lambda's runtime, by invoking the handler once for each line of standard input.
 // tests/etcd/clients/recipes.py describes the arguments and output.
 import { readFileSync } from "node:fs";
 import { createInterface } from "node:readline";

@@ -1,4 +1,4 @@
-// Node's etcd3 with its defaults.
+// Connects with the default options of Node's etcd3 library, for comparison with the recipe.
 import { createRequire } from "node:module";
 
 const { Etcd3 } = createRequire(new URL("../../../examples/recipes/node/", import.meta.url))("etcd3");

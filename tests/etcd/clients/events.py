@@ -1,4 +1,4 @@
-"""What a real client is put through."""
+"""The events that drills put real clients through: a deployment, a crash, a hang and a total loss."""
 
 import os
 import re
@@ -13,14 +13,14 @@ from pathlib import Path
 from etcd_agent.runtime.names import CLIENT_PORT
 from tests.support.tools import tool
 
-# A leader refuses writes from when it begins to hand over, for one election time-out at most.
+# A leader refuses writes while it transfers leadership, which lasts at most one election time-out.
 HANDOVER_SECONDS = 1
 TERM_POLL_SECONDS = 0.2
 
 
 @dataclass(frozen=True)
 class Loss:
-    """A recovery kept everything up to one revision, and began again at the next."""
+    """The revisions that a recovery lost: all after `kept` and before `next`, the new generation's start."""
 
     kept: int
     next: int
@@ -31,20 +31,21 @@ class Loss:
 
 @dataclass(frozen=True)
 class Move:
-    """Leadership moved between these moments."""
+    """A change of leader, which happened between two `time.monotonic()` values."""
 
     earliest: float
     latest: float
 
     def caught(self, sent, ended):
+        """Returns whether a request may have been in flight during the change of leader."""
         return sent <= self.latest + HANDOVER_SECONDS and ended >= self.earliest - HANDOVER_SECONDS
 
 
 def interruptions(writes):
-    """The most runs of failures that one writer met, given each write's (writer, failed) in order.
+    """Returns the highest number of runs of consecutive failures that any one writer had.
 
-    Not the number of failures: a leader that is handing over refuses at once, so a writer can try again and
-    be refused again within those milliseconds.
+    `writes` gives (writer, failed) for each write, in order. Runs are counted rather than failures, because a
+    leader that is transferring leadership refuses at once, so one transfer can fail several writes in a row.
     """
     runs, failing = Counter(), {}
     for writer, failed in writes:
@@ -54,7 +55,7 @@ def interruptions(writes):
 
 
 def deploy(bed):
-    """Returns the one move of leadership."""
+    """Runs a deployment, asserts that leadership moved exactly once, and returns when it moved."""
     samples = []
 
     def sample():
@@ -83,7 +84,7 @@ def crash_leader(bed):
 
 
 def hang_member(bed, pid):
-    """Freezes the etcd that this process has sent most to."""
+    """Freezes the etcd to which the process `pid` has sent the most bytes, and waits for its restart."""
     task = bed.until(lambda: _member_of(bed, pid), "the client to connect")
     frozen = task.etcd_pid()
     os.kill(frozen, signal.SIGSTOP)
@@ -92,7 +93,11 @@ def hang_member(bed, pid):
 
 
 def lose_all(bed, meanwhile=lambda: None):
-    """`meanwhile` runs while no task does. The new tasks get other addresses, so only DNS leads to them."""
+    """Kills every task, waits for the recovery, and returns the revisions that were lost.
+
+    `meanwhile` is called while no task runs. The new tasks get new addresses, so a client can find them only
+    through DNS.
+    """
     shipped = bed.status(bed.leader()).header.revision
     bed.shipped()
     with bed.scheduler.lock:

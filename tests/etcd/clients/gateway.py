@@ -11,7 +11,7 @@ from tests.etcd.clients.secret import write_files
 
 
 def post(bed, secret, path, body, token=None, task=None):
-    """Over a new connection. Returns the reply, or None if the certificate is refused."""
+    """Posts over a new connection. Returns the reply, or None if etcd refuses the certificate."""
     ca, cert, key = write_files(secret, Path(tempfile.mkdtemp(dir=bed.folder)) / "files")
     address, headers = (task or bed.tasks[0]).address, {"Authorization": token} if token else {}
     with urllib3.HTTPSConnectionPool(address, CLIENT_PORT, ca_certs=ca, cert_file=cert, key_file=key) as pool:
@@ -22,7 +22,7 @@ def post(bed, secret, path, body, token=None, task=None):
 
 
 def log_in(bed, secret):
-    """Returns a token, or None."""
+    """Logs in with the secret's user name and password. Returns the token, or None if that fails."""
     reply = post(
         bed, secret, "auth/authenticate", {"name": secret["username"], "password": secret["password"]}
     )
@@ -30,10 +30,10 @@ def log_in(bed, secret):
 
 
 def put(bed, secret, token, key, task=None):
-    """Returns the HTTP status."""
+    """Writes the key with an empty value, and returns the HTTP status."""
     return post(bed, secret, "kv/put", {"key": base64.b64encode(key).decode()}, token, task).status
 
 
 def admitted(bed, secret):
-    """By which tasks, over a new connection."""
+    """Returns the tasks that accept the secret's certificate on a new connection."""
     return [task for task in bed.tasks if post(bed, secret, "kv/range", {"key": "AA=="}, task=task)]

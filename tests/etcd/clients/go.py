@@ -29,7 +29,7 @@ class GoClient(contextlib.ExitStack):
         self._reader = self.enter_context(self._history.open("rb"))
 
     def since(self, moment):
-        """The entries that ended later. Their fields are in history.go."""
+        """Returns the client's history entries that ended after `moment`. history.go defines their fields."""
         assert self.process.poll() is None, "the Go client has exited"
         for line in self._reader.readlines():
             if line.endswith(b"\n"):
@@ -39,7 +39,7 @@ class GoClient(contextlib.ExitStack):
         return [entry for entry in self._entries if entry["ended"] > moment]
 
     def writing(self):
-        """Waits for a new write by each writer, so that all their earlier ones have ended."""
+        """Waits until each writer has completed a new write, which means that its earlier ones have ended."""
         now = time.monotonic()
 
         def keys():
@@ -48,18 +48,19 @@ class GoClient(contextlib.ExitStack):
         self._bed.until(lambda: len(keys()) == WRITERS, "every writer to write")
 
     def proclaims(self):
-        """Waits for a candidate's next proclamation that gets an answer. Returns whether it still leads."""
+        """Waits for an answer to the candidate's next `Proclaim`, and returns whether it still leads."""
         now = time.monotonic()
 
         def answered():
-            # A candidate is refused only once, perhaps just before this call. The library then drops its key.
+            # Search the whole history for a refusal, which may have come just before this call. There is no
+            # second refusal, because etcd's Go library forgets the candidate's key after the first.
             refused = [entry for entry in self.since(0) if entry.get("error") == "election: not leader"]
             return refused or [each for each in self.since(now) if each["sent"] > now and "error" not in each]
 
         return "error" not in self._bed.until(answered, "a proclamation")[0]
 
     def mixing(self):
-        """Waits for each kind of work to succeed at a new revision, and so for the watch to catch up."""
+        """Waits until each kind of work in MIX has succeeded at a new revision, the watch included."""
         now, revision = time.monotonic(), self._bed.status(self._bed.leader()).header.revision
 
         def missing():
@@ -68,7 +69,7 @@ class GoClient(contextlib.ExitStack):
         until(lambda: not missing(), lambda: f"{missing()} in {self._history}")
 
     def check(self, loss):
-        """Ends the mix, and checks its history."""
+        """Stops a client in "mix" mode, and asserts that its history keeps etcd's guarantees."""
         self.process.terminate()
         assert self.process.wait(60) == 0
         command = [tool("go-client"), "check", self._history, str(loss.kept), str(loss.next)]

@@ -1,4 +1,4 @@
-"""kube-apiserver on the bed's etcd, with writers that never retry and a watch."""
+"""Runs kube-apiserver on the bed's etcd, with a watch and with writers that never retry."""
 
 import contextlib
 import itertools
@@ -31,7 +31,7 @@ class Write:
 
 @dataclass
 class Watch:
-    """A list, and the events that followed it until the API server said that they were gone."""
+    """One listing of the ConfigMaps, and the watch events that followed until a 410 Gone forced another."""
 
     start: int
     listed: set[str]
@@ -78,12 +78,12 @@ class Traffic:
             headers={"Authorization": f"Bearer {plane.token}"},
             maxsize=WRITERS + 1,
             retries=False,
-            timeout=90,  # Longer than the API server's own.
+            timeout=90,  # This is longer than the API server's own request time-out.
         )
         self._work = [threads.submit(self._watch), *(threads.submit(self._write, n) for n in range(WRITERS))]
 
     def flowing(self):
-        """Waits for a new write by each writer, and for the watch to reach them."""
+        """Waits until each writer has completed a new write, and the watch has seen those writes."""
         now = time.monotonic()
 
         def watched():
@@ -118,7 +118,7 @@ class Traffic:
                     pass
 
     def _resume(self, watch):
-        """Follows it for a few seconds. Returns whether it can be resumed again."""
+        """Continues the watch for five seconds. Returns False if the API server answers 410 Gone."""
         query = f"?watch=true&timeoutSeconds=5&resourceVersion={watch.position}"
         reply = self._http.request("GET", PATH + query, preload_content=False)
         code = reply.status

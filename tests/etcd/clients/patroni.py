@@ -1,4 +1,4 @@
-"""Patroni with PostgreSQL on the bed's etcd, in failsafe mode."""
+"""Runs Patroni and PostgreSQL on the bed's etcd, with Patroni's failsafe mode on."""
 
 import contextlib
 import json
@@ -13,13 +13,13 @@ from tests.etcd.clients.secret import write_files
 from tests.support.tools import tool
 from tests.support.waiting import free_port, until
 
-# PostgreSQL refuses to run as root.
+# This prefix runs a command as an ordinary user, because PostgreSQL refuses to run as root.
 UNPRIVILEGED = ["unshare", "--user", "--map-user=1000", "--map-group=1000"]
 
 
 class Node(contextlib.ExitStack):
     def __init__(self, bed, name, files=None):
-        """With `files`, a folder that a sidecar fills, it reads its certificate there."""
+        """Starts Patroni. If `files` names a folder that a sidecar fills, Patroni uses those credentials."""
         super().__init__()
         self._name, self._files, self._secret = name, files, bed.secret()
         self._folder, self._port, self._api = bed.folder / name, free_port(), f"127.0.0.1:{free_port()}"
@@ -33,7 +33,7 @@ class Node(contextlib.ExitStack):
         self.callback(self._kill)
 
     def answers(self, path):
-        """Whether a load balancer's health check on this path would pass."""
+        """Returns whether Patroni's REST API answers 200 on this path, such as /primary."""
         assert self.process.poll() is None, self.log.read_text()[-2000:]
         with contextlib.suppress(urllib3.exceptions.HTTPError):
             return (
@@ -61,7 +61,7 @@ class Node(contextlib.ExitStack):
         return subprocess.check_output([*self._psql(), f"--command={sql}"], text=True, timeout=60)
 
     def keep_running(self, sql):
-        """Repeats it in one session, which ends at the first error."""
+        """Starts and returns a psql process that repeats the SQL in one session, until the first error."""
         script = self._folder / "repeat.sql"
         script.write_text(rf"{sql} \watch 0.1")
         command = [*self._psql(), f"--file={script}"]
@@ -110,7 +110,7 @@ class Node(contextlib.ExitStack):
         }
 
     def _kill(self):
-        """Patroni detaches PostgreSQL, which on SIGQUIT ends its own children."""
+        """Kills Patroni, and then PostgreSQL, which runs detached. SIGQUIT makes it end its children too."""
         self.process.kill()
         self.process.wait()
         with contextlib.suppress(FileNotFoundError, ProcessLookupError):

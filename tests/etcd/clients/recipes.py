@@ -1,9 +1,11 @@
 """Runs the programs in tests/clients/recipes, which use the files in examples/recipes.
 
-Each program takes its form, a prefix for its keys, and a file that holds the secret. The form is `recipe`, or
-`naive` for what one would write without the recipe. It prints a line for each thing that happens: `wrote`,
-`failed`, `saw` or `compacted` (of its watch), or `lost` (of its lease), then the time in milliseconds, and
-the revision or 0.
+Each program takes three arguments: its form, a prefix for its keys, and a file that holds the secret. The
+form is `recipe`, or `naive` for the client that a user would write without the recipe.
+
+A program prints one line for each event, with three fields: the kind, the time in milliseconds, and the
+revision or 0. The kinds are `wrote` and `failed` for a write, `saw` and `compacted` for the watch, and `lost`
+for the lease.
 """
 
 import contextlib
@@ -21,7 +23,7 @@ from tests.support.waiting import freeze, until
 
 LANGUAGES = ("java", "python", "node")
 PROGRAMS, INSTALLED = ROOT / "tests/clients/recipes", TOOLS / "recipes"
-# The options that the recipe's comment asks for.
+# The JVM options that the comment in the Java recipe tells users to set.
 JVM_OPTIONS = re.findall(r"-D[\w.]+=\d+", (ROOT / "examples/recipes/java/Etcd.java").read_text())
 
 
@@ -62,7 +64,7 @@ class Program(contextlib.ExitStack):
         return [line for line in lines if line.what in wanted and line.moment > since]
 
     def next(self, *wanted, since=None):
-        """Waits for the first such line after `since`, which is now by default."""
+        """Waits for and returns the first line of a `wanted` kind after `since`, which defaults to now."""
         since = since or time.time()
         return until(lambda: self.lines(*wanted, since=since), lambda: f"{wanted} of {self._story()}")[0]
 
@@ -71,13 +73,13 @@ class Program(contextlib.ExitStack):
 
 
 class Function(Program):
-    """As on Lambda, its process is frozen between invocations."""
+    """The Lambda recipe's program. As on Lambda, its process is frozen between invocations."""
 
     def __init__(self, bed, form="recipe"):
         super().__init__(bed, "lambda", form)
 
     def invoke(self):
-        """Returns whether it wrote."""
+        """Invokes the handler once, and returns whether its write succeeded."""
         now = time.time()
         self.process.send_signal(signal.SIGCONT)
         os.write(self.process.stdin.fileno(), b"\n")
@@ -91,7 +93,7 @@ def _command(kind, form):
         case "java":
             options = JVM_OPTIONS if form == "recipe" else []
             libraries = f"{INSTALLED}/java:{INSTALLED}/java/*"
-            # Without the optimizing compiler, the JVM leaves the processors to the members.
+            # Turn off the JVM's optimizing compiler, which would take CPU from the etcd members.
             return [tool("java"), *options, "-XX:TieredStopAtLevel=1", "--class-path", libraries, "Drill"]
         case "python":
             return [INSTALLED / "python/bin/python", PROGRAMS / "drill.py"]

@@ -1,4 +1,4 @@
-"""The sidecar that `add_sidecar` synthesizes, run from its staged image with its task's permissions."""
+"""Runs the credentials sidecar that `add_sidecar` synthesizes, with its image and its task role's rights."""
 
 import contextlib
 import json
@@ -19,7 +19,10 @@ from tests.support.waiting import until
 
 @contextlib.contextmanager
 def sidecar(bed, client, folder):
-    """Enters when ECS would start the client's container: `folder` then has the files."""
+    """Starts the sidecar, and yields once it is healthy, which is when ECS starts the client's container.
+
+    By then, `folder` holds the client's credentials.
+    """
     arn = json.loads(bed.stack.environment["AGENT_CLIENTS"])[client]
     with Sidecar(bed.aws, arn, folder) as running:
         until(running.healthy, running.log.read_text)
@@ -27,7 +30,7 @@ def sidecar(bed, client, folder):
 
 
 class Sidecar(contextlib.ExitStack):
-    """`folder` stands in for the volume."""
+    """A running sidecar process. `folder` stands in for the volume that it shares with the client."""
 
     def __init__(self, aws, arn, folder):
         super().__init__()
@@ -70,7 +73,7 @@ def imported(stack, arn):
 
 
 def environment_of_role(aws, policy):
-    """For a process that has no default region, and only the permissions of one synthesized policy."""
+    """Returns an environment with no default region, whose AWS credentials have only this policy's rights."""
     iam, name = aws.client("iam"), uuid.uuid4().hex
     trust = {"Statement": [{"Effect": "Allow", "Principal": {"AWS": ACCOUNT}, "Action": "sts:AssumeRole"}]}
     role = iam.create_role(RoleName=name, AssumeRolePolicyDocument=json.dumps(trust))["Role"]
