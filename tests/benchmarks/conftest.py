@@ -25,7 +25,10 @@ def isolated(namespace):
 
 @pytest.fixture
 def new_unhindered_bed(new_bed):
-    """To compare with bare etcd, which starts at once and has the whole machine."""
+    """Returns a function like `new_bed`, whose tasks start at once and are large.
+
+    Use it to compare with a bare etcd that has the whole machine.
+    """
 
     def make(**options):
         bed = new_bed(cpu=2048, memory_mib=16384, **options)
@@ -37,7 +40,10 @@ def new_unhindered_bed(new_bed):
 
 @pytest.fixture
 def new_prompt_bed(new_bed):
-    """Its tasks start at once, as bare etcd does. Both are held to the size of `TASK`."""
+    """Returns a function like `new_bed`, whose tasks start at once and have the size `TASK`.
+
+    Use it to compare with a bare etcd that is limited to the same size.
+    """
 
     def make(**options):
         bed = new_bed(**{"cpu": TASK[0], "memory_mib": TASK[1]} | options)
@@ -50,7 +56,7 @@ def new_prompt_bed(new_bed):
 
 @pytest.fixture(scope="session")
 def peaks(report):
-    """Call it with a bed before its tasks end."""
+    """Yields `note(name, bed)`, which records the agents' peak memory. Call it while the bed's tasks run."""
     highest = {}
 
     def note(name, bed):
@@ -64,6 +70,7 @@ def peaks(report):
 
 @pytest.fixture(scope="session")
 def report():
+    """Yields a function that adds a figure and its target to the table. A missed target fails no test."""
     figures, rows = {}, []
 
     def add(key, value, at_most=None, at_least=None, **details):
@@ -83,7 +90,7 @@ def report():
 
 @pytest.fixture(scope="session")
 def bare_crash_gap(tmp_path_factory):
-    """Seconds without a write when bare etcd's leader is killed."""
+    """Returns the median time, in seconds, for which writes stop when a bare etcd's leader is killed."""
     gaps = []
     with Bare(tmp_path_factory.mktemp("bare"), 3) as bare:
         bare.start_all()

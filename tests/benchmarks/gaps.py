@@ -1,4 +1,4 @@
-"""The longest time in which no write is acknowledged."""
+"""Measures gaps: the longest time during an event in which no write is acknowledged."""
 
 import contextlib
 import itertools
@@ -7,9 +7,10 @@ import time
 from tests.etcd.bed.clients import Writers
 from tests.support.waiting import until
 
-# An election takes a random one to two seconds, so it takes many to compare.
+# How many leaders to kill. An election takes a random one to two seconds, so a fair median needs many.
 KILLS = 15
-# etcd holds a write that it has forwarded to a dead leader, so a patient client would measure itself.
+# The writers' time-out, in seconds. etcd holds a write that it has forwarded to a dead leader, so with a long
+# time-out the gap would measure that wait instead of the election.
 PATIENCE = 0.1
 
 
@@ -35,7 +36,7 @@ def gap_during(writing, event):
 
 
 def seen_during(client, event):
-    """The longest gap between the Go writers' acknowledgements, and how many of their writes failed."""
+    """Runs the event. Returns the Go writers' longest gap in seconds, and how many of their writes failed."""
     began = time.monotonic()
     client.writing()
     event()

@@ -1,8 +1,8 @@
 """Writes 1 KiB values at a fixed rate until its input ends, and then prints every write's timing as JSON.
 
-A write is sent when it is due, whether or not earlier ones have been answered, and its latency counts from
-that moment. So a stall shows in every write that it delays. It is a process of its own, because the bed's
-threads would hold it up.
+Each write is sent when it is due, even if earlier ones are unanswered, and its latency counts from that
+moment. A stall therefore shows in every write that it delays. The load runs as a separate process, because
+the test bed's threads would delay it.
 """
 
 import functools

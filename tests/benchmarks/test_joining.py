@@ -1,4 +1,4 @@
-"""A new member catches up with a saturated leader, whose Raft log covers only a fraction of a second."""
+"""Measures how a new member catches up with a saturated leader, whose Raft log covers under a second."""
 
 import re
 import time
@@ -11,12 +11,13 @@ from tests.support.load import fill, saturated
 
 pytestmark = pytest.mark.bench
 MEGABYTES = 100
-# After it has sent its database, etcd keeps the whole Raft log for 30 s. The load must outlast that.
+# How long the new member must keep up. etcd keeps its whole Raft log for 30 s after it sends a database, so
+# only a longer load shows that the member can follow with the usual short log.
 FOLLOW_SECONDS = 35
 
 
 def copies_sent(task):
-    """How often a leader has sent its whole database to another member."""
+    """Returns how many times the task's etcd has sent its whole database to another member."""
     page = urllib3.request("GET", f"http://{task.address}:{METRICS_PORT}/metrics", timeout=20).data.decode()
     return sum(map(float, re.findall(r"\netcd_network_snapshot_send_success\S* (\S+)", page)))
 
@@ -36,8 +37,9 @@ def test_a_joiner_catches_up_under_load(new_prompt_bed, report):
         bed.kill(lost)
         joiner = max(bed.settle().tasks, key=lambda task: task.starts_at)
         caught_up = catch_up(joiner)
-        take(1000)  # The load has not ended yet.
-    with saturated(bed, leader.address, bed.client(leader)) as take:  # Each load lasts a minute at most.
+        take(1000)  # This proves that the load was still running.
+    # Start a second load, because etcdctl ends each after a minute.
+    with saturated(bed, leader.address, bed.client(leader)) as take:
         while catch_up(joiner) < caught_up + FOLLOW_SECONDS:
             take(1000)
     report("loaded_join_s", caught_up - joiner.starts_at, 60, copies_sent=copies_sent(leader) - before)

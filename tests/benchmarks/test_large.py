@@ -1,4 +1,4 @@
-"""How long the steps that ECS limits take with a large database. It runs with `LARGE_MB=4000`."""
+"""Times the steps that ECS limits, with a large database. To run it, set the size, as in `LARGE_MB=4000`."""
 
 import os
 import time
@@ -37,7 +37,7 @@ def test_a_recovery_a_join_and_the_last_members_stop(new_prompt_bed, peaks):
     bed.lose_all()
     store_large_snapshot(bed, count := MEGABYTES * 1_000_000 // VALUE_BYTES)
     print(f"recovery_s {by_agents(bed):.0f}")
-    bed.purge("snapshots/000001/")  # The emulator keeps it in memory.
+    bed.purge("snapshots/000001/")  # Free the memory in which the emulator keeps the large snapshot.
     (first,) = bed.tasks
     (proof,) = bed.until(lambda: first.lines("backup verified"), "a verification", timeout=900)
     assert proof["problem"] is None

@@ -14,12 +14,12 @@ from tests.support.tools import ROOT
 
 pytestmark = pytest.mark.bench
 MEGABYTES = 100
-# Snapshots and verifications follow each other this closely, so that no quiet time thins their effect out.
+# The interval of snapshots and of verifications. It is short, so that idle time does not dilute their effect.
 PAUSE_SECONDS = 10
 
 
 def latencies(secret, address, rate, during):
-    """In milliseconds, of the writes that were due while `during` ran."""
+    """Writes at a steady rate while `during` runs, and returns each write's latency in milliseconds."""
     line = [sys.executable, "-m", "tests.benchmarks.steady_load"]
     with subprocess.Popen(line, cwd=ROOT, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as load:
         print(json.dumps([secret, address, rate]), file=load.stdin, flush=True)
@@ -43,7 +43,7 @@ def test_latency(new_prompt_bed, tmp_path, report, peaks):
     newest = bed.take_snapshot()
 
     def snapshot_and_verification():
-        """The first verification to end may have begun earlier, so this waits for two."""
+        """Waits for a new snapshot and two verifications, as the first may have begun before the load."""
         verifications = len(bed.lines("backup verified"))
         bed.until(
             lambda: (
@@ -60,7 +60,7 @@ def test_latency(new_prompt_bed, tmp_path, report, peaks):
     peaks("latency", bed)
     bed.lose_all()
 
-    # Bare etcd takes the same writes for as long, and makes no backup meanwhile.
+    # For comparison, bare etcd takes the same load for the same time, without making backups.
     with Bare(tmp_path / "steady", 3, TASK, routed=True) as bare:
         address = bare.start_all().leader()
         fill(bare, MEGABYTES)

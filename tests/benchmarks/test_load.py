@@ -57,11 +57,12 @@ def test_throughput_on_two_processors(new_prompt_bed, tmp_path, report, peaks):
 
 
 def lose_and_recover(bed, peaks):
-    """The age of the oldest write that was lost."""
+    """Kills every task under load, and returns the age in seconds of the oldest lost write at that moment."""
     leader = bed.leader()
     writing = Writers(bed.secret, lambda: [leader.address], patience=5)
     with saturated(bed, leader.address, bed.client(leader)) as take:
-        take(random.randrange(2_000, 8_000))  # So that the end falls anywhere between two uploads.
+        # The count is random, so that the kill falls anywhere between two uploads of the change log.
+        take(random.randrange(2_000, 8_000))
         ended = time.monotonic()
         bed.kill(*bed.tasks)
     writing.stop()

@@ -15,9 +15,9 @@ pytestmark = pytest.mark.bench
 
 MEMBERS = ["127.0.0.2", "127.0.0.3", "127.0.0.4"]
 RUNS = 3
-# The role of the member that the client's connection reaches, which vanishes, and the client's time-out.
-# Without a time-out, only the proxy ends the wait. That case has no leader to lose: etcd itself holds a
-# write for seven seconds if it forwards it to a dead one.
+# Each case is the role of the member that vanishes while the client is connected to it, and the client's
+# time-out. Without a time-out, only the proxy ends the wait. That case is not run for a leader, because etcd
+# itself holds a write for seven seconds after forwarding it to a dead leader.
 CASES = {
     "leader_s": ("leader", PATIENCE),
     "follower_s": ("follower", PATIENCE),

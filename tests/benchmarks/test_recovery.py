@@ -1,4 +1,4 @@
-"""From the loss of every task to the first write, and the agent's memory meanwhile."""
+"""Measures the time from the loss of every task to the first write, and the agent's memory meanwhile."""
 
 import shutil
 import statistics
@@ -30,7 +30,11 @@ def snapshot_of_everything(bed):
 
 
 def by_hand(bed, snapshot, folder):
-    """The download's process is held to the task's size too. Its start is not counted."""
+    """Returns the seconds that a manual restore takes: download, `etcdutl`, start and first write.
+
+    The download has the same CPU and memory limits as a task. The time that its Python takes to start is not
+    counted.
+    """
     environment = bed.aws.environment() | {"AWS_ENDPOINT_URL": bed.gateway.url}
     with Bare(folder, task=TASK) as bare:
         line = [sys.executable, "-c", DOWNLOAD, bed.stack.bucket, snapshot.key, folder / "snapshot.db"]

@@ -14,7 +14,8 @@ pytestmark = pytest.mark.bench
 def test_a_frozen_disk(new_bed, report):
     bed = with_own_disks(new_bed())
     fill(bed, 100)
-    bed.scheduler.start_seconds = [max(START_SECONDS) / SCALE] * 2  # The slowest start, at its real length.
+    # Every new task takes as long as ECS's slowest start, without the bed's usual speed-up.
+    bed.scheduler.start_seconds = [max(START_SECONDS) / SCALE] * 2
     seconds = {}
     for role, choose in (("follower_s", lambda: bed.followers()[0]), ("leader_s", bed.leader)):
         task, began = choose(), time.monotonic()

@@ -1,4 +1,4 @@
-"""CPU time of a whole synth, Python and Node together."""
+"""Measures the CPU time of a whole synth, in Python and Node together."""
 
 import json
 import os
@@ -24,7 +24,7 @@ FIFTY_POOLS = {"eks": {"node_pools": {f"pool-{number}": {} for number in range(5
 
 
 def cpu_seconds(arguments, context, folder):
-    # As the CLI sets them.
+    # Add the context that the CDK CLI sets.
     context = (
         FEATURE_FLAGS | context | {"aws:cdk:enable-path-metadata": True, "aws:cdk:version-reporting": True}
     )

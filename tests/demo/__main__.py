@@ -29,12 +29,14 @@ def main():
             "The demo needs Linux, where all of 127.0.0.0/8 is loopback. Run it in a Linux container or VM."
         )
     node = find_node()
-    # These signals only become pending, which `run` looks for, so they cannot interrupt the clean-up.
+    # Block the stop signals, so that they cannot interrupt the clean-up. `run` checks whether one is pending.
     signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
-    # Orphans become children of this process, even those that are in sessions of their own, as tasks are.
+    # Make this process the parent of orphaned descendants, so that the clean-up finds them all. That includes
+    # the tasks, which run in sessions of their own.
     ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, ctypes.c_ulong(1))
     folder = tempfile.mkdtemp(prefix="etcd-demo-")
-    # A half-installed virtual environment would break the next run, so a new one stays only if it is whole.
+    # A half-installed virtual environment would break the next run, so remove a new one unless it is
+    # complete.
     leftovers = {folder} if VENV.exists() else {folder, VENV}
     try:
         print("Installing Python packages in .venv and etcd in .tools, unless they are there.", flush=True)
@@ -55,7 +57,7 @@ def main():
 
 
 def find_node():
-    """Returns the program itself. A version manager's shim would not work in the isolated environment."""
+    """Returns Node's real binary, because a version manager's shim fails in the isolated environment."""
     try:
         return subprocess.check_output(["node", "--print", "process.execPath"], text=True).strip()
     except (OSError, subprocess.CalledProcessError):
@@ -63,7 +65,7 @@ def find_node():
 
 
 def isolated_environment(folder, node):
-    """Has none of the user's AWS settings or proxies, and keeps temporary files and caches in the folder."""
+    """Returns an environment without the user's AWS settings or proxies. HOME and TMPDIR are `folder`."""
     etcd_bin = os.environ.get("ETCD_BIN")
     return {
         "PATH": os.environ["PATH"],
@@ -77,9 +79,13 @@ def isolated_environment(folder, node):
 
 
 def run(command, environment):
-    """Returns the command's exit status. It has a session of its own, so Ctrl-C reaches only this process."""
+    """Runs the command and returns its exit status. Raises Stopped on a stop signal or a closed terminal.
+
+    The command runs in its own session, so Ctrl-C reaches only this process.
+    """
     child = os.posix_spawnp(command[0], command, environment, setsid=True, setsigmask=())
-    # If make leads the session, as under `ssh -t`, it alone gets SIGHUP, and does not pass it on.
+    # Detect a closed terminal by polling. If make is the session leader, as under `ssh -t`, only make
+    # receives SIGHUP, and it does not pass the signal on.
     hang_up = select.poll()
     hang_up.register(sys.stdout, select.POLLHUP)
     while not hang_up.poll(100) and not signal.sigpending() & STOP_SIGNALS:
@@ -90,7 +96,11 @@ def run(command, environment):
 
 
 def kill_descendants():
-    """Kills only children, whose ids cannot be reused until they are reaped. Their own children come next."""
+    """Kills every descendant of this process, one level at a time.
+
+    Only direct children are signalled, because their ids cannot be reused until this process reaps them.
+    Their own children then become children of this process, and are killed in the next round.
+    """
     while pids := list(children()):
         for pid in pids:
             os.kill(pid, signal.SIGKILL)

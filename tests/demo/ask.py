@@ -1,4 +1,7 @@
-"""Sends its arguments to the demo whose folder is the current one, and prints the reply."""
+"""The demo's `kill` and `wait` programs: sends the arguments to the running demo, and prints its reply.
+
+The current folder must be the demo's, which holds the socket.
+"""
 
 import json
 import socket

@@ -1,4 +1,4 @@
-"""What the demo needs of the machine. Each failure exits with its cause and its cure."""
+"""Checks that this machine can run the demo. A failed check exits with the cause and the cure."""
 
 import os
 import shutil
@@ -16,7 +16,7 @@ OLDEST_ETCD, DEFAULT_ETCD = "3.5.16", EtcdSettings().version
 
 
 def require_etcd():
-    """Returns the folder of etcd, etcdctl and etcdutl."""
+    """Returns the folder of etcd, etcdctl and etcdutl. Exits if one is missing or etcd is too old."""
     etcd = shutil.which("etcd", path=search_path())
     if not etcd:
         problem = "none was found (only on Debian does the demo fetch one by itself)"
@@ -38,7 +38,10 @@ def require_etcd():
 
 
 def require_free_ports(address):
-    """Each demo has random addresses of its own, so only a server on every address can be in its way."""
+    """Exits if etcd's ports are taken at this address.
+
+    Each demo has its own random loopback addresses, so the usual cause is a server that listens on 0.0.0.0.
+    """
     for port in (CLIENT_PORT, PEER_PORT):
         try:
             socket.create_server((address, port)).close()

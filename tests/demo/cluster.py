@@ -1,4 +1,4 @@
-"""Runs the demo's cluster on the test bed. It never cleans up: `__main__` kills it and removes its folder."""
+"""Runs the demo's cluster on the test bed. `__main__` later kills this process and removes its folder."""
 
 import secrets
 import sys
@@ -35,7 +35,8 @@ def main(folder):
     print("Starting the AWS emulator.")
     with emulator(folder, AUTH="true") as aws:
         print("Synthesizing the etcd stack, and creating its resources in the emulator.")
-        # Suggested commands lack $demo/, so the stack's name must not be that of a real stack.
+        # The stack's name must not match a real stack's. The commands that the CLI suggests lack the `$demo/`
+        # prefix, so a user who pastes one runs it against their real AWS account.
         name = f"demo-{secrets.token_hex(2)}"
         bed = Bed(aws, folder, network, {}, stack_name=name, version=checks.DEFAULT_ETCD)
         print(f"Starting three members on {network.prefix}.x, each under its own agent.")

@@ -1,4 +1,7 @@
-"""Carries out `kill` and `wait`. The demo kills its tasks itself, so no line to paste holds a process id."""
+"""Serves the demo's `kill` and `wait` requests.
+
+The demo kills its tasks itself, so that no line for the user to paste contains a process id.
+"""
 
 import contextlib
 import json
@@ -15,7 +18,7 @@ class Control(ThreadingUnixStreamServer):
     daemon_threads = True
 
     def __init__(self, bed):
-        # A socket's path can have only 107 bytes, so it is given relative to the folder.
+        # Bind by a relative path, because a Unix socket's path is limited to 107 bytes.
         with contextlib.chdir(bed.folder):
             super().__init__(SOCKET, Handler)
         self.bed = bed
@@ -31,7 +34,7 @@ class Handler(StreamRequestHandler):
         self.wfile.write(json.dumps(reply).encode() + b"\n")
 
     def carry_out(self, request):
-        """Returns an error message, or None."""
+        """Carries out a request, and returns an error message, or None on success."""
         bed = self.server.bed
         match request:
             case ["kill", "leader"]:
@@ -66,7 +69,7 @@ def wait_for_rest(bed):
 
 
 def _at_rest(bed):
-    """Whether the running tasks are the voters, `status` says so, and the vault holds every write."""
+    """Returns whether the running tasks are the voters, `status` agrees, and the vault holds every write."""
     if not bed.settled():
         return False
     report = read_status(bed.vault)

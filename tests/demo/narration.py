@@ -1,4 +1,4 @@
-"""Shows what the agents decide, from their logs."""
+"""Prints the agents' decisions, which it reads from their logs."""
 
 import time
 
@@ -6,7 +6,7 @@ from etcd_agent.runtime.control.decision import Action
 
 
 class Narrator:
-    """Begins at the present: it passes over what the agents have logged so far."""
+    """Prints the agents' new log lines as sentences. Lines logged before its creation are skipped."""
 
     def __init__(self, scheduler):
         self._scheduler = scheduler
@@ -22,7 +22,7 @@ class Narrator:
         for task in list(self._scheduler.tasks.values()):
             lines = task.lines()
             for line in lines[self._lines_read.get(task, 0) :]:
-                # An agent logs an unchanged decision again every minute.
+                # Skip repeats, because an agent logs an unchanged decision again every minute.
                 if (sentence := _sentence(line)) not in (None, self._last_sentence.get(task)):
                     self._last_sentence[task] = sentence
                     news.append((line["time"], task, sentence))
@@ -31,7 +31,7 @@ class Narrator:
 
 
 def say(task, sentence):
-    # Several threads print, so the line and its end are one write.
+    # Write the text and its newline together, so that lines from several threads cannot interleave.
     print(f"{time.strftime('%T')}  {task.address}  {sentence}\n", end="")
 
 

@@ -1,8 +1,8 @@
-"""The lines to paste, and the scripts in the demo's folder that they run.
+"""Creates the lines that the user pastes, and the scripts in the demo's folder that those lines run.
 
-Each script starts its program with only the demo's own variables, so nothing in the user's shell can point
-it elsewhere. The lines name the scripts by path, never through PATH or an alias. Once the demo has ended
-they therefore fail, and cannot reach a real account or a real etcd.
+Each script starts its program with only the demo's variables, so nothing in the user's shell can redirect the
+program. The lines name the scripts by path, never through PATH or an alias. Once the demo has ended, the
+lines therefore fail, and cannot reach a real account or a real etcd.
 """
 
 import shlex
@@ -13,7 +13,7 @@ from etcd_agent.runtime.names import CLIENT_PORT
 from tests.demo import ask
 from tests.support import command
 
-# No comments, because an interactive zsh would take them for arguments.
+# These lines contain no shell comments, because an interactive zsh would treat those as arguments.
 LINES = """\
 demo={folder}
 $demo/etcdctl put /config/colour blue
@@ -53,7 +53,10 @@ def write_scripts(bed, etcd_folder):
 
 
 def write_endpoints(bed):
-    """Stands in for DNS. The list is never empty, because etcdctl would then use 127.0.0.1:2379."""
+    """Writes the healthy members' URLs to the file that the demo's etcdctl reads in place of DNS.
+
+    If no member is healthy, the old list stays, because etcdctl would use 127.0.0.1:2379 for an empty one.
+    """
     if healthy := [task for task in bed.tasks if task.healthy]:
         path = bed.folder / "endpoints"
         line = ",".join(f"https://{task.address}:{CLIENT_PORT}" for task in healthy) + "\n"
