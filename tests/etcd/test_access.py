@@ -1,4 +1,4 @@
-"""Declared access: the agents keep etcd's users and roles, and turn authentication on."""
+"""Tests that the agents maintain etcd's users and roles from `etcd.access`, and turn authentication on."""
 
 import contextlib
 import signal
@@ -25,7 +25,7 @@ CLIENTS = list(ACCESS)
 
 
 def rights(bed, client, key):
-    """What the client may do with the key: "", "r" or "rw"."""
+    """Returns what the client may do with the key: "" (nothing), "r" (read) or "rw" (read and write)."""
     with Client(bed.stack.secret(client), bed.tasks[0].address) as etcd:
         return "r" * allowed(lambda: etcd.items(key)) + "w" * allowed(lambda: etcd.put(key, b""))
 
@@ -48,7 +48,10 @@ def reports(bed, task):
 
 
 def halfway(bed, **changes):
-    """Holds a deployment of one member where both tasks vote. Returns the new one, which leads."""
+    """Deploys to a one-member cluster, but pauses while the old and the new task both vote.
+
+    Makes the new task the leader, and returns it.
+    """
     (old,) = bed.tasks
     with bed.scheduler.lock:
         bed.scheduler.launching = False
@@ -65,7 +68,7 @@ def restarts(bed):
 
 
 class ResumingWatch(contextlib.AbstractContextManager):
-    """Opens the watch again whenever its connection ends, as etcd's Go client does."""
+    """A watch that reopens whenever its connection ends, as in etcd's Go client, until etcd refuses it."""
 
     def __init__(self, bed, client, key, task):
         self._address, self._secret, self._key = task.address, bed.stack.secret(client), key
@@ -125,7 +128,8 @@ def test_a_watch_ends_when_its_prefix_is_taken_away_even_if_the_leader_dies_mean
         return bed.etcdctl("role", "get", "declared:orders", task=survivor).stdout
 
     with contextlib.ExitStack() as stack:
-        # The leader takes back what is granted by hand as it does what a deployment drops.
+        # Grant a prefix by hand while the leader's agent is frozen. The agent then revokes that prefix in the
+        # same way as one that a deployment removes.
         freeze(leader.process)
         bed.etcdctl("role", "grant-permission", "declared:orders", "read", "/web/", "--prefix")
         watch = stack.enter_context(ResumingWatch(bed, "orders", b"/web/1", survivor))
@@ -147,7 +151,7 @@ def test_what_is_changed_by_hand_is_put_back_and_other_users_are_left_alone(new_
     bed = new_bed(members=1, clients=CLIENTS, access=ACCESS).start(writing=False)
     token(bed)
     (agent,) = (task.process for task in bed.tasks)
-    freeze(agent)  # So that it sees all the changes at once, and restarts etcd once.
+    freeze(agent)  # Freeze the agent, so that it sees all the changes together and restarts etcd only once.
     for change in (
         "role add wide",
         "role grant-permission wide readwrite / --prefix",
@@ -188,7 +192,7 @@ def test_access_comes_on_as_its_deployment_ends_and_ends_the_watches_that_it_for
     assert not enabled(bed)
 
     def write():
-        """Until the restart, which a single member cannot hide."""
+        """Writes until etcd restarts, which a single member cannot hide. No write may be denied before."""
         with (
             Client(bed.stack.secret("orders"), new.address) as orders,
             pytest.raises(grpc.RpcError) as failure,

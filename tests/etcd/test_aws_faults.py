@@ -1,4 +1,4 @@
-"""S3, KMS and ECS misbehaving."""
+"""Tests the cluster while S3, KMS and ECS fail, hang or give stale answers."""
 
 import os
 
@@ -38,11 +38,12 @@ def test_a_formed_cluster_serves_and_stays_healthy_without_aws(bed):
     ids=["refusing", "hanging", "losing replies", "stale"],
 )
 def test_a_replacement_gets_through_each_service_misbehaving_in_turn(shared_bed, faults, services):
-    """First in steady state, then while a dead member must be removed and a new one must join."""
+    """Injects S3's faults into a steady cluster, then each service's while a dead member is replaced."""
     bed, struck = shared_bed, shared_bed.gateway.struck
 
     def endure(service, fault, calls):
-        before, calls = struck[service], 4 if fault == "hanging" else calls  # Each of those takes 5 s.
+        # Wait for fewer calls when they hang, because each then takes 5 s.
+        before, calls = struck[service], 4 if fault == "hanging" else calls
         bed.gateway.faults = {service: fault}
         bed.until(
             lambda: struck[service] >= before + calls or (bed.scheduler.steady() and dead), f"{service} calls"
@@ -134,10 +135,10 @@ def test_false_404s_cause_no_false_report_and_no_loss(new_bed, monkeypatch, tmp_
     assert "missing" not in bed.command("verify", AWS_ENDPOINT_URL=bed.gateway.url)
     assert bed.gateway.false_404s_given
     assert not bed.lines("record repaired")
-    # etcd 3.6 and later use the word for things of their own.
+    # Leave out etcd's own log lines, because etcd 3.6 and later use the word "missing" for unrelated things.
     assert not [line for line in bed.lines() if line["event"] != "etcd" and "missing" in str(line).lower()]
 
-    # These reads are many enough to be sure of 404s, in each kind of request.
+    # Read often enough that each kind of request is almost certain to get a false 404.
     vault, body = Vault(Session(bed.gateway.url), bed.stack.bucket), os.urandom(100)
     vault.put("uploads/there", body)
     for _ in range(20):

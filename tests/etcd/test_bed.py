@@ -1,4 +1,4 @@
-"""The test bed is as unkind as what it stands for."""
+"""Tests that the test bed is as strict as Fargate and a VPC."""
 
 import socket
 import subprocess

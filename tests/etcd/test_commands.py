@@ -1,4 +1,4 @@
-"""`status`, `backups`, `export`, `credentials`, `pause` and `resume`, against running agents."""
+"""Tests `status`, `backups`, `export`, `credentials`, `pause` and `resume` against running agents."""
 
 import contextlib
 import json
@@ -18,7 +18,10 @@ from tests.support.tools import tool
 @pytest.mark.drill
 def test_status_shows_the_members_and_pause_holds_a_recovery_until_resume(bed):
     def once_well(*arguments):
-        """Its output once it exits with 0. The leader's report trails the last member's promotion."""
+        """Returns the output of `status` if it exits with 0, and otherwise None.
+
+        The leader's report shows the last member's promotion only after a delay.
+        """
         with contextlib.suppress(AssertionError):
             return bed.command("status", *arguments)
 
@@ -62,7 +65,8 @@ def test_with_three_of_five_dead_and_ecs_silent_status_says_no_leader_and_why(ne
 
     def explained():
         report = status(bed)
-        # One that was killed just after it joined leaves a note, which is shown until it is stale.
+        # Wait for exactly the survivors' notes. A task that was killed just after it joined also leaves a
+        # note, which `status` shows until the note is stale.
         waiting = {each["name"]: "asking the roster" in each["failures"] for each in report["agents"]}
         return report["verdict"] == "No leader." and waiting == {task.id: True for task in survivors}
 

@@ -1,4 +1,4 @@
-"""Bytes change in a running member's database file, and etcd's own check finds out."""
+"""Changes bytes in a running member's database file, and tests what follows etcd's corruption alarm."""
 
 import json
 import os
@@ -16,7 +16,7 @@ KEY, VALUE = b"precious", b"a value that must never change"
 
 @pytest.fixture
 def bed(new_bed):
-    """etcd compares its compactions' hashes every second here, and otherwise every minute."""
+    """Returns a cluster whose etcd compares the members' compaction hashes every second, not every minute."""
     old = "Version: 3.5" in subprocess.check_output([tool("etcd"), "--version"], text=True)
     bed = new_bed(environment={f"ETCD_{'EXPERIMENTAL_' * old}COMPACT_HASH_CHECK_TIME": "1s"}).start()
     with bed.client() as client:
@@ -61,7 +61,8 @@ def test_a_corrupt_follower_and_then_a_corrupt_leader_are_replaced_and_no_write_
         removed = sorted(bed.lines("corrupt member removed"), key=lambda line: line["time"])
         assert [line["member"] for line in removed] == [task.address for task in victims]
 
-    # In history only: by the time of the alarm, every member's keys are the same again.
+    # Corrupt only a follower's history. The key is overwritten afterwards, so all members have the same
+    # current values when the alarm is raised.
     victims.append(bed.followers()[0])
     corrupt(bed, victims[-1])
     with bed.client() as client:

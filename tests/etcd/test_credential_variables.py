@@ -1,4 +1,4 @@
-"""The variables that `credentials` prints for a client with a password, in the real etcdctl."""
+"""Tests the variables that `credentials` prints for a client with a password, using the real etcdctl."""
 
 import json
 import subprocess

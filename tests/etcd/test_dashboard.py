@@ -1,4 +1,4 @@
-"""The dashboard's figures, against a real etcd under a known load."""
+"""Tests the dashboard's figures against a real etcd under a known load."""
 
 import contextlib
 import json
@@ -60,7 +60,7 @@ def test_requests_errors_watchers_and_leases_are_counted_exactly_across_a_restar
                 client.items(revision=1000)
         for _ in range(3):
             next(watches.enter_context(etcd.watching(pb.WatchCreateRequest(key=b"key"))))
-        etcd.status()  # Neither this poll nor the next is a client's request.
+        etcd.status()  # The agent's own calls, this one and the next, must not count as clients' requests.
         assert census.count_leases(etcd) == 5
         assert counts(traffic, etcd, bare.processes[address]) == (13, 2, 3)
     restart(bare)
@@ -120,7 +120,7 @@ def test_v2_requests_and_errors_are_counted(new_v2_bed):
         watch = etcd.http.request("GET", "/v2/keys/key?wait=true", preload_content=False)
         requests, errors, watchers = counts(traffic, etcd)
         watch.close()
-    # The agent reads the v2 keys for its backups, and may watch the v3 keys.
+    # The counts are lower bounds, because the agent also reads the v2 keys for backups and may watch v3 keys.
     assert (requests >= len(calls), errors, watchers >= 1) == (True, 1, True)
 
 
@@ -138,7 +138,8 @@ def test_a_kill_for_memory_takes_etcd_first_and_is_reported_unlike_any_other_kil
     os.kill(first := task.etcd_pid(), signal.SIGKILL)
     second = restarted(first)
     bed.until(lambda: Path(f"/proc/{second}/oom_score_adj").read_text() == "1000\n", "etcd's score")
-    # This process is far larger than etcd when memory runs out. It stops growing once etcd is dead.
+    # Fill the task's memory from a process that grows far larger than etcd, to show that the kernel still
+    # kills etcd first. The process stops growing once etcd is dead.
     hog = f"import os\nheld = []\nwhile open('/proc/{second}/cmdline').read(): held.append(b'x' * {MIB})"
     subprocess.run(task.cgroup.command([sys.executable, "-c", hog]), stderr=subprocess.DEVNULL)
     restarted(second)

@@ -1,4 +1,4 @@
-"""`make demo`, in a terminal, as somebody who has never seen the project runs it."""
+"""Tests `make demo` in a terminal, as a newcomer would run it."""
 
 import contextlib
 import os
@@ -55,7 +55,7 @@ class Demo:
         assert words in self.screen()
 
     def processes(self):
-        """Every process of the demo has the temporary folder's path in one of its variables."""
+        """Returns the demo's command lines by process id. Its processes have TMPDIR's path in a variable."""
         found = {}
         for process in Path("/proc").glob("[0-9]*"):
             with contextlib.suppress(OSError):
@@ -70,7 +70,7 @@ class Demo:
 
 @pytest.fixture
 def decoy():
-    """Stands for the user's real AWS account, etcd and proxy. Nothing may connect to it."""
+    """Yields a URL that stands for the user's real AWS, etcd and proxy. Fails if anything connects to it."""
     with socket.create_server(("127.0.0.1", 0)) as server:
         yield f"http://127.0.0.1:{server.getsockname()[1]}"
         assert not select.select([server], [], [], 0)[0], "something connected to the decoy"
@@ -78,7 +78,7 @@ def decoy():
 
 @pytest.fixture
 def shell(tmp_path, decoy):
-    """The variables of a shell that is set up for real work, and has not activated the project."""
+    """Returns the variables of a user's shell, whose AWS, etcd and proxy settings all point to the decoy."""
     (tmp_path / ".aws").mkdir()
     (tmp_path / ".aws/config").write_text(f"[default]\nendpoint_url = {decoy}\n")
     (tmp_path / "tmp").mkdir()
@@ -96,13 +96,16 @@ def shell(tmp_path, decoy):
 
 @pytest.fixture
 def demo(shell):
-    """With DEMO empty, make installs nothing into the virtual environment that the tests are running in."""
+    """Yields a running demo. `DEMO=` stops make from installing into the tests' own virtual environment."""
     with contextlib.closing(Demo(ROOT, shell, "DEMO=")) as demo:
         yield demo
 
 
 def paste(lines, shell, *options):
-    """On the shell's input, so that a program that asked a question would swallow the lines after it."""
+    """Runs the lines in bash, and returns the output.
+
+    The lines arrive on standard input, as in a paste, so a program that prompts would swallow the later ones.
+    """
     return subprocess.run(
         ["bash", *options],
         input=lines,
@@ -116,7 +119,7 @@ def paste(lines, shell, *options):
 
 
 def replies(lines, shell):
-    """What each line printed."""
+    """Runs the lines, and returns the output of each."""
     _, *echoed = re.split(r"^(?:\$demo/|demo=).*\n", paste(lines, shell, "-v"), flags=re.MULTILINE)
     assert len(echoed) == len(lines.splitlines()), echoed
     return echoed
@@ -183,7 +186,8 @@ def test_sigterm_while_cdk_loads_leaves_nothing_behind(demo):
 @pytest.mark.drill
 def test_closing_the_terminal_during_synth_leaves_nothing_behind(demo):
     demo.wait_for("Synthesizing")
-    # Frozen, the cluster's process cannot end the demo by failing to print.
+    # Freeze the cluster's process. Otherwise its next print would fail and end the demo, and the test would
+    # pass even if the closed terminal went unnoticed.
     for pid, command in demo.processes().items():
         if "tests.demo.cluster" in command:
             os.kill(pid, signal.SIGSTOP)

@@ -1,4 +1,4 @@
-"""What a client sees of members that leave and join."""
+"""Tests what a client sees while members leave and join."""
 
 import contextlib
 
@@ -13,7 +13,8 @@ from tests.support.load import hammering
 def test_writers_that_share_one_connection_lose_nothing_when_its_member_is_replaced(new_bed):
     bed = new_bed().start(writing=False)
     followers = {bed.status(task).header.member_id: task for task in bed.followers()}
-    # gRPC keeps to one of the addresses for as long as it can, as it does with those of a DNS name.
+    # Give the client both followers' addresses. gRPC stays with one of them for as long as it can, as it does
+    # with the addresses of a DNS name.
     addresses = f":{CLIENT_PORT},".join(task.address for task in followers.values())
     with Client(bed.secret(), addresses, name="members.etcd.local") as client:
         leaving = followers[client.status().header.member_id]

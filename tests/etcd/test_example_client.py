@@ -1,4 +1,4 @@
-"""The program that both client examples deploy, against a real cluster."""
+"""Tests the program that both client examples deploy, against a real cluster."""
 
 import subprocess
 import sys

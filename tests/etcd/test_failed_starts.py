@@ -1,4 +1,4 @@
-"""A deployment that cannot work ends soon, and its tasks say why."""
+"""Tests that a deployment which cannot work fails soon, and that its tasks log the cause."""
 
 import pytest
 
@@ -9,7 +9,7 @@ SOON = {"AGENT_START_SECONDS": "4"}
 
 
 def causes(bed):
-    """The last words of the tasks that gave up, once the circuit breaker has tripped."""
+    """Waits for the circuit breaker to trip, and returns the cause that each failed task logged."""
     bed.scheduler.launching = True
     bed.until(lambda: bed.scheduler.failed_deployments, "the circuit breaker")
     failed = [task for task in bed.scheduler.tasks.values() if task.status]

@@ -1,6 +1,7 @@
-"""What each release stored still opens. A folder holds what one release wrote, and never changes.
+"""Tests that the vaults which released agents wrote can still be read and recovered.
 
-`1` is from ced75cf, and `1-86f5012` is the same format from 86f5012.
+Each folder in formats/ holds what one agent stored, and must never change. `1` and `1-86f5012` are both in
+format 1.
 """
 
 from pathlib import Path
@@ -22,7 +23,7 @@ FORMATS = Path(__file__).with_name("formats")
 
 
 def load(bed, folder):
-    """Leaves out the CA's certificate, because its key was in another KMS."""
+    """Uploads the folder's vault to the bed, except the CA's certificate, whose KMS key the bed lacks."""
     assert DiskState.model_validate_json((folder / "tenure.json").read_bytes()).voted
     for path in (folder / "vault").rglob("*.*"):
         if path.name != authority.CA_KEY:
@@ -40,7 +41,7 @@ def check_lease_and_v2_key(bed):
 
 
 def secret_with_serial(bed, client, serial):
-    """Stands in for a certificate that the recorded cluster issued."""
+    """Returns a secret whose certificate has this serial number, like one that the stored record lists."""
     kms_key = authority.KmsKey(Session(bed.aws.url), bed.stack.environment["AGENT_CA_KEY"])
     issuer, key = authority.Authority.load(kms_key, bed.vault, "unused"), authority.new_key()
     with patch.object(x509, "random_serial_number", return_value=int(serial, 16)):
@@ -57,7 +58,7 @@ def test_the_vault_of_ced75cf_is_recovered_whole(new_v2_bed):
 
 
 def test_the_vault_of_86f5012_is_recovered_whole_with_its_past_and_its_revocation(new_v2_bed):
-    """Its cluster revoked `orders`, restored a revision, lost its only task, and then lost the next."""
+    """Recovers a vault whose cluster revoked `orders`, restored a revision, and twice lost its only task."""
     access = {
         "ops": {"admin": True},
         "orders": {"write": ["/orders/"]},

@@ -1,4 +1,4 @@
-"""An etcd or a whole task that hangs, and an etcd that only seems to."""
+"""Tests that a hung etcd or task is restarted or replaced, and that an etcd which is only busy is not."""
 
 import os
 import signal
@@ -37,7 +37,7 @@ def test_the_only_etcd_is_restarted_while_aws_hangs_too(new_bed):
 
 def test_a_frozen_task_does_not_block_the_replacement_that_ecs_waits_for(bed):
     frozen = bed.followers()[0]
-    frozen.starts_at -= 3600  # Past its grace period.
+    frozen.starts_at -= 3600  # Backdate the task's start, so that its health check grace period is over.
     frozen.signal(signal.SIGSTOP)
     bed.until(lambda: not frozen.wanted, "ECS to stop it")
     assert [task.healthy for task in bed.tasks] == [True] * 3
@@ -51,7 +51,7 @@ def test_a_defragmentation_that_waits_for_a_slow_reader_is_left_alone(new_bed):
     bed = new_bed(members=1).start(writing=False)
     (task,), pid = bed.tasks, bed.tasks[0].etcd_pid()
     with bed.client() as client, bed.client() as reader, ThreadPoolExecutor() as pool:
-        for number in range(60):  # More than gRPC buffers.
+        for number in range(60):  # Write more than gRPC can buffer, so that the download below stalls.
             client.put(b"fill/%d" % number, os.urandom(1 << 20))
         download = reader.maintenance.Snapshot(pb.SnapshotRequest())
         next(download)

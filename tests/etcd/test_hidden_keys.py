@@ -1,4 +1,4 @@
-"""v2 keys whose names begin with `_` are backed up, although etcd never lists them."""
+"""Tests that v2 keys whose names begin with `_` are backed up, although etcd never lists them."""
 
 from urllib.parse import quote
 
@@ -39,7 +39,7 @@ def test_hidden_keys_survive_a_loss_and_a_stop_whether_in_the_raft_log_or_its_sn
     bed.lose_all()
     check([*early, *late])
 
-    # The recovered keys are now in a Raft snapshot only.
+    # After the recovery, the hidden keys are only in a Raft snapshot, and no longer in the Raft log.
     write(["_last"])
     bed.stop_all()
     check([*early, *late, "_last"])

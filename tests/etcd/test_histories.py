@@ -1,4 +1,4 @@
-"""Seeded mixed histories on real agents. At random points, real etcd serves what the vault rebuilds."""
+"""Runs seeded random operations on a cluster, and checks that its backups rebuild past revisions exactly."""
 
 import os
 import random
@@ -76,7 +76,10 @@ class History:
 
 
 def reached(bed, revision):
-    """The plan's snapshot, if the vault has this revision. It may be in a gap, or have been pruned."""
+    """Returns the snapshot from which the vault would rebuild this revision.
+
+    Returns None if the revision is not backed up yet, lies in a gap of the change log, or has been pruned.
+    """
     target = Point(generation=1, revision=revision)
     try:
         chosen = plan.choose(bed.vault, bed.record, target)
@@ -86,7 +89,10 @@ def reached(bed, revision):
 
 
 def served(bed, revision, folder):
-    """What etcd serves from the rebuilt file: keys, their leases' TTLs, and users. None as above."""
+    """Rebuilds the revision, and returns the keys, lease TTLs and users that etcd serves from the result.
+
+    Returns None if the backups do not reach that revision.
+    """
     rebuild, target = (
         Rebuild(bed.vault, bed.record, folder, damage := {}),
         Point(generation=1, revision=revision),
@@ -122,7 +128,7 @@ def test_the_vault_rebuilds_every_key_as_it_was(new_bed, tmp_path, seed):
             earlier = history.chance.randint(max(began, history.compacted), head)
             earlier_items = client.items(revision=earlier)
 
-        # Each user takes an auth revision, after the first.
+        # A snapshot's `auth` is twice etcd's auth revision, which starts at 1 and grows by one for each user.
         auth = 2 * (1 + len(history.users))
         bed.until(lambda h=head, a=auth: (base := reached(bed, h)) and base.auth == a, "the backup")
         ttls = {each.lease: history.leases[each.lease] for each in items}

@@ -1,4 +1,4 @@
-"""Whose users a restore ends up with, when authentication was turned on by hand."""
+"""Tests which users a restored database gets, if authentication was turned on by hand."""
 
 import shutil
 from types import SimpleNamespace

@@ -1,4 +1,4 @@
-"""Members whose etcd is killed keep their disks, and no recovery begins."""
+"""Tests that members whose etcd is killed keep their disks, and that no recovery begins."""
 
 import os
 import signal
@@ -15,7 +15,7 @@ READERS = 30
 
 
 def read_until_killed(bed, tasks):
-    """Each reader asks for every key in one reply, again and again until its member has been killed."""
+    """Has many clients read all the large values from each task, until its etcd runs out of memory."""
     line = [tool("etcdctl"), *bed.tls_flags(), "--command-timeout=5m", "get", "--prefix", "fill/"]
 
     def read(task):
@@ -53,14 +53,14 @@ def test_restarts_after_a_deployment_and_kills_for_memory_cost_no_disk(new_bed):
             client.put(b"fill/%d" % number, os.urandom(1 << 20))
     tasks = bed.deploy().tasks
 
-    # Each etcd now replays a log in which the voters are tasks that are gone.
+    # After these kills, each etcd replays a log whose earlier voters are tasks that the deployment replaced.
     for task in tasks:
         os.kill(task.etcd_pid(), signal.SIGKILL)
     bed.until(lambda: all(task.said("etcd is not running") for task in tasks), "restarts")
     bed.settle()
 
-    # First one member suffers while the others serve. With so little CPU, it is silent for longer than a
-    # stall may last before its memory is full. Then the other two suffer together.
+    # First exhaust one member's memory while the others serve. Its CPU is cut, so that it stays silent for
+    # longer than the stall limit before its memory is full. Then exhaust the other two together.
     first, *others = *bed.followers(), bed.leader()
     cpu_units = first.cgroup.cpu_units
     first.cgroup.limit_cpu(160)
@@ -68,7 +68,8 @@ def test_restarts_after_a_deployment_and_kills_for_memory_cost_no_disk(new_bed):
     first.cgroup.limit_cpu(cpu_units)
     read_until_killed(bed, others)
 
-    # More kills in a row than a disk's failures may be, each before etcd has served.
+    # Kill one etcd more than CRASH_LIMIT times in a row, each time before it serves. Kills must not count as
+    # failures of its disk.
     victim, killed = bed.settle().followers()[0], set()
 
     def killed_often():

@@ -1,4 +1,4 @@
-"""Which generations a vault's record and backups add up to, on hand-made objects in the emulator."""
+"""Tests which generations are inferred from a vault's record and backups, using hand-made objects."""
 
 import uuid
 
@@ -76,7 +76,7 @@ def test_a_recovery_brings_back_the_newest_snapshot_for_its_users(vault):
 
 def test_a_revocation_outlasts_any_old_record_however_often_it_is_put_back(vault, enforcing_aws):
     old = recorded(vault).model_dump_json().encode()
-    anew = (FIRST.replace(began_at=2),)  # As `repair` dates it.
+    anew = (FIRST.replace(began_at=2),)  # `repair` can give a generation a new start time like this.
     revoked = vault.update(lambda now: now.replace(history=anew).with_revoked({"leaky"}))
     for _ in range(12):
         vault.put(RECORD_KEY, old)

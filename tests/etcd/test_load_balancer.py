@@ -1,4 +1,4 @@
-"""Clients that know only the load balancer's address, with HAProxy in its place."""
+"""Tests clients that know only the load balancer's address. HAProxy stands in for the load balancer."""
 
 import socket
 import ssl
@@ -29,7 +29,10 @@ def handshake(bed, name):
 
 
 def written(bed):
-    """What a client finds that connects anew and tries once, as it may be sent to a dead task."""
+    """Writes once over a new connection, and returns the keys under `before`.
+
+    Returns None if a request fails, as it does when the load balancer picks a dead task.
+    """
     with through_balancer(bed) as client:
         try:
             client.put(b"again", b"", timeout=2)
@@ -42,7 +45,7 @@ def test_a_client_that_never_retries_does_not_notice_a_deployment(new_bed):
     bed = new_bed(load_balancer=True, allowed_accounts=["444455556666"]).start(writing=False)
     for endpoint in ("vpce-0abc-d1e2f3g4", f"vpce-0abc-d1e2f3g4-{REGION}a"):
         handshake(bed, f"{endpoint}.{ENDPOINT_SERVICE_ID}.{REGION}.vpce.amazonaws.com")
-    handshake(bed, "127.0.0.1")  # As through a tunnel.
+    handshake(bed, "127.0.0.1")  # A client that connects through a tunnel uses this name.
     with pytest.raises(ssl.SSLCertVerificationError, match="mismatch"):
         handshake(bed, f"vpce-0abc-d1e2f3g4.vpce-svc-another.{REGION}.vpce.amazonaws.com")
 
@@ -64,7 +67,7 @@ def test_a_client_that_never_retries_does_not_notice_a_deployment(new_bed):
 
     assert [task.status for task in old] == [0, 0, 0]
     assert results[-1] in {bed.status(task).header.member_id for task in bed.tasks}
-    # etcd itself may fail what is sent in the one instant when leadership moves. No connection may.
+    # Only etcd itself may fail requests, and only during the one change of leader. No connection may break.
     assert bed.status(bed.leader()).raftTerm == term + 1
     assert max(failures, default=0) - min(failures, default=0) < 2, failures
     assert all(each.startswith(("etcdserver: ", "raft proposal")) for each in failures.values()), failures

@@ -1,4 +1,4 @@
-"""A full disk or a killed child condemns no backup and discards no disk."""
+"""Tests that a full disk or a killed child process never makes the agent reject a backup or a disk."""
 
 import contextlib
 import os
@@ -37,7 +37,8 @@ def stop(bed, task):
 def test_writes_that_a_killed_etcd_had_only_in_its_log_are_saved(new_bed, moment):
     bed = new_bed(members=1).start(writing=False)
     (task,), pid = bed.tasks, bed.tasks[0].etcd_pid()
-    bed.gateway.faults["s3"] = "hanging"  # So the change log lacks them, and retiring takes a while.
+    # With S3 hanging, the change log lacks the next writes, and the agent is slow to retire.
+    bed.gateway.faults["s3"] = "hanging"
     bed.start_writing(pause=0.001)
     bed.more_writes(200)
     if moment == "before the signal":

@@ -1,4 +1,4 @@
-"""An agent that sends its own log, as on Kubernetes, does not depend on CloudWatch Logs."""
+"""Tests that an agent which sends its own log, as on Kubernetes, keeps working without CloudWatch Logs."""
 
 import pytest
 

@@ -1,4 +1,4 @@
-"""Starts, deployments and crashes that leave a quorum."""
+"""Tests first starts, deployments, and crashes after which a quorum remains."""
 
 import os
 import signal

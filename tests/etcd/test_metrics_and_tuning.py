@@ -1,4 +1,4 @@
-"""The port for Prometheus, and the settings that become etcd's flags."""
+"""Tests the metrics port for Prometheus, and the settings that become etcd's flags."""
 
 from pathlib import Path
 
@@ -62,16 +62,17 @@ def test_what_the_tuning_allows_is_accepted_backed_up_and_recovered(new_bed):
 
 def test_a_long_run_of_the_largest_writes_fits_a_small_task(new_bed):
     bed = new_bed(members=1, memory_mib=1024)
-    bed.need_vpc()  # Only there is a task held to its memory.
+    bed.need_vpc()  # The bed limits a task's memory only on the routed network.
     (task,) = bed.start(writing=False).tasks
     etcd = task.etcd_pid()
     assert "GOMAXPROCS=1" in Path(f"/proc/{etcd}/environ").read_text().split("\0")
     with bed.client() as client:
-        for _ in range(800):  # Together they are larger than the task.
+        for _ in range(800):  # Together, these writes are larger than the task's memory.
             revision = client.put(b"large", bytes(1400 << 10)).revision
 
     def backed_up():
-        # Writes that outrun shipping by the whole quota leave a gap in the log, which a snapshot covers.
+        # Count snapshots too. If writes get a whole quota ahead of the change log's uploads, the log has a
+        # gap, which a snapshot covers.
         return [*(each.last for each in bed.segments()), *(each.revision for each in bed.snapshots())]
 
     bed.until(lambda: revision in backed_up(), "a backup of the last write")

@@ -1,4 +1,4 @@
-"""What the commands say when `--stack` names no stack."""
+"""Tests what the commands say when the stack that `--stack` names does not exist."""
 
 import json
 import uuid
@@ -20,7 +20,7 @@ def name():
 
 
 def create(aws, name, ids, policy="RetainExceptOnCreate"):
-    """Returns the name of each bucket, by its logical id."""
+    """Creates a stack of buckets with these logical ids, and returns each bucket's name by logical id."""
     cloudformation = aws.client("cloudformation")
     buckets = {id: {"Type": "AWS::S3::Bucket", "DeletionPolicy": policy} for id in ids}
     cloudformation.create_stack(StackName=name, TemplateBody=json.dumps({"Resources": buckets}))

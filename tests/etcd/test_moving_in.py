@@ -1,4 +1,4 @@
-"""The files that `restore --file` takes."""
+"""Tests which kinds of file `restore --file` accepts."""
 
 import bz2
 import gzip
@@ -23,13 +23,13 @@ from tests.support.namespaces import inside
 from tests.support.terminal import on_terminal, screen
 
 QUOTA = 1_000_000
-# What macOS adds to an archive for each file that has extended attributes.
+# The AppleDouble file that macOS adds to an archive for each file that has extended attributes.
 APPLE_DOUBLE = b"\0\5\x16\7\0\2\0\0Mac OS X        ".ljust(4096, b"\0")
 
 
 @pytest.fixture(scope="module")
 def old(namespace, tmp_path_factory):
-    """Another etcd's snapshot and data folder. Its few keys have more history than fits the quota."""
+    """Returns a foreign etcd's snapshot and data folder. Its keys fit in QUOTA, but its history does not."""
     folder = tmp_path_factory.mktemp("old")
     with inside(namespace), Bare(folder) as bare, bare.start_all().client() as client:
         lease = client.grant(3600)
@@ -39,7 +39,8 @@ def old(namespace, tmp_path_factory):
             client.put(b"busy", bytes(QUOTA // 2))
         client.put(b"busy", b"small")
         client.delete(b"deleted")
-        bare.etcdctl("snapshot", "save", folder / "saved")  # This also flushes the writes to the database.
+        # Saving also flushes the writes to the data folder's database.
+        bare.etcdctl("snapshot", "save", folder / "saved")
         items = client.items()
     saved, data = (folder / "saved").read_bytes(), folder / bare.addresses[0]
     assert len(saved) > QUOTA
@@ -62,7 +63,10 @@ def zipped(files):
 
 
 def data_folder(old):
-    """With a log that is larger than the database, and a copy that a defragmentation left behind."""
+    """Returns a data folder's files by path, including some that must not be mistaken for the database.
+
+    Those are a larger write-ahead log, a copy left by a defragmentation, and macOS's metadata files.
+    """
     database = (old.data / DATABASE).read_bytes()
     return {
         "etcd/member/wal/0000000000000000-0000000000000000.wal": bytes(len(database) + 1),
@@ -167,7 +171,7 @@ def test_a_piped_archive_with_more_history_than_the_quota_moves_in_whole(new_bed
     restore = f"etcd-eks-platform restore --stack {bed.stack.name} --file"
     (file := tmp_path / "saved").write_bytes(old.saved)
 
-    # With the snapshot on standard input and no terminal, nothing can answer the question.
+    # The snapshot occupies standard input and there is no terminal, so the confirmation cannot be answered.
     said = screen(on_terminal(bed.aws, f"setsid --wait {restore} /dev/stdin < {file}", typed="yes"))
     assert "nothing was changed: answer yes, or pass --yes" in said
     assert "nothing was changed" in on_terminal(bed.aws, f"{restore} <(cat {file})", typed="no")

@@ -1,4 +1,4 @@
-"""Partitions and DNS, which need root."""
+"""Tests network partitions and DNS. These drills need root."""
 
 import os
 import signal
@@ -23,7 +23,7 @@ def bed(shared_bed):
 
 
 def reports(bed, task, count):
-    """Waits for that many more of its reports, which come ten seconds apart."""
+    """Waits until the task has logged `count` more metric reports, which come ten seconds apart."""
 
     def made():
         return sum("HasLeader" in line for line in task.lines("metrics"))
@@ -66,7 +66,7 @@ def test_a_learner_that_never_got_any_data_does_not_hold_up_a_recovery(new_bed):
     bed.need_vpc()
     (leader,) = bed.start().tasks
     bed.scheduler.launching = False
-    # The leader has to connect to a learner to send it its first snapshot.
+    # Block the learner's peer port, so that the leader cannot connect to send the learner its first snapshot.
     with bed.network.blocking(bed.scheduler.free_address(), PEER_PORT):
         learner = bed.scheduler.launch()
         bed.until(lambda: any(learner.volume.glob("members/*/data/member/wal/*.wal")), "its first start")
@@ -86,7 +86,7 @@ def test_clients_find_and_verify_the_members_by_the_synthesized_dns_names(bed):
     }
     members, alias = names[False], names[True]
     records = [f"--cname={alias},{members}"]
-    for task in bed.tasks:  # As Cloud Map answers.
+    for task in bed.tasks:  # Give each task the SRV and A records that Cloud Map would.
         records += [f"--srv-host={members},{task.id}.{members},2379"]
         records += [f"--host-record={host},{task.address}" for host in (members, f"{task.id}.{members}")]
     options = ["--no-daemon", "--conf-file=/dev/null", "--no-resolv", "--no-hosts", "--bind-interfaces"]

@@ -1,4 +1,4 @@
-"""Real clients, which hold only the published secret and the DNS name."""
+"""Tests etcd's Go client, kube-apiserver and Patroni, which know only the secret and the DNS name."""
 
 import signal
 import subprocess
@@ -19,7 +19,7 @@ pytestmark = pytest.mark.drill
 
 @pytest.fixture
 def bed(new_bed):
-    """With no writers of its own."""
+    """Returns a running cluster without the bed's background writers."""
     bed = new_bed()
     bed.need_vpc()
     return bed.start(writing=False)
@@ -125,7 +125,7 @@ def test_no_restore_hands_patronis_leader_key_or_an_election_to_a_past_holder(ne
             bed.shipped()
             then = datetime.now(UTC).isoformat()
 
-            # The deposed candidate sleeps through the loss of its lease, so it still believes that it leads.
+            # Freeze the first candidate while its lease is revoked, so that it still believes that it leads.
             freeze(deposed.process)
             with bed.client() as client:
                 client.leases.LeaseRevoke(pb.LeaseRevokeRequest(ID=int(deposed.since(0)[0]["value"])))
@@ -139,7 +139,8 @@ def test_no_restore_hands_patronis_leader_key_or_an_election_to_a_past_holder(ne
 
             for scope in (["--prefix", "/service/"], []):
                 bed.etcdctl("put", "/service/setting", "now")
-                # Patroni may write its status key meanwhile. That key is then left, and the status is 1.
+                # Accept any exit status. If Patroni writes its status key meanwhile, a restore of the prefix
+                # skips that key and exits with 1.
                 assert "To undo" in bed.command("restore", "--yes", "--time", then, *scope, status=None)
                 restored = bed.etcdctl("get", "--print-value-only", "/service/setting").stdout
                 assert restored == "then\n"
@@ -155,7 +156,8 @@ def test_no_restore_hands_patronis_leader_key_or_an_election_to_a_past_holder(ne
 
 
 def test_a_running_patroni_moves_over_to_authentication_and_outlives_its_certificate(new_bed):
-    # The sidecar looks every 30 seconds, and a certificate is renewed with two thirds of its life left.
+    # A certificate is renewed with two thirds of its life left. A life of 75 seconds therefore gives the
+    # sidecar, which polls every 30 seconds, time to fetch the new certificate.
     bed = new_bed(clients=["ops", "patroni"], environment={"AGENT_CLIENT_CERTIFICATE_SECONDS": "75"})
     bed.need_vpc()
     bed.start(writing=False)
@@ -169,7 +171,8 @@ def test_a_running_patroni_moves_over_to_authentication_and_outlives_its_certifi
         session = primary.keep_running("insert into beats default values")
 
         def unharmed():
-            for _ in range(2):  # The first may have begun before.
+            # Wait for two of Patroni's cycles, because the first may have begun before the event.
+            for _ in range(2):
                 primary.says_again("the leader with the lock")
             assert not primary.count("Demoting")
             assert session.poll() is None, "a write failed"

@@ -1,4 +1,4 @@
-"""The recipes in examples/recipes, each beside its naive form. `make recipes` runs them."""
+"""Tests each recipe in examples/recipes, beside a naive client for comparison. Run with `make recipes`."""
 
 import contextlib
 import functools
@@ -19,7 +19,7 @@ LEASE_SECONDS = 15
 
 
 def start(bed):
-    """No task gets the address of an earlier one, so a dead task's address drops packets for good."""
+    """Starts the cluster without reuse of addresses, so that a dead task's address drops packets forever."""
     bed.need_vpc()
     bed.scheduler.fresh_addresses = True
     bed.start(writing=False)
@@ -53,7 +53,7 @@ def outlast_leases(bed):
 
 
 def assert_unharmed(bed, program):
-    """It still writes and holds its lease, and its watch has seen every write once and in order."""
+    """Asserts that the program still writes and holds its lease, and has seen each write once, in order."""
     last = program.next("wrote").revision
     bed.until(lambda: program.lines("saw")[-1].revision >= last, f"the watch of {program.name}")
     seen = [line.revision for line in program.lines("saw")]
@@ -64,7 +64,10 @@ def assert_unharmed(bed, program):
 
 
 def failures_outside(move, program):
-    """The failed writes that were not in flight when leadership moved. Each was sent as the last ended."""
+    """Returns the program's failed writes that were not in flight when leadership moved.
+
+    The program prints only when a write ends, so the previous write's end is taken as the time of sending.
+    """
     offset = time.time() - time.monotonic()
     return [
         write
@@ -93,8 +96,9 @@ def test_each_recipe_outlasts_a_deployment_crashes_and_the_loss_of_every_task(ne
             assert not failures_outside(move, program), program.name
         assert function.invoke()
 
-        # Each in turn, so that every client loses its member. The leader is last, because an election
-        # renews every lease, and its errors could move a client off a member before that member dies.
+        # Kill each member in turn, so that every client loses the member that it is connected to. The leader
+        # goes last, because an election renews every lease, and its errors could move a client off a member
+        # before that member dies.
         with measured("Each member crashes", recipes + naive):
             for task in [*bed.followers(), bed.leader()]:
                 was_follower = task is not bed.leader()

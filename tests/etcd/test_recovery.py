@@ -1,4 +1,4 @@
-"""Quorum loss, total loss, and backups that are not what they should be."""
+"""Tests recovery from the loss of quorum or of every task, also with damaged or missing backups."""
 
 import time
 
@@ -14,7 +14,8 @@ from etcd_agent.runtime.vault.catalog import V2Dump, now_ms
 
 def test_a_survivor_of_three_brings_back_all_it_had(bed):
     survivor = bed.followers()[0]
-    bed.gateway.faults["s3"] = "failing"  # So that only the survivor has the latest writes.
+    # With S3 failing, the next writes will be only on the survivor's disk, and not in the backup.
+    bed.gateway.faults["s3"] = "failing"
     bed.more_writes(50)
     had = bed.status(survivor).header.revision
     bed.kill(*(task for task in bed.tasks if task is not survivor))
@@ -53,7 +54,7 @@ def test_every_key_comes_back_exactly_and_watchers_must_list_again(new_bed):
         client.put(b"let go", b"1", lease=revoked)
         client.leases.LeaseRevoke(pb.LeaseRevokeRequest(ID=revoked))
         client.kv.DeleteRange(pb.DeleteRangeRequest(key=b"gone/", range_end=b"gone0"))
-        for number in range(12):  # Several segments.
+        for number in range(12):  # These values fill several segments of the change log.
             client.put(b"big/%d" % number, bytes([number]) * 1_000_000)
         before, revision = client.items(), client.status().header.revision
     bed.shipped()
@@ -108,7 +109,10 @@ def test_an_elected_leader_can_resign_after_two_recoveries_with_no_snapshot_betw
 
 @pytest.fixture
 def stopped(new_bed):
-    """A single member killed after several snapshots, with a log that runs past the last."""
+    """Returns a bed whose only member was killed after several snapshots and some later writes.
+
+    Every write that was acknowledged before `bed.safe_until` is in the change log.
+    """
     bed = new_bed(members=1, environment={"AGENT_SNAPSHOT_SECONDS": "3"}).start()
     bed.until(lambda: len(bed.snapshots()) >= 3, "snapshots")
     bed.more_writes()
@@ -118,7 +122,7 @@ def stopped(new_bed):
 
 
 def damage(bed, key):
-    """No old version is sound either."""
+    """Flips one bit of the object, and deletes its old versions, so that no sound copy remains."""
     body = bytearray(bed.vault.get(key))
     body[len(body) // 2] ^= 1
     bed.purge(key)
@@ -141,14 +145,14 @@ def test_and_for_one_with_a_sound_checksum_that_etcd_refuses(stopped, what):
     root = int.from_bytes(bolt.buckets[b"authUsers"][:8], "little")
     bolt.commit()
     bolt.close()
-    if what == "a page":  # One that only a walk through the whole file reads.
+    if what == "a page":  # Zero a page that is read only by a check of the whole file.
         with path.open("r+b") as file:
             file.seek(root * 4096)
             file.write(bytes(4096))
     append_checksum(path)
     stopped.purge(newest)
     stopped.vault.upload(path, newest)
-    # A damaged user shows only once etcd starts, which uses up a generation.
+    # A damaged user is noticed only when etcd starts, so that case takes one more generation.
     stopped.verify(lambda write: write.acknowledged > stopped.safe_until, generations=2 + (what == "a user"))
     assert stopped.lines("recovered")[-1]["unusable"] == [newest]
 
@@ -211,7 +215,8 @@ def test_a_compaction_ahead_of_the_log_brings_a_snapshot(new_bed):
     bed.more_writes(60)
     revision = bed.status(bed.leader()).header.revision
     bed.etcdctl("compact", str(revision))
-    # Until then, an upload that read its changes before the compaction could still close the gap.
+    # Keep S3 failing until the agent logs the gap. Before that, an upload that read its changes before the
+    # compaction could still close the gap.
     bed.until(lambda: bed.lines("change log interrupted"), "the gap")
     bed.gateway.faults.clear()
     gap = max(line["until"] for line in bed.lines("change log interrupted"))

@@ -1,4 +1,7 @@
-"""Released agents share a cluster with today's. Each is from `git archive <commit>:etcd_agent/runtime`."""
+"""Tests that released agents and the checkout's agent can share a cluster.
+
+Each archive in releases/ was made with `git archive <commit>:etcd_agent/runtime`.
+"""
 
 import json
 from concurrent.futures import ThreadPoolExecutor
@@ -8,7 +11,8 @@ import pytest
 from etcd_agent.runtime.vault.status import read_status
 from tests.etcd.bed.image import RELEASES
 
-# The released agent calls this before it first fills a secret, and only its own stack allows it.
+# The released agent makes this call before it first fills a secret. The bed uses the checkout's stack, whose
+# task role does not allow the call.
 OLD_GRANT = {"Effect": "Allow", "Action": "secretsmanager:ListSecretVersionIds", "Resource": "*"}
 
 
@@ -40,7 +44,8 @@ def test_a_released_agent_never_restores_a_past_holders_lock_unasked(new_bed, re
     for scope in ([], ["--prefix", "lock"]):
         assert "deploy this one first" in bed.command(*asked, *scope, status=2)
 
-    # While the cluster is down, nothing shows which release the next task will run.
+    # While the cluster is down, the command cannot tell which release the next task will run, so it makes the
+    # request. The released agent must then refuse it.
     bed.stop_all()
     with ThreadPoolExecutor() as pool:
         waiting = pool.submit(bed.command, *asked, status=2)
@@ -56,7 +61,7 @@ def test_a_deployment_from_a_released_agent_and_back_loses_no_write(new_bed, rel
     bed.deploy(release=None).verify()
     bed.deploy(release=release).verify()
 
-    # Today's agents also recover from what both have stored.
+    # The checkout's agents must also recover from the backups that both versions have stored.
     shipped = bed.shipped()
     bed.lose_all()
     bed.begin_deployment(release=None)

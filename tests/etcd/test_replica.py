@@ -1,4 +1,4 @@
-"""The loss of a region: a new stack, restored from the replica alone."""
+"""Tests the replica, including the loss of a region, after which a new stack is restored from it alone."""
 
 import json
 import time
@@ -21,7 +21,10 @@ STORED_AGAIN = "stored again for the replica"
 
 
 def replicate(bed, replica=None):
-    """By the template's rule. The emulator copies at once, so the test takes objects away."""
+    """Creates a replica bucket, replicates the vault to it by the template's rule, and returns the replica.
+
+    The emulator copies objects at once, so tests simulate a delay by deleting objects from the replica.
+    """
     s3 = bed.aws.client("s3")
     s3.create_bucket(Bucket=(replica := replica or f"{bed.stack.bucket}-replica"))
     s3.put_bucket_versioning(Bucket=replica, VersioningConfiguration={"Status": "Enabled"})
@@ -90,7 +93,7 @@ def test_a_new_stack_is_restored_from_the_replica_and_what_is_late_costs_only_th
     kept = [each for each in before if each.mod_revision < late.first]
     *_, value = run(
         "get", kept[0].key.decode(), "--revision", late.first - 1
-    ).splitlines()  # After a warning.
+    ).splitlines()  # A warning precedes the value.
     assert value == kept[0].value.decode()
     assert "has not reached this replica" in run("history", "w/")
     assert f" {len(kept):,}  w/\n" in run("usage")
@@ -125,7 +128,7 @@ def test_a_replica_that_two_clusters_have_used_gives_the_keys_of_only_one(new_be
     assert exported("both.db")[0] == {b"new": 100}
     assert "Nothing is damaged" in command.run(old.aws, "verify", "--all", "--vault", replica.bucket)
 
-    # S3 copies in no order, so the second cluster's backups can arrive before its record.
+    # S3 replicates objects in any order, so the second cluster's backups can arrive before its record.
     old.purge("cluster.json", replica)
     assert exported("no-record.db")[0] == {b"new": 100}
     replica.put("cluster.json", old.vault.get("cluster.json"))

@@ -1,4 +1,4 @@
-"""`restore`, against running agents."""
+"""Tests the `restore` command against running agents."""
 
 import contextlib
 import gzip
@@ -34,7 +34,11 @@ def keys(bed):
 
 
 def restore(bed, *arguments):
-    """The leader's report trails the last member's joining, and until then the command refuses."""
+    """Runs `restore`, asserts that it succeeded, and returns its output.
+
+    The command is retried while it says that a member is silent, because the leader's report shows a new
+    member only after a delay.
+    """
 
     def attempt():
         said = bed.command("restore", *arguments, answer="yes\n", status=None)
@@ -90,7 +94,8 @@ def test_leased_keys_keep_their_present_state_unless_their_past_is_asked_for(new
         client.put(b"leased since", b"then")
         revision = client.put(b"data", b"then").revision
         past = stored()
-        bed.shipped()  # The log cannot record the TTL of a lease that has already been revoked.
+        # Back up the lease first: the change log cannot record the TTL of a lease that is already revoked.
+        bed.shipped()
 
         client.put(b"unleased since", b"now")
         client.leases.LeaseRevoke(pb.LeaseRevokeRequest(ID=past_lease))
@@ -107,7 +112,8 @@ def test_leased_keys_keep_their_present_state_unless_their_past_is_asked_for(new
     with bed.client() as client:
         assert [client.ttl(each) for each in (past_lease, lease, keyless_lease)] == [0, 700, 800]
         client.put(b"lock", b"renewed", lease=lease)
-    lock = stored()[b"lock"]  # An election compares this revision at every write.
+    # The key must keep its create_revision, which an election compares at every write.
+    lock = stored()[b"lock"]
     assert (lock.create_revision, lock.version) == (present[b"lock"].create_revision, 3)
 
     said = restore(bed, "--revision", revision, "--leased-keys")
@@ -115,7 +121,8 @@ def test_leased_keys_keep_their_present_state_unless_their_past_is_asked_for(new
     assert said.endswith(" --leased-keys\n")
     assert stored() == past
 
-    # With the last backups deleted, the one before must not pass for the present.
+    # Delete the latest backups. The restore must not mistake the older backup's lock holder for the present
+    # one.
     with bed.client() as client:
         client.put(b"lock", b"next holder", lease=client.grant(600))
     bed.stop_all()
@@ -128,7 +135,8 @@ def test_leased_keys_keep_their_present_state_unless_their_past_is_asked_for(new
         assert "will be deleted, because the holder is unknown" in waiting.result()
     assert stored() == {key: kv for key, kv in past.items() if not kv.lease}
 
-    # An operator who was promised the present's leased keys never gets a restore without them.
+    # If the command has promised to keep the present leased keys (`needs_present`), and they cannot be
+    # rebuilt, the agent must refuse the restore.
     bed.stop_all()
     bed.vault.delete(each.key for each in bed.snapshots())
     bed.vault.update(lambda record: record.replace(restore=request))
@@ -193,7 +201,8 @@ def test_what_cannot_be_restored_is_refused_before_anything_stops(new_bed):
     assert not list(bed.vault.keys("uploads/"))
     assert keys(bed) == [b"a"]
 
-    # The record tells the version of a cluster that is down. The agent checks too, for older commands.
+    # While the cluster is down, the command takes etcd's version from the record. The agent checks the
+    # version too, in case the request comes from a command that did not.
     bed.stop_all()
     bed.vault.delete(["status.json"])
     assert both_versions in bed.command("restore", "--yes", "--file", "later", status=2)
@@ -223,7 +232,7 @@ def test_another_etcds_snapshot_moves_in_and_out_again(new_bed, foreign):
 
 
 def marked(source, target, cluster, storage=None):
-    """A copy of a snapshot, with the versions that another release of etcd would have stored in it."""
+    """Returns a copy of a snapshot with other values for etcd's cluster version and storage version."""
     target.write_bytes(source.read_bytes())
     with contextlib.closing(Bolt(target, writable=True)) as bolt:
         meta = {key: value for key, value in bolt.items(b"meta") if key != b"storageVersion"}
@@ -240,8 +249,8 @@ def test_only_a_snapshot_from_a_later_minor_release_is_refused(foreign, tmp_path
     for cluster, storage, runs, refused in (
         ("3.7.0", "3.7.0", "3.5.36", "3.7"),
         ("3.7.0", "3.7.0", "3.6.16", "3.7"),
-        ("3.6.0", "", "3.5.36", "3.6"),  # etcd has yet to migrate its storage.
-        ("3.5.0", "3.7.0", "3.6.16", "3.7"),  # etcd 3.5 has since run on it.
+        ("3.6.0", "", "3.5.36", "3.6"),  # etcd 3.6 has not set the storage version yet.
+        ("3.5.0", "3.7.0", "3.6.16", "3.7"),  # etcd 3.5 has run on 3.7's data, and left the storage version.
         ("3.10.0", "3.10.0", "3.7.2", "3.10"),
         ("3.7.0", "3.7.0", "3.7.2", None),
         ("3.4.0", None, "3.7.2", None),
@@ -279,7 +288,8 @@ def test_moved_in_users_are_checked_first_and_log_in_again_after_a_recovery(new_
         with bed.settle().client() as client:
             client.kv.Range(pb.RangeRequest(key=b"a"), metadata=[("token", token)], timeout=20)
 
-    # A simple token would name a Raft index that the next generation takes many minutes to reach.
+    # Raise the Raft index. etcd's "simple" tokens contain that index, and if the agent used them, a request
+    # with an old token would hang for minutes, until the next generation reached the index.
     with bed.settle().client() as client:
         for _ in range(1000):
             client.put(b"a", b"1")
@@ -290,7 +300,7 @@ def test_moved_in_users_are_checked_first_and_log_in_again_after_a_recovery(new_
     assert refusal.value.code() == grpc.StatusCode.UNAUTHENTICATED
     read(log_in())
 
-    # Declared access gives every client a user, so then there is nothing to warn of.
+    # With `etcd.access` set, the agents give every client a user, so the command must not warn of a lockout.
     bed.deploy(access={name: {"admin": True} for name in ("ops", "idle", "orders")})
     said = bed.command("restore", "--file", tmp_path / "users.db", answer="no\n", status=2)
     assert "Type yes" in said
@@ -380,7 +390,7 @@ def test_the_v2_keys_are_exported_and_restored_too(new_v2_bed):
     listing = bed.folder / "both.db.v2.json"
     edited = json.loads(listing.read_text())
     (folder,) = (node for node in edited["node"]["nodes"] if node.get("dir"))
-    folder["nodes"][0]["modifiedIndex"] = 10**12  # As from a much older cluster.
+    folder["nodes"][0]["modifiedIndex"] = 10**12  # A cluster that has run much longer has such a high index.
     listing.write_text(json.dumps(edited, indent=2), encoding="utf-8-sig", newline="\r\n")
     bed.command("restore", "--yes", "--file", "both.db", "--v2-keys", listing)
     assert values() == ["a", "b"]

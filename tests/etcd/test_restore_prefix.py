@@ -1,4 +1,4 @@
-"""`restore --prefix`, against running agents."""
+"""Tests `restore --prefix` against running agents."""
 
 import queue
 import re
@@ -26,7 +26,7 @@ def reported(bed):
 
 
 def ask(bed, *arguments):
-    """Starts the command, and returns it with what it has printed up to its question."""
+    """Starts `restore`, and returns its process and its output once it asks for confirmation."""
     line = [command.PROGRAM, "restore", "--stack", bed.stack.name, *arguments]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
     environment = command.isolated_environment(bed.aws)
@@ -38,7 +38,10 @@ def ask(bed, *arguments):
 
 
 def hand_over(bed, values, **progress):
-    """Asks for these puts without the command's checks. Returns the request once it has ended."""
+    """Requests a prefix restore of these values through the record, bypassing the command's checks.
+
+    Waits for the restore to end, and returns the request with its outcome.
+    """
     puts = [pb.Event(kv=pb.KeyValue(key=key, value=value)) for key, value in values.items()]
     changes.write(bed.folder / "changes", changes.Header(leases={}), puts)
     request = PrefixRestore(id=uuid.uuid4().hex, generation=1, upload="uploads/changes.gz", **progress)
@@ -135,7 +138,9 @@ def test_what_cannot_be_written_is_refused_and_a_request_can_be_cancelled(new_be
         bed.vault.update(lambda record, request=request: record.replace(prefix_restore=request))
         assert cause in bed.until(lambda: bed.record.prefix_restore.error, "the refusal")
 
-    # The last leader had passed one key, and then written another, which a client has consumed since.
+    # Simulate a restore that a previous leader left half done. That leader recorded /b as done, and then
+    # wrote /consumed without recording it. A client has since deleted /consumed, which must not be written
+    # again.
     with bed.client() as client:
         noted = client.put(b"/consumed", b"1").revision - 1
         client.delete(b"/consumed")
@@ -164,7 +169,7 @@ def test_what_cannot_be_written_is_refused_and_a_request_can_be_cancelled(new_be
         assert not client.status().errors
         client.delete(b"/large/")
         bed.shipped()
-        # So near its quota, the leader may have compacted first.
+        # The database is near its quota, so the leader's agent may have compacted it already.
         compaction = bed.etcdctl("compact", "--physical", str(client.status().header.revision), check=False)
         assert compaction.returncode == 0 or "has been compacted" in compaction.stderr
         bed.etcdctl("defrag")
@@ -180,7 +185,7 @@ def test_what_cannot_be_written_is_refused_and_a_request_can_be_cancelled(new_be
         assert "Nothing was changed" in bed.command("restore", "--cancel")
         assert "it was cancelled. Nothing was changed" in process.communicate(timeout=120)[0]
 
-    # While nothing is backed up, the command cannot know what has changed.
+    # While S3 fails and backups lag, the command cannot know which keys have changed, so it refuses.
     assert "see `status`" in bed.command("restore", *asked, status=2)
     bed.gateway.faults = {}
 
@@ -210,7 +215,8 @@ def test_a_restore_of_many_transactions_survives_the_death_of_its_leader(new_bed
             process.stdin.write("yes\n")
             process.stdin.flush()
             assert next(watch).events
-            bed.gateway.faults["s3"] = "failing"  # The leader cannot record that it has ended.
+            # With S3 failing, the leader cannot record that the restore has ended before it is killed.
+            bed.gateway.faults["s3"] = "failing"
             bed.kill(leader)
             requests.put(None)
             assert bed.record.restoring_prefix, "it had ended before its leader died"

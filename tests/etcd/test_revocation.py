@@ -1,4 +1,4 @@
-"""A revoked or removed client is shut out, its open connections too, and stays so."""
+"""Tests that a revoked or removed client loses its open connections, and can never connect again."""
 
 import json
 from concurrent.futures import ThreadPoolExecutor
@@ -60,7 +60,7 @@ def test_a_revoked_password_stays_out_through_a_restore_and_while_its_secret_can
         assert gateway.log_in(bed, new)
 
     def accepted(secret):
-        """Over another client's certificate, which has not been revoked."""
+        """Returns whether etcd accepts the secret's password along with another client's certificate."""
         return not bed.etcdctl("user", "list", f"--user=web:{secret['password']}", check=False).returncode
 
     def reported(words):

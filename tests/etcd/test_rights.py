@@ -1,4 +1,4 @@
-"""Which changes of the declaration must end open watches, and whom etcd's users lock out."""
+"""Tests which changes of `etcd.access` must end open watches, and how locked-out clients are detected."""
 
 import pytest
 

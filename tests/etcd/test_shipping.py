@@ -1,4 +1,4 @@
-"""The change log keeps up with whatever clients do."""
+"""Tests that the change log keeps up with mass deletions, large values and compactions."""
 
 import os
 
@@ -12,7 +12,8 @@ pytestmark = pytest.mark.drill
 
 def recovered(bed):
     bed.lose_all()
-    for each in bed.snapshots()[1:]:  # So that the log must have it all.
+    # Delete the later snapshots, so that the recovery needs the whole change log.
+    for each in bed.snapshots()[1:]:
         bed.purge(each.key)
     with bed.settle().client() as client:
         return client.items()

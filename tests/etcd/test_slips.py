@@ -1,4 +1,4 @@
-"""An operator deletes the vault's objects, puts an old record back, or shrinks the members."""
+"""Tests operators' mistakes: deleting the vault's objects, putting back an old record, reducing memory."""
 
 import pytest
 
@@ -10,7 +10,7 @@ pytestmark = pytest.mark.drill
 
 
 def stays_down(bed):
-    """Starts tasks, and waits until one names the cure."""
+    """Starts tasks, waits until one asks for `repair` in its log, and asserts that none is healthy."""
     bed.scheduler.launching = True
     bed.until(lambda: any(task.said("etcd-eks-platform repair") for task in bed.tasks), "the cure")
     assert not any(task.probe() for task in bed.tasks)
@@ -28,7 +28,7 @@ def test_a_vault_that_is_emptied_while_nothing_runs_starts_no_cluster_until_it_i
     assert "Snapshots that were deleted and come back: 1." in bed.command("repair", answer="yes\n")
     bed.verify(may_lose=lambda write: write.acknowledged > shipped, generations=2)
 
-    # With the old versions gone too, the client's secret is the only sign of the cluster.
+    # With the old versions gone too, only the client's filled secret shows that a cluster has run.
     bed.command("export", "last.db")
     bed.lose_all()
     bed.purge("")
@@ -86,7 +86,8 @@ def test_a_record_from_before_a_recovery_and_a_revocation_is_never_believed(new_
     assert [each.number for each in bed.record.history] == [1, 2, 3]
     assert not gateway.admitted(bed, leaked)
 
-    # A week later S3 has no other version, and only the backups show that the record is old.
+    # Simulate a week later, when S3 has expired the record's other versions. Only the backups then show that
+    # the record is out of date.
     bed.stop_all()
     bed.purge(RECORD_KEY)
     bed.vault.put(RECORD_KEY, old)

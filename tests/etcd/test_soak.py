@@ -1,4 +1,4 @@
-"""Storms of faults on real processes. After each, the cluster must heal and keep its promises."""
+"""The soak test. After each round of random faults, the cluster must heal and keep its guarantees."""
 
 import os
 import random
@@ -43,7 +43,8 @@ def test_soak(new_bed):
             assert not [secret for secret in nemesis.revoked if gateway.admitted(bed, secret)]
             bed.until(lambda: gateway.log_in(bed, bed.stack.secret("leaky")), "the newest password")
             found = [line["problem"] or "" for line in bed.lines("backup verified") if line not in verified]
-            # A verification rightly misses the backups of an emptied vault, but never finds wrong keys.
+            # A verification may report a problem only if this round emptied the vault, and never that keys
+            # differ.
             emptied = nemesis.struck["empty_vault"] > emptied
             assert not [problem for problem in found if "differ" in problem or (problem and not emptied)]
             print(f"healed after {nemesis.struck.total()} faults, {len(lost)} writes lost as reported")

@@ -1,4 +1,4 @@
-"""A member that cannot serve while the others can is replaced. A stall that all share replaces nobody."""
+"""Tests that a stalled member is replaced while the others serve, but not if all members stall."""
 
 import contextlib
 import os
@@ -27,7 +27,10 @@ def has_client_sockets(task):
 
 @contextlib.contextmanager
 def starved(task):
-    """Its etcd is always ready to run and gets nothing done, as in a busy loop. Its agent is not held up."""
+    """Starves the task's etcd of CPU, but not its agent, and kills the task when the block ends.
+
+    etcd is then always runnable but makes no progress, as if it were in a busy loop.
+    """
     cgroup = Cgroup(f"starved-{task.id}", cpu_units=11, memory_mib=2048)
     with subprocess.Popen(cgroup.command([tool("yes")]), stdout=subprocess.DEVNULL) as spinner:
         try:
@@ -59,7 +62,7 @@ def test_a_frozen_disk_is_waited_for_if_all_share_it_and_replaced_if_not(new_bed
             task.disk.thaw()
     await_replacement(bed, leader)
     bed.until(lambda: not has_client_sockets(leader), "the stalled etcd to send its clients away")
-    bed.kill(leader)  # ECS would, after the stop timeout.
+    bed.kill(leader)  # ECS would kill the task after the stop timeout.
     bed.verify(unhealthy=[leader])
     assert len(bed.lines("stalled member removed")) == 1
 
@@ -77,7 +80,8 @@ def test_status_names_a_member_that_gets_more_time(new_bed):
     bed = with_own_disks(new_bed())
     task = bed.followers()[0]
     with (task.volume / "members" / task.id / "data" / DATABASE).with_name("db.tmp.1").open("wb") as copy:
-        copy.truncate(1 << 30)  # As if the disk froze in the middle of a long defragmentation.
+        # Fake the temporary file of a long defragmentation, for which the agent allows a stall more time.
+        copy.truncate(1 << 30)
     task.disk.freeze()
     problem = f"{task.id} cannot serve while the other members can"
     bed.until(lambda: problem in status(bed)["problems"], "status to say so")

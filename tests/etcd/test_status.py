@@ -1,4 +1,4 @@
-"""What `status` makes of the objects in a vault, and what the commands make of damaged ones."""
+"""Tests how `status` and `repair` interpret a vault, and how the commands handle damaged objects."""
 
 import gzip
 import json
@@ -49,7 +49,7 @@ def changed(body, **fields):
 
 @pytest.fixture
 def vault(enforcing_aws):
-    """As a released agent left it."""
+    """Returns a vault that holds the objects which a released agent wrote."""
     enforcing_aws.client("s3").create_bucket(Bucket=(name := uuid.uuid4().hex))
     vault = Vault(Session(enforcing_aws.url), name)
     for path in RELEASED.rglob("*.*"):
@@ -59,7 +59,7 @@ def vault(enforcing_aws):
 
 @pytest.fixture
 def run(enforcing_aws, vault, monkeypatch, capsys, tmp_path):
-    """In this process, which saves a second each time."""
+    """Returns a function that runs a command in this process, which is a second faster than a subprocess."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.delenv("AWS_PROFILE", raising=False)
     for name, value in enforcing_aws.environment().items():
@@ -75,7 +75,7 @@ def run(enforcing_aws, vault, monkeypatch, capsys, tmp_path):
 
 
 def report(vault, age=0, **fields):
-    """Makes the vault's one member run, and dates its report."""
+    """Marks the only member as running, stores a report that is `age` seconds old, and returns the member."""
     vault.update(
         lambda now: now.replace(members={at: each.replace(stopped=False) for at, each in now.members.items()})
     )
@@ -153,7 +153,7 @@ def test_the_last_note_of_a_task_that_has_left_is_not_shown(vault, run):
     note(vault, "10.0.0.8", name="joining", action="join", failures=failures)
     note(vault, member.address, name=member.name, **stopping)
     assert shown(status=0) == {"joining", member.name}
-    # With no report, nothing says that a task was removed.
+    # Without a current report, nothing shows that the killed task was removed, so its note is listed.
     report(vault, age=STALE_SECONDS)
     assert shown(status=1) == {"killed", "joining", member.name}
 
@@ -264,7 +264,7 @@ def test_progress_shows_only_on_a_terminal_and_leaves_the_output_as_it_is(enforc
     plain = command.run(enforcing_aws, *line.split()[1:], FORCE_COLOR="1", TERM="xterm")
     assert re.fullmatch(r"Rebuilt revision .*\nRead generation 1: .*\nNothing is damaged.\n", plain)
 
-    # "Rebuilt revision" is printed inside a step, and is longer than this terminal is wide.
+    # Use a narrow terminal: the line "Rebuilt revision" is printed while progress shows, and must stay whole.
     sent = on_terminal(enforcing_aws, line, COLUMNS="48")
     assert screen(sent) == plain
     assert "Rebuilding the newest backup" in sent
@@ -281,7 +281,7 @@ def test_progress_shows_only_on_a_terminal_and_leaves_the_output_as_it_is(enforc
 
 @pytest.fixture
 def versioned(enforcing_aws, vault):
-    """The same vault, keeping old versions from now on."""
+    """Returns the `vault` fixture with S3 versioning turned on, and a version of every object stored."""
     enabled = {"Status": "Enabled"}
     enforcing_aws.client("s3").put_bucket_versioning(Bucket=vault.bucket, VersioningConfiguration=enabled)
     for key, body in contents(vault).items():

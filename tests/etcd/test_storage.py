@@ -1,4 +1,4 @@
-"""The agent reads and writes etcd's database files as etcd itself does."""
+"""Tests that the agent reads and writes etcd's database files as etcd itself does."""
 
 import json
 import random
@@ -31,7 +31,7 @@ def appended(source, target, *events, granted=None):
 
 @pytest.fixture
 def saved(tmp_path):
-    """At revision 4, with a lease and a tree of several levels."""
+    """Returns the path of a snapshot at revision 4, which has a lease and a B+tree of several levels."""
     with Bare(tmp_path / "source") as bare, bare.start_all().client() as client:
         client.put_all((b"old/%d" % number for number in range(256)), bytes(3000))
         client.put(b"held", b"1", lease=client.grant(600))
@@ -41,7 +41,9 @@ def saved(tmp_path):
 
 def test_etcd_serves_changes_and_compacts_what_was_appended(saved, tmp_path):
     chance, revision, events = random.Random(0), 4, []
-    for count in [*range(1, 60), 30_000]:  # Every way for the last pages to fill, then new levels.
+    # The small batches fill the tree's last pages in many different ways. The large one adds levels to the
+    # tree.
+    for count in [*range(1, 60), 30_000]:
         sizes = chance.choices([0, 100, 2100, 70_000], [300, 300, 30, 1], k=count)
         batch = [put(b"new/%09d" % (revision + n), revision + n, bytes(s)) for n, s in enumerate(sizes, 1)]
         appended(saved, saved, *batch)
@@ -77,7 +79,7 @@ def test_a_damaged_page_is_reported_as_damage_and_nothing_else(saved):
                 database.check()
         except Corrupt:
             found += 1
-    assert found > 100  # The rest fell in values and free pages.
+    assert found > 100  # Other damage lands in values and free pages, where the check cannot see it.
 
 
 def test_keyspaces_differ_by_any_field_of_a_key_and_not_by_their_history(saved, tmp_path):
@@ -98,6 +100,6 @@ def test_keyspaces_differ_by_any_field_of_a_key_and_not_by_their_history(saved, 
 def test_a_copy_without_history_has_the_same_keys_and_leases(saved, tmp_path):
     sound = saved.read_bytes()
     (folder := tmp_path / "copy").mkdir()
-    # The next revision marks the history as compacted.
+    # The copy is one revision ahead, because dropping the history bumps the revision and marks it compacted.
     assert keyspace.summarize(as_snapshot(saved, folder)) == keyspace.summarize(saved)._replace(revision=5)
     assert saved.read_bytes() == sound

@@ -1,4 +1,4 @@
-"""Live upgrades through the releases whose folders ETCD_UPGRADE_BINS lists, oldest first."""
+"""Tests live upgrades through the etcd releases whose folders ETCD_UPGRADE_BINS lists, oldest first."""
 
 import os
 import subprocess
@@ -13,7 +13,8 @@ def test_each_minor_version_takes_over_under_load_and_recovers_the_backups(new_b
     folders = os.environ.get("ETCD_UPGRADE_BINS", "").split(os.pathsep)
     assert len(folders) > 1, "set ETCD_UPGRADE_BINS to the folders of two or more releases"
     bed = new_bed(etcd_bin=folders[0]).start(writing=False)
-    # etcd keeps only its latest Raft entries, so only in the first case can all that 3.5 wrote remain.
+    # etcd keeps only its latest Raft entries. In the first case, write slowly, so that every entry which etcd
+    # 3.5 wrote can still be in the Raft log during the upgrades.
     bed.start_writing(pause=0 if writes_before else 0.2)
     bed.until(lambda: len(bed.writers.writes) > writes_before, "writes", timeout=600)
     for folder in folders[1:]:

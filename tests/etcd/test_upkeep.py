@@ -1,4 +1,4 @@
-"""Space, certificates, old backups, metrics, and the rights that all this takes."""
+"""Tests the agent's upkeep of space, certificates, old backups and metrics, and the IAM rights it uses."""
 
 import os
 
@@ -20,7 +20,8 @@ def test_a_full_database_takes_writes_again_once_there_is_room(new_bed, members)
     bed = new_bed(members=members, environment={"AGENT_QUOTA_BYTES": str(16 * MIB)}).start()
     with bed.client() as client:
         with pytest.raises(grpc.RpcError, match="database space exceeded"):
-            # Larger values leave so many free pages behind that the fill itself earns a defragmentation.
+            # Keep the values small. Larger ones leave so many free pages that the fill triggers a
+            # defragmentation.
             for number in range(2000):
                 client.put(b"fill/%d" % number, os.urandom(MIB // 64))
         bed.until(
@@ -30,7 +31,8 @@ def test_a_full_database_takes_writes_again_once_there_is_room(new_bed, members)
             lambda: any(line.get("DatabaseFull") for line in bed.lines("metrics")), "the alarm's metric"
         )
         assert not bed.lines("alarm cleared")
-        # On a busy machine the fill leaves more free pages, which can earn defragmentations of their own.
+        # Ignore defragmentations so far. On a busy machine, the fill leaves enough free pages to trigger
+        # some.
         earlier = bed.lines("defragmenting")
         client.kv.DeleteRange(pb.DeleteRangeRequest(key=b"fill/", range_end=b"fill0"))
     bed.until(lambda: bed.lines("alarm cleared"), "the alarm to clear")
@@ -41,7 +43,8 @@ def test_a_full_database_takes_writes_again_once_there_is_room(new_bed, members)
     assert [line["event"] for line in steps] == ["defragmenting", "defragmented"] * (len(steps) // 2)
     since = [line["member"] for line in bed.lines("defragmenting") if line not in earlier]
     assert set(since) == {task.address for task in bed.tasks}
-    assert len(since) <= members + 1  # One may have been decided just before the deletion.
+    # Allow one extra defragmentation, which the leader may have chosen just before the deletion.
+    assert len(since) <= members + 1
     on_itself = any(
         line["member"] == task.address for task in bed.tasks for line in task.lines("defragmenting")
     )
@@ -72,7 +75,10 @@ def test_history_never_fills_the_quota_and_only_an_outage_of_s3_costs_a_gap_in_t
     bed = new_bed(members=1, environment={"AGENT_QUOTA_BYTES": str(quota)}).start()
 
     def overwrite_more_than_the_quota(between_rounds):
-        """A refused write fails the test. Returns the last revision."""
+        """Overwrites a few keys with more than the quota in all, and returns the last revision.
+
+        If etcd refuses a write, the test fails.
+        """
         with bed.client() as client:
             for _ in range(9):
                 for number in range(16):
@@ -92,7 +98,8 @@ def test_history_never_fills_the_quota_and_only_an_outage_of_s3_costs_a_gap_in_t
 
 @pytest.mark.drill
 def test_recent_writes_may_take_half_of_the_tasks_memory(new_bed):
-    # This is about memory. While a snapshot is read, the default quota could fill with pages not yet free.
+    # Raise the quota, because this test is about memory. etcd cannot reuse pages while a snapshot is being
+    # read, so the default quota could fill up.
     bed = new_bed(members=1, memory_mib=1024, environment={"AGENT_QUOTA_BYTES": str(1024 * MIB)})
     bed.need_vpc()
     (task,), value = bed.start(writing=False).tasks, bytes(int(1.4 * MIB))
@@ -119,7 +126,8 @@ def test_certificates_are_renewed_without_a_restart(new_bed):
     ).returncode
     assert bed.tasks == tasks
     assert not any(task.said("etcd is not running") for task in tasks)
-    bed.kill(bed.leader())  # New connections all round.
+    # Replacing the leader forces new connections, which need the renewed certificates.
+    bed.kill(bed.leader())
     bed.verify()
 
 
@@ -131,9 +139,10 @@ def test_old_backups_are_pruned_and_the_rest_still_recover_everything(new_bed):
     bed.until(lambda: bed.snapshots()[0].revision > 1, "the first snapshot to go")
     bed.until(lambda: (log := bed.segments()) and log[0].first > 2, "the first segment to go")
 
-    # These leave no trace: only a failed upload is aborted, and AWS uses the key on the role's behalf.
+    # The gateway never sees these allowed actions. Only a failed upload is aborted, and AWS's services call
+    # KMS on the role's behalf.
     unseen = {"s3:AbortMultipartUpload", "kms:Decrypt", "kms:GenerateDataKey"}
-    unseen.add("ecs:StopTask")  # Only a stalled member calls it.
+    unseen.add("ecs:StopTask")  # Only a stalled member calls StopTask.
     shipped = bed.shipped()
     bed.kill(*bed.tasks)
     bed.verify(may_lose=lambda write: write.acknowledged > shipped, generations=2)
@@ -150,7 +159,8 @@ def test_the_emulator_refuses_what_the_task_role_lacks(new_bed):
     assert bed.gateway.denied
 
 
-# The first needs a replica. A member measures the others only after 15 minutes.
+# The metrics that this test cannot expect. REPLICA_BEHIND needs a replica, and a member measures the other
+# two only after 15 minutes.
 RARE = {Metric.REPLICA_BEHIND, Metric.LIVE_BYTES, Metric.HISTORY_BYTES}
 
 
@@ -179,7 +189,7 @@ def test_every_metric_that_an_alarm_or_the_dashboard_reads_is_emitted(new_bed):
 
 @pytest.mark.drill
 def test_a_change_of_leader_is_counted_once_and_a_new_member_never(new_bed):
-    # So long that no busy machine causes an election.
+    # The election time-out is long, so that a busy machine causes no extra election.
     bed = new_bed(election_timeout_ms=2500, heartbeat_ms=250).start(writing=False)
 
     def counted():

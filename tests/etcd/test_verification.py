@@ -1,4 +1,4 @@
-"""Backups are proven before they are needed: by the members, and by `verify`."""
+"""Tests that the members and the `verify` command find bad backups before a recovery needs them."""
 
 import json
 
@@ -28,7 +28,7 @@ def write(bed, key):
 
 
 def forge(bed, segment):
-    """A sound segment, with a value that nobody wrote."""
+    """Replaces the segment with a well-formed one that holds a value which no client wrote."""
     kv = pb.KeyValue(key=b"a", value=b"2", version=1, create_revision=segment.last, mod_revision=segment.last)
     (draft,) = changelog.drafts([pb.Event(kv=kv)], segment.first)
     bed.vault.put(segment.key, draft.encode(changelog.Header(leases={})))

@@ -38,7 +38,7 @@ def story(cluster, tmp_path):
 
 @pytest.fixture
 def run(cluster, capsysbinary):
-    """Runs a command in this process, which saves a second each time."""
+    """Returns a function that runs a command in this process, which is a second faster than a subprocess."""
 
     def run(*words):
         capsysbinary.readouterr()

@@ -17,7 +17,7 @@ START = 1_577_836_800
 
 
 def at(seconds):
-    """A story's times count from 2020-01-01T00:00:00Z."""
+    """Returns the timestamp for a time in a story, which is given in seconds since 2020-01-01T00:00:00Z."""
     return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(START + seconds))
 
 
@@ -26,6 +26,8 @@ def _ms(seconds):
 
 
 class Story:
+    """A cluster's made-up past. Each `seconds` argument is the time of the step, counted from START."""
+
     def __init__(self, vault, folder):
         self.vault, self._folder = vault, folder
         self._history, self._events, self.revision = [], [], 1
@@ -33,7 +35,7 @@ class Story:
         self.first_snapshot = self.snapshot(0)
 
     def write(self, keys, lease=0):
-        """One revision. A value of None deletes its key."""
+        """Applies the keys as one new revision, not yet backed up, and returns it. None deletes a key."""
         self.revision += 1
         for key, value in keys.items():
             event = pb.Event(kv=pb.KeyValue(key=key, mod_revision=self.revision))
@@ -47,6 +49,7 @@ class Story:
         return self.revision
 
     def ship(self, seconds, first, last):
+        """Stores the revisions from `first` to `last` as one segment of the change log, and returns it."""
         events = [each for each in self._events if first <= each.kv.mod_revision <= last]
         (draft,) = changelog.drafts(events, first)
         header = changelog.Header(leases=dict.fromkeys(draft.leases, 5))
@@ -55,6 +58,7 @@ class Story:
         return segment
 
     def log(self, seconds, keys, **options):
+        """Applies the keys as one new revision, and stores that revision as a segment, which it returns."""
         revision = self.write(keys, **options)
         return self.ship(seconds, revision, revision)
 

@@ -1,4 +1,4 @@
-"""The commands' examples, and the times that they take."""
+"""Tests the examples in the commands' help, and how the commands parse times."""
 
 import shlex
 from argparse import ArgumentTypeError

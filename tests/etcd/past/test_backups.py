@@ -1,4 +1,4 @@
-"""`backups`, on vaults that a story wrote."""
+"""Tests the `backups` command, on vaults that `Story` writes."""
 
 import pytest
 
@@ -7,7 +7,10 @@ from tests.etcd.past.story import at
 
 
 def spans(run):
-    """Also checks that `get`, which finds its point as `restore` does, accepts everything that is listed."""
+    """Returns the spans that `backups` lists, each as (first revision, first time, last revision, last time).
+
+    Also checks that `get` accepts every listed time and revision. `restore` looks them up in the same way.
+    """
     rows = run("backups", "--json").json
     points = [*rows, *(end for row in rows for end in row["span"].values())]
     for name in ("time", "revision"):

@@ -1,4 +1,4 @@
-"""`get`, on vaults that a story wrote."""
+"""Tests the `get` command, on vaults that `Story` writes."""
 
 import base64
 import os

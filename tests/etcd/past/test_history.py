@@ -1,4 +1,4 @@
-"""`history`, on vaults that a story wrote."""
+"""Tests the `history` command, on vaults that `Story` writes."""
 
 import shlex
 
@@ -11,7 +11,7 @@ from tests.etcd.past.story import START, at
 
 
 def outline(printed):
-    """A change as its revision, a gap as its two ends, and a generation as its reason."""
+    """Returns the rows in short: a change's revision, a gap's first and last, or a generation's reason."""
     return [
         (row["first"], row["last"]) if row["kind"] == "gap" else row.get("reason", row["revision"])
         for row in printed.json
@@ -116,7 +116,7 @@ def test_a_period_includes_the_times_shown_and_downloads_nothing_else(story, run
     segments = []
     for second in range(1, 7):
         revision = story.write({b"x": b""})
-        story.snapshot(second - 0.1)  # Such a snapshot is stored before the segment of its revision.
+        story.snapshot(second - 0.1)  # A snapshot can be stored before the segment that holds its revision.
         segments.append(story.ship(second + 0.1, revision, revision))
     fetched, download = [], story.vault.download_many
     monkeypatch.setattr(story.vault, "download_many", lambda paths: (fetched.extend(paths), download(paths)))

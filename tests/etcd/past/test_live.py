@@ -1,4 +1,4 @@
-"""The commands that look into the past, on a vault that a real agent writes."""
+"""Tests `history`, `get` and `usage` on a vault that a real agent writes."""
 
 import json
 import shlex

@@ -1,4 +1,4 @@
-"""`usage`, on vaults that a story wrote."""
+"""Tests the `usage` command, on vaults that `Story` writes."""
 
 import pytest
 
