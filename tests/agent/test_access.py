@@ -38,7 +38,7 @@ class Refusal(grpc.RpcError):
 
 
 class Leader:
-    """Runs the real Access and ClientSecrets, and fakes the vault, Secrets Manager and the clock for them."""
+    """Runs the real duty and ClientSecrets, and fakes the vault, Secrets Manager and the clock for them."""
 
     exceptions = SimpleNamespace(ResourceNotFoundException=KeyError)
 
@@ -54,7 +54,7 @@ class Leader:
         session = SimpleNamespace(client=lambda *_, **__: self)
         self.secrets = client_secrets.ClientSecrets(session, self, CONFIG, self._sign)
         local = SimpleNamespace(config=CONFIG, disk=SimpleNamespace(generation=1), connection=self._connect)
-        self.access = access.Access(local, self, self, self, self.secrets)
+        self.access = access.AccessKeeper(local, self, self, self, self.secrets)
 
     def after(self, seconds):
         """Runs the duty now and again `seconds` later, and returns the problems that it reports."""

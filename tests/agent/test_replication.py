@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from etcd_agent.runtime.duties.replication import LATE_SECONDS, Replication
+from etcd_agent.runtime.duties.replication import LATE_SECONDS, ReplicaChecker
 from etcd_agent.runtime.vault.catalog import Listed, Segment, Snapshot
 from etcd_agent.runtime.vault.objects import Head, Missing, Version
 from etcd_agent.runtime.vault.record import Generation
@@ -34,7 +34,7 @@ class Statuses(Listed):
 
 def checked(vault):
     snapshotter = SimpleNamespace(newest=SNAPSHOT, stored_again=lambda key: None)
-    replication = Replication(vault, Generation(number=1, began_at=0, start=1, reason=""), snapshotter)
+    replication = ReplicaChecker(vault, Generation(number=1, began_at=0, start=1, reason=""), snapshotter)
     replication.check()
     return replication
 

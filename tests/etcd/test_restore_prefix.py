@@ -43,7 +43,7 @@ def hand_over(bed, values, **progress):
     Waits for the restore to end, and returns the request with its outcome.
     """
     puts = [pb.Event(kv=pb.KeyValue(key=key, value=value)) for key, value in values.items()]
-    changes.write(bed.folder / "changes", changes.Header(leases={}), puts)
+    changes.write(bed.folder / "changes", changes.RestoreHeader(leases={}), puts)
     request = PrefixRestore(id=uuid.uuid4().hex, generation=1, upload="uploads/changes.gz", **progress)
     bed.vault.upload(bed.folder / "changes", request.upload)
     bed.vault.update(lambda record: record.replace(prefix_restore=request))

@@ -28,7 +28,7 @@ REQUEST_OVERHEAD_BYTES = 64
 RECORD_OVERHEAD_BYTES = 48
 
 
-class Header(StoredModel):
+class RestoreHeader(StoredModel):
     format: Literal[1] = 1
     leases: dict[int, int]
     """The TTL in seconds, by lease id, of each lease that a put may use."""
@@ -115,16 +115,16 @@ def batches(changes: Iterable[pb.Event], limits: Limits) -> Iterator[list[pb.Eve
         yield batch
 
 
-def write(path: Path, header: Header, changes: Iterable[pb.Event]) -> None:
+def write(path: Path, header: RestoreHeader, changes: Iterable[pb.Event]) -> None:
     with gzip.open(path, "wb", compresslevel=1) as file:
         file.write(header.model_dump_json().encode() + b"\n")
         for change in changes:
             proto.serialize_length_prefixed(change, file)  # type: ignore[arg-type]
 
 
-def header(path: Path) -> Header:
+def header(path: Path) -> RestoreHeader:
     """Returns the header of a file of changes. Raises Corrupt if the file's checksum or header is wrong."""
-    return parse(Header, first_line(path), "the changes of a restore")
+    return parse(RestoreHeader, first_line(path), "the changes of a restore")
 
 
 def read(path: Path) -> Iterator[pb.Event]:

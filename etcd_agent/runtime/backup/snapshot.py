@@ -10,7 +10,7 @@ from etcd_agent.runtime.errors import AgentError, Corrupt
 from etcd_agent.runtime.etcd.client import Etcd
 from etcd_agent.runtime.files import require_space
 
-DIGEST = 32
+DIGEST_BYTES = 32
 CHUNK_BYTES = 1 << 20
 # Verifying a byte takes about a quarter of the CPU time of receiving it, so verifying is throttled less.
 CHECKSUM_SPEEDUP = 4
@@ -39,14 +39,14 @@ def _digest(path: Path, length: int, pace: Callable[[int], None] = _unpaced) -> 
 
 def has_checksum(path: Path) -> bool:
     """Returns whether the file ends in a checksum, judging by size: a database is a multiple of 512 bytes."""
-    return path.stat().st_size % 512 == DIGEST
+    return path.stat().st_size % 512 == DIGEST_BYTES
 
 
 def verify(path: Path, pace: Callable[[int], None] = _unpaced) -> None:
     if not has_checksum(path):
         raise Corrupt("it does not end in the checksum that `etcdctl snapshot save` writes")
     with path.open("rb") as file:
-        length = file.seek(-DIGEST, os.SEEK_END)
+        length = file.seek(-DIGEST_BYTES, os.SEEK_END)
         if file.read() != _digest(path, length, pace):
             raise Corrupt("its checksum does not match")
 

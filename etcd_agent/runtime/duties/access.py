@@ -54,7 +54,7 @@ class LastingFailures:
         )
 
 
-class Access:
+class AccessKeeper:
     """Keeps the clients' secrets and etcd's users in line with the declaration while this member leads.
 
     `keep_secrets` and `keep_users` each run in their own thread, and write separate fields.

@@ -5,7 +5,7 @@ import time
 from typing import NamedTuple
 
 from etcd_agent.runtime.attempts import attempt
-from etcd_agent.runtime.duties.replication import Replication
+from etcd_agent.runtime.duties.replication import ReplicaChecker
 from etcd_agent.runtime.duties.shipping import Shipper
 from etcd_agent.runtime.duties.snapshots import Snapshotter
 from etcd_agent.runtime.member.health import Health
@@ -34,7 +34,7 @@ class Term(NamedTuple):
     generation: int
     shipper: Shipper
     snapshotter: Snapshotter
-    replication: Replication | None
+    replication: ReplicaChecker | None
 
 
 class Backups:
@@ -91,7 +91,7 @@ class Backups:
         return (term.shipper.progress.v2_index or 0) if term else 0
 
     @property
-    def replication(self) -> Replication | None:
+    def replication(self) -> ReplicaChecker | None:
         return term.replication if (term := self._term) else None
 
     def follow(self) -> None:
@@ -168,5 +168,5 @@ class Backups:
         local, vault = self._local, self._vault
         snapshots = list(Snapshot.of(vault, generation))
         snapshotter = Snapshotter(local, vault, generation, snapshots[-1] if snapshots else None)
-        replication = Replication(vault, generation, snapshotter) if local.config.replicated else None
+        replication = ReplicaChecker(vault, generation, snapshotter) if local.config.replicated else None
         return Term(generation.number, Shipper(local, vault, generation, snapshots), snapshotter, replication)

@@ -25,7 +25,7 @@ RETRY_SECONDS = 10 * 60
 SEGMENTS_AT_ONCE = 100
 
 
-class Replication:
+class ReplicaChecker:
     """Checks that the record, the newest snapshot and the change log have reached the replica.
 
     An instance lasts for one term as leader. Only the snapshot thread writes the fields, and any thread may

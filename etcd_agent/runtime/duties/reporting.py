@@ -4,7 +4,7 @@ import time
 from collections.abc import Mapping
 from typing import Literal
 
-from etcd_agent.runtime.duties.access import Access
+from etcd_agent.runtime.duties.access import AccessKeeper
 from etcd_agent.runtime.duties.backups import Backups
 from etcd_agent.runtime.duties.metrics import Durations, Resources, Traffic, emit, emit_for_member
 from etcd_agent.runtime.duties.prefix_restore import limits
@@ -32,7 +32,7 @@ class Reporter:
         health: Health,
         secrets: ClientSecrets,
         backups: Backups,
-        access: Access,
+        access: AccessKeeper,
         kills: MemoryKills,
     ) -> None:
         self._access, self._kills = access, kills

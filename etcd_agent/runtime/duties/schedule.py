@@ -2,7 +2,7 @@
 
 from etcd_agent.runtime.attempts import every
 from etcd_agent.runtime.duties import stall
-from etcd_agent.runtime.duties.access import Access
+from etcd_agent.runtime.duties.access import AccessKeeper
 from etcd_agent.runtime.duties.backups import Backups
 from etcd_agent.runtime.duties.census import Census
 from etcd_agent.runtime.duties.compaction import Compactor
@@ -34,7 +34,7 @@ class Duties:
         secrets: ClientSecrets,
     ) -> None:
         self._health = health
-        self._access = Access(local, vault, observer, health, secrets)
+        self._access = AccessKeeper(local, vault, observer, health, secrets)
         self.backups = Backups(local, vault, observer, health)
         self._compactor = Compactor(local, observer, health, self.backups)
         self.upkeep = Upkeep(local, observer, health, self.backups, self._compactor)

@@ -63,7 +63,7 @@ class Story:
         return self.ship(seconds, revision, revision)
 
     def snapshot(self, seconds):
-        (path := self._folder / uuid.uuid4().hex).write_bytes(EMPTY.read_bytes()[: -snapshot.DIGEST])
+        (path := self._folder / uuid.uuid4().hex).write_bytes(EMPTY.read_bytes()[: -snapshot.DIGEST_BYTES])
         with Database(path, writable=True) as database:
             if self._events:
                 database.append(self._events)

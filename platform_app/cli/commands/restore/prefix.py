@@ -112,7 +112,7 @@ def _write_changes(path: Path, then: Path, now: Path, arguments: Namespace) -> i
                 yield difference.change
 
     with Database(then) as database:
-        header = changes.Header(leases=database.leases() if arguments.leased_keys else {})
+        header = changes.RestoreHeader(leases=database.leases() if arguments.leased_keys else {})
     changes.write(path, header, wanted())
     return leased
 
