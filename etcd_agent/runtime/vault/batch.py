@@ -1,4 +1,8 @@
-"""Downloads thousands of small objects at once. A call through boto3 takes four times the CPU."""
+"""Downloads thousands of small objects in parallel, signing each request itself.
+
+boto3 spends so much CPU on each call that a recovery would fetch its change log at less than half this speed,
+and miss the `fetch_ratio` target in docs/benchmarks.md.
+"""
 
 import contextlib
 import http.client
@@ -19,8 +23,12 @@ TIMEOUT_SECONDS = 5
 def download(
     base_url: str, signer: S3SigV4Auth, paths: Mapping[str, Path], advance: Callable[[int], None]
 ) -> list[str]:
-    """Returns the keys that it did not get, for whatever reason: it neither retries nor reads errors."""
-    base, keys = urlsplit(base_url), list(paths)
+    """Downloads each key to its path, and returns the keys that failed.
+
+    Nothing is retried and no error is examined, so the caller must fetch the failed keys another way.
+    """
+    base = urlsplit(base_url)
+    keys = list(paths)
     tls = ssl.create_default_context() if base.scheme == "https" else None
 
     def work(share: Sequence[str]) -> list[str]:
@@ -32,10 +40,12 @@ def download(
         got = set()
         with contextlib.closing(connection), contextlib.suppress(OSError, http.client.HTTPException):
             for key in share:
-                signer.add_auth(request := AWSRequest("GET", base_url + key))
+                request = AWSRequest("GET", base_url + key)
+                signer.add_auth(request)
                 connection.request("GET", base.path + key, headers=dict(request.headers.items()))
                 with connection.getresponse() as reply, paths[key].open("wb") as file:
                     shutil.copyfileobj(reply, file)
+                # `length` counts the bytes that the server announced but did not send.
                 if reply.status == 200 and reply.length == 0:
                     got.add(key)
                     advance(1)

@@ -13,6 +13,7 @@ from boto3.s3.transfer import TransferConfig
 from botocore.auth import S3SigV4Auth
 from botocore.endpoint import MAX_POOL_CONNECTIONS
 from botocore.exceptions import ClientError
+from botocore.utils import get_environ_proxies
 
 from etcd_agent.runtime.aws import BULK_TRANSFER, FAIL_FAST
 from etcd_agent.runtime.errors import AgentError, LostRace
@@ -134,7 +135,11 @@ class Bucket:
                 paths[key].write_bytes(self.get(key))
 
         with self.meter("Downloading the change log", "segments", lambda: len(paths)) as advance:
-            missed = batch.download(f"{self._bulk.meta.endpoint_url}/{self.bucket}/", signer, paths, advance)
+            base_url = f"{self._bulk.meta.endpoint_url}/{self.bucket}/"
+            if get_environ_proxies(base_url):
+                missed = list(paths)  # Only boto3 can use an HTTP proxy.
+            else:
+                missed = batch.download(base_url, signer, paths, advance)
             # Fetch the rest through boto3, which retries and tells a missing object from other errors.
             with ThreadPoolExecutor(MAX_POOL_CONNECTIONS) as pool:
                 for _ in pool.map(fetch, missed):
