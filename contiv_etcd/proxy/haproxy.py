@@ -7,12 +7,14 @@ import time
 from collections import deque
 from pathlib import Path
 
+from .config import ProxyConfig
+
 # The number of server slots in HAProxy. Even during a node group update there are at most nine member nodes.
 SLOTS = 32
 
 
 class HAProxy:
-    def __init__(self, credentials: dict[str, str]) -> None:
+    def __init__(self, config: ProxyConfig, credentials: dict[str, str]) -> None:
         Path("ca.pem").write_text(credentials["ca"])
         Path("client.pem").write_text(_bundle(credentials))
         self._slot_by_address: dict[str, str] = {}
@@ -20,9 +22,15 @@ class HAProxy:
         # member may still be running. If that check passed, HAProxy would send clients to the slot's new
         # member, which may be a learner.
         self._free_slots = deque(f"members/slot{number}" for number in range(1, SLOTS + 1))
+        # haproxy.cfg refers to these environment variables.
+        variables = {
+            "PROXY_PORT": str(config.port),
+            "PROXY_SERVER_NAME": config.server_name,
+            "PROXY_SLOTS": str(SLOTS),
+        }
         self.process = subprocess.Popen(
             ["haproxy", "-db", "-f", str(Path(__file__).with_name("haproxy.cfg"))],
-            env=os.environ | {"PROXY_SLOTS": str(SLOTS)},
+            env=os.environ | variables,
         )
         while not self._listening():
             if self.process.poll() is not None:

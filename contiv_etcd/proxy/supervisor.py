@@ -39,17 +39,17 @@ def supervise(state_dir: str, *, credentials: Source, members: Source) -> None:
         # `_serve` returns when the CA changes. A new CA means a new etcd cluster with unrelated indexes, so
         # the watch server and its history of changes are replaced too.
         with WatchServer() as watches:
-            _serve(updates, state, watches)
+            _serve(config, updates, state, watches)
 
 
-def _serve(updates: Updates, state: dict[str, Any], watches: WatchServer) -> None:
+def _serve(config: ProxyConfig, updates: Updates, state: dict[str, Any], watches: WatchServer) -> None:
     """Runs HAProxy and applies updates to it, until the CA changes.
 
     HAProxy 2.6 cannot safely swap its CA while running, so the caller must start it again. The CA changes
     only when the cluster gets a new vault.
     """
     initial_credentials = state["credentials"]
-    haproxy = HAProxy(initial_credentials)
+    haproxy = HAProxy(config, initial_credentials)
     try:
         while haproxy.process.poll() is None:
             if not watches.thread.is_alive():
