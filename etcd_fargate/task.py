@@ -89,7 +89,7 @@ class MemberTask(Construct):
             readonly_root_filesystem=True,
             linux_parameters=linux,
             port_mappings=[ecs.PortMapping(container_port=CLIENT_PORT)],
-            # ECS destroys an unhealthy task with its disk, so the check must fail for at least a minute
+            # ECS destroys an unhealthy task with its disk, so the check must fail six times in a row
             # before the task counts as unhealthy.
             health_check=ecs.HealthCheck(
                 command=["CMD", *HEALTH_COMMAND],

@@ -27,7 +27,7 @@ from etcd_agent.common.tokens import known_at_synth
 from etcd_agent.common.values import Cidr, LogDays, Text, matching, not_everyone
 
 MAX_NAME_LENGTH = 100
-"""EKS's limit on the characters in a cluster's name. Names derived from so long a name still fit."""
+"""EKS's limit on the length of a cluster's name. The names derived from it stay within their limits."""
 MAX_NODE_POOLS = 200
 """The most pools in a stack. Each takes two of the 500 resources that CloudFormation allows."""
 MAX_FARGATE_PROFILES = 8

@@ -69,7 +69,7 @@ def _run(arguments: Namespace) -> int:
 
 
 def _run_init_or_doctor(arguments: Namespace) -> int:
-    # Only these two commands need the settings' models, which are slow to import.
+    # These imports load the settings' models, which would make every other command start slowly.
     from platform_app.cli.commands.doctor.command import doctor
     from platform_app.cli.commands.init.command import init
     from platform_app.cli.deploying.project import configured

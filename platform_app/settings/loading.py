@@ -29,7 +29,7 @@ SETTING_KEY = re.compile(r"\w+(\..*)?")
 # A context key counts as a misspelled setting if difflib rates the two names at least this similar.
 MIN_SIMILARITY = 0.75
 BOUNDARY = "@aws-cdk/core:permissionsBoundary"
-# Matches what follows the dot in a Kubernetes key such as example.com/team.
+# Matches the `com/` in a Kubernetes key such as example.com/team, which `-c` must not split at its dot.
 DOMAIN_END = re.compile(r"(aws|com|dev|io|net|org|sh)/")
 # Matches a lone UTF-16 surrogate, which cannot be encoded as UTF-8.
 SURROGATE = re.compile("[\ud800-\udfff]")

@@ -57,8 +57,9 @@ class Build:
         """
         record, last = self._record, self._record.history[-1]
         # A member can upload a damaged database with a valid checksum. Only checking its pages and starting
-        # etcd on it find such damage, and both are slow. They therefore run only if an earlier claim failed,
-        # or if the last generation never got as far as taking a snapshot.
+        # etcd on it find such damage, and both are slow. They therefore run only after a sign of trouble:
+        # an earlier attempt to begin a generation failed, or the last generation ended before its first
+        # snapshot.
         earlier_claim_failed = record.generation > last.number + 1
         suspect = earlier_claim_failed or not any(Snapshot.of(self._vault, last))
         rebuild = Rebuild(self._vault, record, self._folder, damage)

@@ -341,7 +341,7 @@ def _others_are_quorum(observed: Observation, available: Set[str]) -> bool:
 
 
 def _may_leave(observed: Observation) -> bool:
-    """Returns whether a majority of the voters that would remain after this member's removal answer."""
+    """Returns whether the cluster would still have an answering majority without this member."""
     others = observed.voters - {observed.me}
     return 2 * len(others & observed.answering) > len(others)
 

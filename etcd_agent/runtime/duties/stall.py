@@ -190,7 +190,7 @@ class StallDetector:
 
 
 def _members(etcd: Etcd) -> pb.MemberListResponse:
-    """Lists the members as a linearizable read, which the dashboard does not count as a client's read."""
+    """Makes a linearizable read with MemberList, as the dashboard would count a Range as client traffic."""
     return etcd.cluster.MemberList(pb.MemberListRequest(linearizable=True), timeout=REQUEST_TIMEOUT_SECONDS)
 
 

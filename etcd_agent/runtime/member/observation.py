@@ -63,7 +63,7 @@ class Observation:
     leader: str | None = None
     """The member that says that it leads, or None if no serving member does."""
     leading_for: float = 0
-    """The seconds for which this member has been the leader."""
+    """How many seconds the local member has been the leader, or 0 if it is not leading."""
     members: tuple[Member, ...] = ()
     """The leader's member list or, if there is no leader, the local etcd's."""
     members_for: float = 0

@@ -33,7 +33,7 @@ Meter = Callable[[str, str, Callable[[], int]], contextlib.AbstractContextManage
 
 
 class Missing(AgentError):
-    """S3 answered that the object does not exist, and a listing confirmed it. No other error proves that."""
+    """S3 answered that the object does not exist. After a read, a listing has confirmed that answer."""
 
 
 class Conflict(LostRace):

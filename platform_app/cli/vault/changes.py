@@ -115,8 +115,8 @@ class Changes:
         def gap(last: int, before_ms: float) -> Iterator[Gap]:
             """Yields a Gap for the revisions after `reached` up to `last`, if there are any.
 
-            Those revisions were written by `before_ms`. The gap is left out if it lies outside the period,
-            unless a damaged segment caused it.
+            Those revisions were written no later than `before_ms`. The gap is left out if it lies outside the
+            period, unless a damaged segment caused it.
             """
             covering = [each for each in snapshots if each.revision >= last]
             blamed = {

@@ -13,7 +13,7 @@ UNKNOWN = "unknown"
 
 
 def completed(vault: Vault, record: Record) -> Record:
-    """Returns the record with the generations added that began after it was written."""
+    """Returns the record plus any later generations that the backups reveal."""
     unlisted = Unlisted(vault, record)
     by_generation = itertools.groupby(
         _backups_of_last_cluster(unlisted.missed()), lambda each: each.generation

@@ -145,7 +145,7 @@ def asked_for(vault: Vault, record: Record, arguments: Namespace, folder: Path) 
     dump = keys = None
     if any(V2Dump.listed(vault)):
         # v2 keys have no revisions, so they are chosen by time. A generation's last revision gets the newest
-        # v2 keys, and an earlier revision gets those from when it was backed up.
+        # v2 backup. An earlier revision gets the v2 backup that was current when that revision was backed up.
         if not when and plan.choose(vault, record, point.replace(revision=plan.END)).reaches != point:
             limit_ms = _v2_limit(vault, generation, chosen)
         dump, keys = _load_v2_dump(vault, generation, limit_ms, asked)

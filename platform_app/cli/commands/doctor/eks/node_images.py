@@ -99,7 +99,7 @@ def _age_in_days(alias: str, parameter: dict[str, Any]) -> int:
 def _newest(account: Account, version: str, family: str) -> str | None:
     """Returns the alias of the family's newest release, or None if the lookup fails.
 
-    The alias only makes a cure more specific, so a failed lookup must not hide the finding.
+    The alias only improves the suggested fix, so a failed lookup must not hide the finding.
     """
     try:
         with aws_errors_as_not_made():
