@@ -4,7 +4,7 @@ from .supervisor import supervise
 
 config = ProxyConfig.from_environment()
 supervise(
-    config.state_dir,
+    config,
     credentials=lambda: sources.credentials(config.secret, config.secret_seconds),
     members=lambda: sources.members(config.node_selector),
 )

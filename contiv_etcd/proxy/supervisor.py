@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
+from .config import ProxyConfig
 from .haproxy import HAProxy
 from .watches import WatchServer
 
@@ -24,8 +25,8 @@ Source = Callable[[], Iterator[Any]]
 Updates = queue.SimpleQueue[tuple[str, Any]]
 
 
-def supervise(state_dir: str, *, credentials: Source, members: Source) -> None:
-    os.chdir(state_dir)
+def supervise(config: ProxyConfig, *, credentials: Source, members: Source) -> None:
+    os.chdir(config.state_dir)
     os.umask(0o077)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     updates: Updates = queue.SimpleQueue()
