@@ -25,7 +25,8 @@ def lines_with(pattern):
 
 
 def inline_code():
-    return [code for page in PAGES for code in re.findall(r"`([^`]+)`", FENCED.sub("", page.read_text()))]
+    prose = [" ".join(FENCED.sub("", page.read_text()).split()) for page in PAGES]
+    return [code for text in prose for code in re.findall(r"`([^`]+)`", text)]
 
 
 def test_every_shell_block_is_valid_shell():
@@ -57,7 +58,7 @@ def test_every_option_that_a_sentence_names_exists(capsys):
 
 def test_every_aws_command_names_an_operation_and_options_that_the_service_has():
     text = "\n".join(lines_with("aws ") + inline_code())
-    calls = re.findall(r"\baws\s(\w+)\s([a-z-]+)(.*)", text)
+    calls = re.findall(r"\baws (\w+) ([a-z-]+)(.*)", text)
     assert calls
     session = botocore.session.get_session()
     for service, command, arguments in calls:
