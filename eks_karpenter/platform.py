@@ -117,8 +117,8 @@ class EksPlatform(Construct):
             facts=facts,
         )
         self.addons.node.add_dependency(self.karpenter.chart, self.node_pools)
-        # If the settings list no Pod Identity agent, CDK adds its own for a ServiceAccount that needs one.
-        # EKS refuses a second agent, so `doctor` reports a deployment that would swap one for the other.
+        # Unless the settings list the Pod Identity agent, CDK adds its own when a ServiceAccount needs it.
+        # EKS refuses a second agent, so `doctor` reports a switch between CDK's agent and a listed one.
         self.cluster.listed_pod_identity_agent = self.addons.added.get(POD_IDENTITY_AGENT)
         self.charts = UserCharts(self, "Charts", cluster=cluster, charts=settings.charts, facts=facts)
         self.charts.node.add_dependency(self.karpenter.chart, self.node_pools)

@@ -35,9 +35,9 @@ class Resource:
         return {self.template.resources[name] for name in names & self.template.resources.keys()}
 
     def comes_after(self, other: "Resource") -> bool:
-        """Returns whether CloudFormation creates this resource after `other`, and so deletes it first."""
+        """Returns whether CloudFormation creates this resource after `other` and deletes it before."""
         pending: list[Resource] = []
-        # A resource also waits for everything that its stack, and each stack around that one, waits for.
+        # A resource inherits the dependencies of its own stack and of every enclosing stack.
         enclosing: Resource | None = self
         while enclosing:
             pending += enclosing._direct_dependencies

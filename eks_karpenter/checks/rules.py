@@ -59,7 +59,7 @@ class ClusterContents:
     manifests: list[Manifest] = field(default_factory=list)
 
     def profile_for(self, namespace: str, labels: dict[str, Any]) -> str | None:
-        """Returns the name of a Fargate profile that selects such a pod, or None."""
+        """Returns the name of a Fargate profile that selects this namespace and these labels, or None."""
         for profile in self.profiles:
             if any(
                 fargate_pods.selects(selector, namespace, labels)
@@ -210,7 +210,7 @@ def _obstacles(cluster: ClusterContents, chart: Resource, pod: system_pods.Pod) 
     opts_out = pod.annotations.get(fargate_pods.COMPUTE_TYPE) == "ec2"
     if opts_out or not cluster.profile_for(chart.properties["Namespace"], pod.labels):
         if not all(group.comes_after(chart) for group in cluster.node_groups):
-            return  # The pod can run on one of the app's node groups, which does not wait for the chart.
+            return  # The app has a node group that does not wait for the chart, so the pod can run there.
         yield (
             f"it is annotated {fargate_pods.COMPUTE_TYPE}: ec2"
             if opts_out
@@ -222,7 +222,6 @@ def _obstacles(cluster: ClusterContents, chart: Resource, pod: system_pods.Pod) 
 
 
 def _karpenter_order(cluster: ClusterContents) -> Iterator[Finding]:
-    """Reports Karpenter objects that do not depend on Karpenter's chart."""
     controllers = [
         chart
         for chart in cluster.charts

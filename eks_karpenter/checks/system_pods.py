@@ -1,4 +1,4 @@
-"""Predicts from Helm values the pods of the CoreDNS and Karpenter charts, as far as scheduling goes."""
+"""Predicts the scheduling fields of CoreDNS's and Karpenter's pods from their Helm values."""
 
 from typing import Any, NamedTuple
 
@@ -9,13 +9,13 @@ from eks_karpenter.settings.nested import dig, items, mapping
 
 class Pod(NamedTuple):
     labels: dict[str, Any]
-    """The labels that the built-in Fargate profiles select by, plus the user's. Others are left out."""
+    """Only the user's labels and the labels that the platform's Fargate profiles match on."""
     annotations: dict[str, Any]
     spec: dict[str, Any]
 
 
 def pods_of(release: str, values: Any) -> dict[str, Pod]:
-    """Returns the release's pods by display name, or nothing unless it is CoreDNS or Karpenter."""
+    """Returns the release's pods by display name. Any release but CoreDNS or Karpenter gives {}."""
     if release == KARPENTER.name:
         return {"Karpenter": _pod(values, {}, items(dig(values, "controller"), "sidecarContainer"))}
     if release != COREDNS.name:

@@ -12,7 +12,7 @@ POD_LABELS = {"k8s-app": SERVICE}
 
 
 def coredns_values(settings: EksSettings) -> dict[str, Any]:
-    # Fargate adds 256 MiB to a pod's request. The total is its smallest size, 0.25 vCPU with 512 MiB.
+    # Fargate adds 256 MiB to a pod's request. The total fits Fargate's smallest pod: 0.25 vCPU, 512 MiB.
     size = {"cpu": "250m", "memory": "256Mi"}
     defaults = {
         # The chart's default image is on Docker Hub, which limits pulls by IP address, and all pods share the
@@ -33,11 +33,11 @@ def coredns_values(settings: EksSettings) -> dict[str, Any]:
 
 
 def autoscaler_profile(settings: EksSettings) -> dict[str, list[FargateSelector]]:
-    """Returns a Fargate profile for CoreDNS's autoscaler, or nothing if none is needed or can be added.
+    """Returns a Fargate profile for CoreDNS's autoscaler, unless it needs none or EKS allows no more.
 
-    The autoscaler needs Fargate because Helm waits for its pod before Karpenter is installed. It gets a
-    separate profile because CoreDNS's profile has a fixed name, so CloudFormation cannot replace that profile
-    to add a selector.
+    The autoscaler needs Fargate because Helm waits for its pod before Karpenter is installed. It cannot
+    share CoreDNS's profile: adding a selector replaces a profile, and CloudFormation cannot replace one that
+    has a fixed name.
     """
     pod = coredns_autoscaler(settings.coredns_values)
     if not pod or not fits_fargate_node(pod) or len(settings.fargate_profiles) == MAX_FARGATE_PROFILES:

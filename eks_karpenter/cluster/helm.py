@@ -25,7 +25,7 @@ def install(
 def install_release(
     scope: Construct, cluster: eks.ICluster, name: str, chart: Chart, values_json: str
 ) -> eks.HelmChart:
-    """Installs a release. CloudFormation waits for its pods to be ready, and on deletion to be gone."""
+    """Installs a release. Creation waits until its pods are ready, and deletion until they are gone."""
     release = eks.HelmChart(
         scope,
         name,

@@ -5,7 +5,7 @@ from typing import Any
 from eks_karpenter.settings.pools.requirements import GPU_MANUFACTURER
 
 IMAGE = "nvcr.io/nvidia/k8s-device-plugin:v0.20.0"
-# The prefix avoids a clash with a plugin that was installed from NVIDIA's own chart or manifest.
+# The `karpenter-` prefix avoids a clash with a plugin installed from NVIDIA's own chart or manifest.
 NAME = "karpenter-nvidia-device-plugin"
 _SOCKETS = "/var/lib/kubelet/device-plugins"
 

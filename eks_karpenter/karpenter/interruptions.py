@@ -20,7 +20,7 @@ EVENTS = {
 
 
 class Interruptions(Construct):
-    """Deploys an encrypted queue, and the EventBridge rules that alone may send events to it.
+    """Deploys an encrypted queue and its EventBridge rules. The queue accepts events from no other rule.
 
     `delivery` groups the rules and the queue's policy. Depend on it to be sure that events reach the queue.
     """

@@ -18,7 +18,7 @@ class Chart:
     """A pinned Helm chart, with the values that a user may set."""
 
     name: str
-    """The name of the chart, and of its release."""
+    """The chart's name. The platform's own charts also use it as their release's name."""
     repository: str
     """An https:// repository, or an oci:// address, which ends with the chart's name."""
     version: str

@@ -92,8 +92,8 @@ def _option_problems(values: Values) -> Iterator[str]:
     for gate, value in (at(values, "settings", "featureGates") or {}).items():
         if _text(value) not in ("true", "false"):
             yield f"settings.featureGates.{gate} must be true or false"
-    # The chart omits a value that is false or zero, and the controller then uses its default. For these two
-    # keys that default is neither false nor zero. In Python, `False == 0` holds too.
+    # The chart omits a value that is false or zero, and the controller then uses its default. These two keys
+    # default to something else, so the user's value would be lost. The test `== 0` also matches False.
     for key in ("ignoreDRARequests", "vmMemoryOverheadPercent"):
         if (value := at(values, "settings", key)) == 0:
             yield f'write settings.{key} as "{_text(value)}", in quotes: the chart would ignore it otherwise'

@@ -6,7 +6,7 @@ from typing import Any, BinaryIO
 import yaml
 
 _TAG = "tag:yaml.org,2002:"
-# Advice to add to an error of PyYAML's, by a phrase in its message.
+# Maps a phrase in a PyYAML error to the advice that is added to the error.
 _CURES = {r"character '\t'": "replace the tab with spaces", "duplicate anchor": "rename one of the two"}
 
 

@@ -69,7 +69,6 @@ def check_size(value: Any) -> None:
 
 
 def filled_with(filler: str, text: str) -> str:
-    """Returns `text` with every placeholder replaced by `filler`."""
     return _PLACEHOLDER.sub(filler, text)
 
 

@@ -27,9 +27,9 @@ class Manifests(Construct):
         CustomResource(
             self,
             "Resource",
-            # Only the platform's handler layer accepts this resource type. With CDK's own type, if a rollback
-            # removed the layer from the function, CDK's handler would take the deletion and delete every
-            # object, including namespaces.
+            # Use a resource type that only the platform's handler layer accepts. A rollback can remove that
+            # layer from the function. With CDK's own type, CDK's handler would then get the Delete request
+            # and delete every object, including namespaces.
             resource_type=RESOURCE_TYPE,
             service_token=cast(eks.IKubectlProvider, cluster.kubectl_provider).service_token,
             properties={

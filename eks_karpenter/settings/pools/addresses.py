@@ -26,12 +26,12 @@ from eks_karpenter.settings.pools.requirements import (
 PODS_WITH_PREFIXES = 110
 """The `maxPods` that a pool gets with prefix delegation. It is Kubernetes' own default."""
 
-# The constants below give the fewest pods that instances of a size hold without prefix delegation, according
-# to Karpenter's list of instance types. They ignore the network interface that the VPC CNI's custom
-# networking takes.
+# The constants below say how many pods each instance size holds at least, without prefix delegation.
+# _TYPES_WITH_FEWER lists the exceptions. The numbers come from Karpenter's list of instance types, and ignore
+# the network interface that the VPC CNI's custom networking takes.
 _TINY_SIZES = ["nano", "micro"]
 _PODS_ON_TINY = 4
-# Maps the most vCPUs in a band of sizes to the band's pods: 3 to 12 vCPUs hold at least 58 pods.
+# Each key is the upper end of a range of vCPUs. For example, 3 to 12 vCPUs hold at least 58 pods.
 _PODS_UP_TO_CPUS = {1: 8, 2: 29, 12: 58}
 _PODS_ON_LARGER = 234
 _CPUS_OF_LARGEST = 64
@@ -80,7 +80,7 @@ def _fit(name: str, pool: NodePool, *, prefixes: bool) -> NodePool:
     kubelet = at(pool.class_spec, "kubelet") or {}
     if "maxPods" not in kubelet:
         # With prefix delegation the pool gets a default maxPods, except in two cases: Karpenter cannot pass
-        # maxPods to a Custom image, and a pool of only large nodes already holds more pods than that default.
+        # maxPods to a Custom image, and most nodes over 12 vCPUs already hold more pods than that default.
         is_custom = pool.class_spec.get("amiFamily") == "Custom"
         gains = prefixes and not is_custom and min(_cpu_counts(pool), default=0) <= max(_PODS_UP_TO_CPUS)
         if gains:
@@ -106,7 +106,7 @@ def _fit(name: str, pool: NodePool, *, prefixes: bool) -> NodePool:
 
 
 def _narrowed(pool: NodePool, max_pods: int, *, prefixes: bool) -> NodePool | None:
-    """Returns the pool with `max_pods` set and too small instances excluded, or None if none is left."""
+    """Returns the pool limited to instances that hold `max_pods`, or None if that cannot be ensured."""
 
     def holds_too_few(pods: int) -> bool:
         # `pods` includes two pods on the host's network, which need no address of their own. With prefix
@@ -139,7 +139,7 @@ def _narrowed(pool: NodePool, max_pods: int, *, prefixes: bool) -> NodePool | No
         }
     )
     counts = _cpu_counts(narrowed)
-    # The requirements above exclude no size over 12 vCPUs, so check that the smallest of those is enough.
+    # The vCPU exclusion above stops at 12 vCPUs, so check that the larger instances hold enough pods.
     fewest = _PODS_ON_LARGEST if min(counts, default=0) >= _CPUS_OF_LARGEST else _PODS_ON_LARGER
     return narrowed if counts and not holds_too_few(fewest) else None
 

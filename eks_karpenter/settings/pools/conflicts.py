@@ -1,4 +1,4 @@
-"""Finds the conflicts between a pool's short keys, such as `disk_gib`, its `pool_spec` and `class_spec`."""
+"""Finds conflicts among a pool's `pool_spec`, `class_spec` and short keys (shorthands like `disk_gib`)."""
 
 from collections.abc import Iterator
 
@@ -116,7 +116,7 @@ def _requirement_conflicts(pool: PoolKeys) -> Iterator[str]:
 
 
 def _nearest_need(requirements: list[Requirement]) -> str:
-    """Returns which settings must change to launch the kind of instance that needs the fewest changes."""
+    """Finds the kind of instance that is closest to being launchable, and says which settings block it."""
 
     def distance(kind: instances.Kind) -> tuple[int, bool]:
         obstacles = kind.obstacles(requirements)

@@ -181,8 +181,8 @@ _INT32 = range(2**31)
 def problems(shape: Any, value: Any, path: str = "", *, whole: bool = False) -> Iterator[str]:
     """Yields a message for each way in which `value` does not fit `shape`.
 
-    Required fields may be absent, because the platform's spec supplies them, unless `whole` is true. A list's
-    items are always whole, because they replace the platform's.
+    With `whole`, every required field must be present. Otherwise the platform's spec supplies the missing
+    ones. A list's items are always checked with `whole`, because they replace the platform's items.
     """
     if isinstance(shape, dict) and isinstance(value, dict):
         yield from _field_problems(shape, value, f"{path}." if path else "", whole=whole)
@@ -213,7 +213,7 @@ def _field_problems(
 
 
 def _place_of(name: str) -> str:
-    """Returns a hint at where the field `name` belongs, in case it was pasted at the wrong depth, or ""."""
+    """Returns a hint at where the misplaced field `name` belongs, or "" if no such place is known."""
     if name == "spec":
         return ": give only what is inside it"
     places = [*_paths(POOL, "pool_spec"), *_paths(NODE_CLASS, "class_spec")]

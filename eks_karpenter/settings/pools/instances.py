@@ -1,6 +1,6 @@
 """Works out which EC2 instances a pool could launch, from the names of the instance types alone.
 
-Synth does not know which instance types exist or which a region offers, nor their memory, disks or GPUs.
+Synth does not know which instance types exist, where they are offered, or their memory, disks and GPUs.
 """
 
 import re

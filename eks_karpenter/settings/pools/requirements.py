@@ -27,7 +27,7 @@ def requirement(key: str, test: str, *values: str) -> Requirement:
 
 
 def allows(requirements: list[Requirement], labels: dict[str, str]) -> bool:
-    """Returns whether the requirements allow a node with `labels`, ignoring those on other labels."""
+    """Returns whether a node with `labels` is allowed. Requirements on other labels are ignored."""
     return all(_holds(item, labels[item["key"]]) for item in requirements if item["key"] in labels)
 
 
@@ -53,7 +53,7 @@ def listed(requirements: list[Requirement], key: str) -> list[str]:
 def chooses_hardware(requirements: list[Requirement]) -> bool:
     """Returns whether the requirements ask for specific hardware.
 
-    That means instance types, families, a GPU or an accelerator, or only the sizes that exist in category t.
+    That means instance types, families, a GPU or an accelerator, or no size above `small`, as in category t.
     """
     sizes = listed(requirements, SIZE)
     return bool(

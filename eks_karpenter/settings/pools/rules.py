@@ -32,7 +32,7 @@ _DEPRECATED_KEYS = {
 # ${platform.region}. Neither is filled in inside class_spec.
 _VARIABLE = r"\$\{([A-Z_]+|platform\.\w+)\}"
 MAX_SELECTOR_TAGS = 20
-# For each selector: the fields that must stand alone in a term, and the fields that may be combined.
+# Maps each selector to the fields that must stand alone in a term, and to its other selecting fields.
 _SELECTORS = {
     "amiSelectorTerms": (("id",), ("alias", "name", "ssmParameter", "tags")),
     "capacityReservationSelectorTerms": (("id",), ("instanceMatchCriteria", "tags")),
@@ -40,7 +40,7 @@ _SELECTORS = {
     "securityGroupSelectorTerms": (("id", "name"), ("tags",)),
     "subnetSelectorTerms": (("id",), ("tags",)),
 }
-# The most entries that a user may give each list: the CRD's limit, less the entries that the platform adds.
+# The most entries that a user may give each list: the CRD's limit, less room for the platform's entries.
 _MOST_IN_POOL = {"disruption.budgets": 50, "template.spec.requirements": 90}
 _MOST_IN_CLASS = {
     "amiSelectorTerms": 30,

@@ -1,4 +1,4 @@
-"""Keeps Helm from deleting the kinds of object that hold data, and lets a later release adopt them."""
+"""Keeps Helm from deleting objects that hold data (the kept kinds), and lets a later release adopt them."""
 
 from typing import NamedTuple
 
@@ -58,7 +58,7 @@ def left_behind(shell: Shell) -> list[Object]:
 
 
 def hand_over(shell: Shell, items: list[Object], *, to: Owner, wanted: list[Object]) -> None:
-    """Makes the release `to` the owner of each of `items` that is also in `wanted`.
+    """Gives the release `to` ownership of the objects that are in both `items` and `wanted`.
 
     Helm refuses to install over an object whose annotations name another release.
     """

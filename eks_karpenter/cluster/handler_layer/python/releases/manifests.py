@@ -71,8 +71,7 @@ class _Cluster:
     def apply(self, objects: list[Object]) -> set[str]:
         """Applies the objects stage by stage, and returns their uids.
 
-        A uid still identifies an object when the files change its API version or the way they give its
-        namespace.
+        An object keeps its uid when the files change its API version or spell out its default namespace.
         """
         uids = set()
         for _, group in groupby(sorted(objects, key=_stage), _stage):
@@ -137,9 +136,9 @@ class _Cluster:
         deletes it.
         """
         existing = self._existing(objects)
-        # Remove the last-applied annotation from the live objects. If a server-side apply finds it, kubectl
-        # drops the fields that an earlier `kubectl apply` set and the files lack, such as a namespace's Pod
-        # Security labels.
+        # Remove the last-applied annotation from the live objects. With that annotation, a server-side apply
+        # would drop any field that came from an earlier `kubectl apply` and is not in the files, such as a
+        # namespace's Pod Security labels.
         client_side_applied = [_reference(item) for item in existing if LAST_APPLIED in _annotations(item)]
         self._shell.kubectl("annotate", f"{LAST_APPLIED}-", objects=client_side_applied)
         created_by_others = {
@@ -197,7 +196,7 @@ def _annotations(item: Object) -> dict[str, str]:
 
 
 def _reference(item: Object) -> Object:
-    """Returns only the fields that identify the object, so that a mistake elsewhere cannot fail kubectl."""
+    """Returns only the identifying fields, so that a mistake in another field cannot fail kubectl."""
     namespace, name = _namespace_and_name(item)
     metadata = {"name": name, "namespace": namespace}
     return {"apiVersion": item["apiVersion"], "kind": item["kind"], "metadata": metadata}

@@ -163,7 +163,7 @@ class Release:
     def _helm_until(self, until: float, verb: str, *arguments: str, wait: bool) -> None:
         """Runs a Helm command, and kills it at the monotonic time `until`.
 
-        Helm's `--timeout` is not enough, because it restarts for each hook and again for `--wait`.
+        Helm's `--timeout` is not enough, because each hook and the `--wait` get the full timeout anew.
         """
         seconds = max(1, round(until - time.monotonic()) - SECONDS_TO_REPORT)
         flags = [f"--timeout={seconds}s"]

@@ -116,8 +116,8 @@ class ChartRequest:
         physical_id = self._event["PhysicalResourceId"]
         try:
             if status.startswith("UPDATE_ROLLBACK") and physical_id != INSTALLED:
-                # A release that was taken over returns to its earlier revision, if it had one. Any other id
-                # is one that CloudFormation gave to a cancelled creation, whose release is left as it is.
+                # A release that was taken over returns to its earlier revision, if it had one. An id without
+                # TOOK_OVER means that CloudFormation cancelled the creation. That release is left as it is.
                 if physical_id.startswith(TOOK_OVER):
                     previous_revision = int(physical_id.removeprefix(TOOK_OVER))
                     if previous_revision:

@@ -34,7 +34,7 @@ class Shell:
         self._environment = os.environ | {"HOME": str(folder), "KUBECONFIG": str(folder / "kubeconfig")}
 
     def run(self, *command: str, stdin: str = "", until: float | None = None) -> str:
-        """Runs a command and returns its output, which is never logged because it can hold passwords.
+        """Runs a command and returns its standard output without logging it, as it can hold passwords.
 
         Raises Failure if the command fails, or is still running at the monotonic time `until`.
         """
