@@ -84,7 +84,7 @@ class IEtcdService(Construct):
         return sidecars.mount(container, client, secret, path, self.image_source)
 
     def _admit(self, grantee: iam.IGrantable, secret: secretsmanager.ISecret) -> None:
-        """Raises ValueError if a grant in the grantee's own IAM policy cannot give access to `secret`.
+        """Raises ValueError unless a grant in the grantee's own IAM policy is enough to read `secret`.
 
         `EtcdService` overrides this method to share the secret with the accounts that its settings allow.
         """

@@ -13,8 +13,8 @@ from etcd_agent.runtime.names import CLIENT_PORT, HEALTH_PORT
 from etcd_fargate.zones import one_per_zone
 
 # ECS replaces a task that fails this check. The check therefore asks the agent and not etcd, whose port is
-# closed during a recovery. A load balancer's check has no start period, so this one tolerates ten failures,
-# the most that AWS allows. Those cover the six minutes that the container's health check gives a new task.
+# closed during a recovery. The container's health check gives a new task six minutes, but a load balancer's
+# check has no start period. To wait as long, this check must fail ten times in a row, the most AWS allows.
 HEALTH_CHECK = elb.HealthCheck(
     protocol=elb.Protocol.HTTP,
     port=str(HEALTH_PORT),
@@ -29,8 +29,8 @@ HEALTH_CHECK = elb.HealthCheck(
 # up to twice the usual number of voters.
 DEREGISTRATION_SECONDS = 120
 # A Spot task is killed two minutes after its interruption notice, and draining uses up part of that time.
-# This shorter delay leaves a member 30 seconds to leave the cluster, and leaves the last member a further
-# minute to upload its disk.
+# After this shorter delay, 90 seconds remain: 30 for a member to leave the cluster, and 60 more for the last
+# member to upload its disk.
 SPOT_DEREGISTRATION_SECONDS = 30
 
 

@@ -63,8 +63,8 @@ class _PeerPortStaysClosed:
 def _ingress_rules(group: ec2.ISecurityGroup) -> Iterator[dict[str, Any]]:
     if isinstance(resource := group.node.default_child, ec2.CfnSecurityGroup):
         yield from Stack.of(group).resolve(resource.security_group_ingress) or []
-    # CDK makes a separate resource of a rule whose source is another security group, and may put the resource
-    # in that group's stack. So search the whole app.
+    # If a rule's source is another security group, CDK creates the rule as a separate resource, possibly in
+    # that other group's stack. So search the whole app.
     for rule in group.node.root.node.find_all():
         if isinstance(rule, ec2.CfnSecurityGroupIngress) and rule.group_id == group.security_group_id:
             yield {"ipProtocol": rule.ip_protocol, "fromPort": rule.from_port, "toPort": rule.to_port}

@@ -9,12 +9,11 @@ from constructs import IConstruct
 
 
 def add_capacity_providers(cluster: ecs.Cluster, *, after: IConstruct) -> None:
-    """Attaches Fargate's capacity providers to the cluster, after a delay.
+    """Attaches Fargate's capacity providers to the ECS cluster, after a delay.
 
-    CloudFormation is made to create the cluster, then the slow resource `after`, and then the attachment. The
-    delay matters for an account's first cluster, which makes ECS create its service-linked role. Attaching a
-    provider fails until that role has propagated through IAM. The template cannot create the role itself,
-    because the role may already exist.
+    ECS creates its service-linked role along with an account's first cluster, and attaching a provider fails
+    until that role has propagated through IAM. The template cannot create the role, which may already exist.
+    To gain time, CloudFormation creates the cluster, then the slow resource `after`, and then the attachment.
     """
     providers = ecs.CfnClusterCapacityProviderAssociations(
         cluster,
@@ -41,8 +40,8 @@ def keep_until_tasks_stop(
     a cluster that has tasks, and EC2 refuses to delete a security group that has network interfaces. So the
     rules are deleted after the cluster, and the roles and routes after the group.
 
-    Rules that are added to the group after this call are not kept. Neither is the members' permission to
-    describe tasks, nor anything that a user grants to their role.
+    CloudFormation may still delete three things early: rules that are added to the group after this call, the
+    members' permission to describe and stop tasks, and any permission that a user adds to the members' role.
     """
     for child in group.node.find_all():
         if isinstance(child, CfnResource):

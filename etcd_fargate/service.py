@@ -38,7 +38,7 @@ from etcd_fargate.settings import EtcdSettings
 from etcd_fargate.sharing import share_secret
 from etcd_fargate.task import MemberTask
 
-# The largest database that etcd recommends, in bytes.
+# The database quota is capped at the largest size that etcd recommends, in bytes.
 LARGEST_QUOTA = 8 * 2**30
 
 
@@ -101,8 +101,8 @@ class EtcdService(IEtcdService):
         discovery = Discovery(self, "Discovery", vpc=vpc, domain=settings.namespace)
         self.endpoint = discovery.endpoint
         # The log group is retained even if the stack's creation rolls back, because the log explains the
-        # failure. The rollback deletes the log's encryption key, but KMS can cancel that deletion for 30
-        # days.
+        # failure. If this stack created the log's encryption key, the rollback deletes that key, but the user
+        # has 30 days to cancel the deletion.
         self.log_group = LogGroup(
             self,
             "Logs",

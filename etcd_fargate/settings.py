@@ -43,7 +43,7 @@ FARGATE_SIZES = {
 }
 # DNS allows 253 characters, and the longest name is <task id>.members.<namespace>.
 LONGEST_NAMESPACE = 253 - 32 - len(".members.")
-# Matches the prefix of a region's name that identifies its partition. Commercial regions do not match.
+# S3 replicates only within a partition. This matches a region's partition prefix, if it has one.
 PARTITION = re.compile(r"^(?:cn|eusc|us-gov|[a-z]+-iso[a-z]?)-")
 
 Client = Annotated[
@@ -69,7 +69,7 @@ Mirror = Annotated[
         "such as registry.example.com:5000/mirror",
     ),
 ]
-# YAML reads an unquoted date or number as such, and both make a natural revision.
+# A revision is often a date or a number, which YAML does not read as text unless it is quoted.
 ImageRevision = Annotated[
     str,
     BeforeValidator(lambda value: str(value) if isinstance(value, int | float | date) else value),
@@ -78,9 +78,9 @@ ImageRevision = Annotated[
 # The size limit of `access`. The rights go into the task definition's environment, and ECS limits a task
 # definition to 64 KiB.
 ACCESS_BYTES = 24 << 10
-# For each minor version of etcd, the first release with no known way around a user's permissions. Lower
-# releases let a watch read beyond its user's keys (GHSA-xg4h-6gfc-h4m8), or skip permission checks while an
-# alarm is raised (etcd#22386).
+# The oldest release of each minor version of etcd that can enforce `access`. Older releases let a watch read
+# keys that its user may not read (GHSA-xg4h-6gfc-h4m8), or skip permission checks while an alarm is raised
+# (etcd#22386).
 ENFORCES_ACCESS = {"3.5": "3.5.36", "3.6": "3.6.14", "3.7": "3.7.1"}
 
 
@@ -228,7 +228,7 @@ class EtcdSettings(Section):
         for (name, rights), (owner, owner_rights) in itertools.permutations(access.items(), 2):
             prefixes = rights.write + rights.read
             for prefix, other in itertools.product(prefixes, owner_rights.write + owner_rights.read):
-                # A client shares keys on purpose by listing the other prefix too, with at least these rights.
+                # The overlap is on purpose if the client also lists `other`, with no fewer rights.
                 listed = rights.write if prefix in rights.write else prefixes
                 if _covers_by_accident(prefix, other) and other not in listed:
                     raise ValueError(

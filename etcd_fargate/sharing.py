@@ -27,7 +27,7 @@ def share_secret(
     key: kms.IKey,
     allowed_accounts: Sequence[str],
 ) -> None:
-    """Lets `grantee` read `secret` in the policies of the secret and `key`, if it is in another account.
+    """If `grantee` is in another account, adds it to the resource policies of `secret` and `key`.
 
     Raises ValueError if that account is not in `allowed_accounts`.
     """

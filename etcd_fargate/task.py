@@ -121,7 +121,7 @@ class MemberTask(Construct):
             service="ecs", resource="task", resource_name=f"{cluster.cluster_name}/*"
         )
         # The policy attaches itself to the role. If the role listed the policy, the role would depend on the
-        # ECS cluster that the policy names, but the role must be deleted after that cluster.
+        # ECS cluster and be deleted before it, while the last task still needs the role.
         policy = iam.ManagedPolicy(
             self,
             "Roster",

@@ -2,8 +2,8 @@
 
 cdk deploy --all --app "python examples/eks_app.py" -c settings=examples/teams.yaml
 
-Those settings create the namespace, and have the VPC CNI enforce network policies. The team then deploys
-pods with `serviceAccountName: reports` and the label `app: reports`.
+That settings file creates the namespace, and makes the VPC CNI enforce network policies. The team then
+deploys pods with `serviceAccountName: reports` and the label `app: reports`.
 """
 
 from aws_cdk import aws_eks_v2 as eks

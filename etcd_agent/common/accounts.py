@@ -25,9 +25,9 @@ def is_foreign(scope: Construct, account: str | None) -> bool:
 
 
 def require_own_account(scope: Construct, grantee: iam.IGrantable, *, cure: str) -> None:
-    """Raises ValueError if `grantee` is in another account, or is a bare ARN with no policy to add to.
+    """Raises ValueError if `grantee` is in another account, or is an `ArnPrincipal`, which has no policy.
 
-    If only the grantee's account is known at synth, this adds a warning instead.
+    Adds a warning if the grantee's account is known at synth, but the account of `scope` is not.
     """
     own, account = Stack.of(scope).account, account_of(grantee)
     if is_foreign(scope, account):

@@ -55,7 +55,8 @@ def adopt_key(scope: Construct, key: kms.IKey) -> None:
         add_to_key_policy(
             scope, key, logs, _account_statement(stack), warning="etcd-agent:importedKey", need="the cluster"
         )
-    # An export cannot change while a stack imports it. Any other token could resolve to another key later.
+    # An ARN that is a token may name another key in a later deployment. Fn::ImportValue is the exception,
+    # because an export cannot change while a stack imports it.
     arn_can_change = (
         is_imported
         and Token.is_unresolved(key.key_arn)
@@ -117,7 +118,7 @@ def _logs_statement(stack: Stack) -> iam.PolicyStatement:
 
 
 def _account_statement(stack: Stack) -> iam.PolicyStatement:
-    """Returns a statement that lets the stack's account use the key through the services of a cluster.
+    """Returns a statement that lets the stack's account use the key, but only through four AWS services.
 
     The statement covers the roles of the members, clients, operators, S3 replication and CloudFormation.
     """

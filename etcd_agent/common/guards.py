@@ -18,8 +18,8 @@ from constructs import Construct
 
 NONE = "none"
 MOVES_VPC = "Nothing can move between VPCs: new members could not reach the old ones, nor clients the new."
-# Forgetting the settings file changes many values at once, but CloudFormation reports only one failed
-# parameter. So every message points at the file.
+# A deployment that omits the settings file changes many values at once, but CloudFormation reports only one
+# failed parameter. So every guard's message mentions the file.
 HINT = "If you did not mean that, check your `-c settings=<file>`."
 DIGEST_DESCRIPTION = "Changes when a guarded setting does"
 
@@ -63,8 +63,8 @@ def fixed(key: str, *parts: object, harm: str) -> list[Guard]:
 def only_growing(key: str, items: Collection[str], *, harm: str) -> list[Guard]:
     """Returns a list with one guard, which allows additions to `items` but refuses removals.
 
-    The guard knows only the items that its parameter was last set to, by the first deployment or with
-    `--parameters`.
+    The parameter keeps its value from the first deployment, or from the last use of `--parameters`. An item
+    that was added since then is not protected.
     """
     value = as_value(sorted(items))
     item = "|".join(map(re.escape, [NONE, *sorted(items)]))

@@ -21,16 +21,15 @@ def with_key_guard(
 ) -> list[Guard]:
     """Returns `guards` plus a guard for the encryption key. `key` is None if the cluster creates its own key.
 
-    `beside` names a `fixed` guard that is always among `guards`. A caller's key is added to that guard's
-    value too.
+    `beside` is the setting of a `fixed` guard that is always among `guards`.
     """
     if key is None:
         return [*guards, *fixed(KEY_GUARD, "own", harm=CHANGES_KEY)]
     name = "key-" + hashlib.sha256(stable_text(scope, key.key_arn).encode()).hexdigest()[:8]
 
-    # A parameter cannot refuse the deployment that adds it, and a deployed stack may lack the key's
-    # parameter. So a caller's key is also added to the value of `beside`, a parameter that the stack already
-    # has.
+    # An older stack may not have the key's parameter yet, and a new parameter has no previous value to
+    # refuse. So a digest of the caller's key also goes into the parameter of `beside`, which that stack
+    # already has.
     def with_key(guard: Guard) -> Guard:
         return replace(
             guard,

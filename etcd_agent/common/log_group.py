@@ -1,5 +1,3 @@
-"""An encrypted log group."""
-
 from typing import cast
 
 from aws_cdk import RemovalPolicy

@@ -2,9 +2,9 @@
 
 This module never imports CDK, so that the command line can load the settings without it.
 
-Two limits apply to users of tokens. cdk-nag reports a resource ARN that has a `*` next to a token from
-another stack, and the user must acknowledge that finding. A number token inside a string must be converted
-with `Token.as_string`.
+Tokens in settings have two limitations. If a resource's ARN contains both a `*` and a token from another
+stack, the user must acknowledge cdk-nag's finding about it. To put a number token in a string, the user must
+convert the token with `Token.as_string`.
 """
 
 import re

@@ -97,8 +97,8 @@ ShortName = Annotated[
 ]
 Region = Annotated[str, matching(REGION, "a region, such as eu-west-1")]
 Account = Annotated[str, matching(r"\d{12}", "the account's 12 digits")]
-# A Cidr is a `str` only if it is a CDK token. Everything else is validated as an IPv4Network alone, because
-# pydantic would report each mistake once for each member of the union.
+# A Cidr is a `str` only if it is a CDK token. Other values are validated against IPv4Network and not the
+# union, because pydantic would report a mistake once for each type in the union.
 Cidr = Annotated[IPv4Network | str, GetPydanticSchema(lambda _, schema_of: schema_of(IPv4Network)), OR_TOKEN]
 Email = Annotated[str, matching(r"[\w.+'=-]+@[\w-]+(\.[\w-]+)+", "an email address"), OR_TOKEN]
 Url = Annotated[str, matching(r"https?://[^\s#{}]{1,500}", "an http(s) address with no #fragment"), OR_TOKEN]

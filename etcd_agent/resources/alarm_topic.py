@@ -71,8 +71,8 @@ def adopt_topic(scope: Construct, topic: sns.ITopic, *, emails: Sequence[str]) -
 
 def _admit_from_another_account(scope: Construct, topic: sns.ITopic) -> None:
     if not topic.node.try_find_child("Policy"):
-        # Adding a first policy replaces SNS's default policy. Repeat the default's permission, which lets the
-        # services of the topic's own account publish.
+        # A topic's first policy replaces SNS's default policy, which lets the services of the topic's own
+        # account publish. This statement keeps that permission.
         topic.add_to_resource_policy(
             iam.PolicyStatement(
                 principals=[iam.AnyPrincipal()],

@@ -129,7 +129,7 @@ class Backing(Construct):
         return grant
 
     def add_outputs(self, cluster: str, others: Mapping[str, str]) -> None:
-        """Adds stack outputs for the vault, each client's secret, and each label and value in `others`."""
+        """Adds stack outputs for the vault, each client's secret and `others`, which is {label: value}."""
         if Token.is_unresolved(cluster):  # An output's description cannot contain a token.
             cluster = self.node.path
         secrets = {outputs.SECRET + client: secret.secret_arn for client, secret in self.secrets.items()}

@@ -24,8 +24,8 @@ def backup_bucket(
 ) -> s3.Bucket:
     """Adds a versioned bucket and a bucket for its access logs to `scope`, and returns the versioned bucket.
 
-    Only the bucket's lifecycle rules can delete an object version. With `lock_days`, Object Lock prevents
-    even that until the version is `lock_days` old.
+    The bucket's policy lets nobody delete an object version, so only lifecycle rules remove versions. With
+    `lock_days`, Object Lock also protects each version for that many days, even from lifecycle rules.
 
     Both buckets are retained when the stack is deleted. If the stack's creation is rolled back,
     CloudFormation deletes a bucket only if it is empty, and nothing in the stack empties a bucket.

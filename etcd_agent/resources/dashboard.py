@@ -109,7 +109,7 @@ def widgets(
 
 
 def _each_member(cluster: str, metric: MemberMetric, statistic: str) -> cloudwatch.SearchExpression:
-    """Returns one line for each member, by a metric search, because members' names are unknown at synth."""
+    """Returns a search that graphs `metric` for each member. The members' names are unknown at synth."""
     schema = f"{{{METRIC_NAMESPACE},{METRIC_DIMENSION},{MEMBER_DIMENSION}}}"
     terms = f'{METRIC_DIMENSION}="{cluster}" MetricName="{metric}"'
     return cloudwatch.SearchExpression(

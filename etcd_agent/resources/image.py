@@ -13,7 +13,7 @@ RUNTIME = Path(__file__).parent.parent / "runtime"
 
 
 class PythonImage(ecr_assets.DockerImageAsset):
-    """An image that is built from `directory`. `files` lists the patterns that its Dockerfile copies."""
+    """An image built from `directory`. The patterns in `files` match the files that the Dockerfile copies."""
 
     def __init__(
         self,

@@ -44,7 +44,7 @@ class Symptom:
 def symptoms(members: int) -> list[Symptom]:
     """Returns the alarms that every cluster has.
 
-    An alarm waits longer than the agents need to fix the problem by themselves, unless the alarm reports
+    Most alarms wait, so that the agents have time to fix the problem by themselves. The others report
     damage that is already done.
     """
     return [

@@ -21,8 +21,8 @@ MARGIN_DAYS = 2
 class VaultReplica(Construct):
     """Deploys the replica's bucket, its key and its access log bucket. All three outlive the stack.
 
-    Deletions in the vault are not replicated, so lifecycle rules prune the replica. The rules expire only the
-    snapshots that the agent has tagged as pruned, so a stopped cluster keeps its last snapshots.
+    Deletions in the vault are not replicated, so lifecycle rules prune the replica. A snapshot expires only
+    if the agent has tagged it as pruned, so a stopped cluster keeps its last snapshots.
 
     Stacks in other regions can use `bucket_name`, `bucket_arn` and `key_arn`, and must be deployed after this
     stack.
@@ -65,7 +65,7 @@ class VaultReplica(Construct):
         )
 
     def _publish(self, what: str, cluster: str, value: str) -> str:
-        """Adds a stack output, and returns the Fn::GetStackOutput with which another region's stack reads it.
+        """Adds a stack output, and returns a reference to it that stacks in other regions can use.
 
         CDK's own cross-region references would need a fixed bucket name, or a flag on the reading stack.
         """

@@ -66,8 +66,7 @@ class Replication(Construct):
         grant_bucket_key(
             self.policy, "kms:Decrypt", key_arn=key.key_arn, bucket_arn=bucket.bucket_arn, region=stack.region
         )
-        # S3 needs kms:Decrypt on the replica's key too, to verify the S3 Bucket Key before encrypting with
-        # it.
+        # S3 needs kms:Decrypt on the replica's key too, because S3 verifies a Bucket Key before using it.
         replica.grant_key(self.policy, "kms:Encrypt", "kms:GenerateDataKey", "kms:Decrypt")
         acknowledge(
             self.policy,

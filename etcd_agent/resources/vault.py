@@ -12,8 +12,8 @@ from etcd_agent.resources.replication import Replication
 class VaultBucket(Construct):
     """Deploys the vault's bucket and its access log bucket, and replication if `replica` is given.
 
-    Both buckets outlive the stack. The agent prunes backups, and no lifecycle rule expires them, because a
-    cluster that has been stopped for a year must still have its last backup.
+    Both buckets outlive the stack. The agent prunes old backups itself, because a lifecycle rule would also
+    expire the last backup of a cluster that has been stopped for a long time.
     """
 
     def __init__(
