@@ -32,7 +32,7 @@ def main(*extensions: Callable[[Platform], object]) -> None:
     checks.
     """
     app = App(context=FEATURE_FLAGS, auto_synth=False)
-    # Put the default settings file in the context, so that the settings guard records it just as if the user
+    # Put the default settings file in the context, so that `source_guard` records the file as if the user
     # had named it with `-c settings=`.
     for key, value in default_file(app.node.get_all_context()).items():
         app.node.set_context(key, value)

@@ -1,4 +1,4 @@
-"""The app's own deployment guards, for the source of the settings and for the VPC that the app creates."""
+"""The app's own guards. A guard is a stack parameter that makes CloudFormation refuse a harmful change."""
 
 import re
 from collections.abc import Mapping
@@ -8,7 +8,7 @@ from typing import Any
 from etcd_agent.common.guards import MOVES_VPC, Guard, as_value, fixed
 from platform_app.settings.model import NetworkSettings, Settings
 
-# The settings guard ignores these context keys. `name`, `account` and `region` select which stacks are
+# `source_guard` ignores these context keys. `name`, `account` and `region` select which stacks are
 # deployed, and `-c protect=false` is meant for a single deployment.
 UNRECORDED = {"name", "account", "region", "protect"}
 
@@ -16,7 +16,7 @@ UNRECORDED = {"name", "account", "region", "protect"}
 def source_guard(context: Mapping[str, Any]) -> Guard:
     """Returns a guard that refuses a deployment whose settings come from other sources than last time.
 
-    The guard records the settings file's path and the names, but not the values, of the `-c` overrides.
+    The guard records the settings file's path and the keys of the `-c` overrides. It ignores their values.
     """
     sections = Settings.model_fields.keys() - UNRECORDED
     keys = sorted(key for key in context if key.partition(".")[0] in sections)
@@ -30,7 +30,6 @@ def source_guard(context: Mapping[str, Any]) -> Guard:
 
 
 def own_network_guards(network: NetworkSettings) -> list[Guard]:
-    """Returns the guards for a VPC that the app creates."""
     harm = "That needs new subnets, and CloudFormation cannot replace those that are in use."
     return [
         # This guard has the value "none", so it refuses a switch to or from an existing VPC.

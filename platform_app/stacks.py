@@ -90,8 +90,7 @@ class Platform:
 
     def _share_guards(self, scope: Construct) -> None:
         """Moves the guards of `scope` into the set that every stack gets."""
-        # The encryption key needs no guard here, because no setting can change it: the platform's clusters
-        # always create their own keys.
+        # Drop the encryption key's guard. No setting can change the key, since each cluster creates its own.
         self._guards += [guard for guard in Guards.take_from(scope) if guard.key != KEY_GUARD]
         self._stacks.append(Stack.of(scope))
 
@@ -188,8 +187,8 @@ class Platform:
 def _keep_exports(stack: Stack, *values: str) -> None:
     """Exports `values` from `stack` even if no other stack imports them.
 
-    CDK would drop an export together with its last use in the app. CloudFormation would refuse that update,
-    because the importing stack is updated later and still uses the export until then.
+    Otherwise CDK removes an export as soon as the app stops importing it. CloudFormation refuses that
+    update, because the deployed stack that imports the value is updated only afterwards.
     """
     for value in values:
         stack.export_value(value)

@@ -6,9 +6,9 @@ from platform_app.network.lookup import Subnet
 from platform_app.settings.model import ZONES, Settings
 
 CONTROL_PLANE_ZONES = 2
-# AWS reserves five addresses in each subnet, and recommends 16 free addresses for EKS, which takes a /27. The
-# smallest subnet, a /28, has 11 free. That is enough for a subnet that holds only the EKS control plane,
-# which needs 6, or only etcd and its load balancer, which need 8.
+# A subnet for EKS workloads should be a /27 or larger, because AWS recommends 16 free addresses. Other
+# subnets need no check: even the smallest, a /28, has 11 addresses besides the five that AWS reserves. The
+# EKS control plane needs 6, and etcd with its load balancer needs 8.
 LONGEST_EKS_PREFIX = 27
 TOO_SMALL = f"too small for EKS, which should have 16 free addresses in each, so a /{LONGEST_EKS_PREFIX}"
 LOOK_AGAIN = "run `cdk context --clear`"
@@ -104,8 +104,8 @@ def _workload_problems(settings: Settings, subnets: Sequence[Subnet]) -> Iterato
             f"{_named(public)}: public, by a route to an internet gateway or by assigning public addresses. "
             "Fargate profiles refuse public subnets, and etcd's tasks get no public address: choose others"
         )
-    # Small subnets cause only a warning if the larger subnets span enough zones. A platform that is already
-    # deployed in small subnets must be able to list them in `network.subnet_ids`.
+    # Allow small subnets if the larger ones span enough zones, because a platform that already runs in small
+    # subnets must be able to list them in `network.subnet_ids`. `subnet_warnings` still warns of them.
     small = _small(subnets)
     if settings.eks.enabled and small and len(_zones(set(subnets) - set(small))) < ZONES:
         yield f"{_named(small)}: {TOO_SMALL}. Choose larger ones in {ZONES} zones"

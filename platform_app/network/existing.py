@@ -32,8 +32,8 @@ def look_up_vpc(stack: Stack, settings: Settings) -> ec2.IVpc:
 def control_plane_subnets(stack: Stack, settings: Settings, vpc: ec2.IVpc) -> ec2.SubnetSelection | None:
     """Returns the subnets in `network.control_plane_subnet_ids`, or None for the VPC's private subnets.
 
-    The result is also None if the setting lists exactly the private subnets. Writing out the subnets that are
-    already in use then leaves their order in the template unchanged.
+    A setting that lists exactly the private subnets also gives None. A user can therefore list the subnets
+    that are already in use without changing their order in the template.
     """
     ids = set(settings.network.control_plane_subnet_ids)
     lookup = Lookup(stack, str(settings.network.vpc_id))

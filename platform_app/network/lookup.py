@@ -39,7 +39,7 @@ class Lookup:
 
     @property
     def pending(self) -> bool:
-        """Returns whether the CDK CLI has yet to do the lookup, after which it runs the app again."""
+        """Returns whether the lookup has no result yet. The CDK CLI then does it, and runs the app again."""
         return not self._answer
 
     @property

@@ -15,8 +15,8 @@ from etcd_agent.common.log_group import LogGroup
 from etcd_agent.nag import acknowledge
 from platform_app.settings.model import ZONES, NetworkSettings
 
-# For each tier: how many bits its subnets add to the VPC's prefix length, and the index of its first subnet
-# among all the VPC's blocks of that size. In 10.0.0.0/16, the private subnets start at 10.0.0.0/20, the
+# Each tier of subnets has a pair (bits, first). The VPC's range is cut into 2**bits equal blocks, and the
+# tier's subnets begin at block number `first`. In 10.0.0.0/16, the private subnets start at 10.0.0.0/20, the
 # public ones at 10.0.48.0/24 and the intra ones at 10.0.52.0/24.
 PLAN = {"private": (4, 0), "public": (8, 48), "intra": (8, 52)}
 
@@ -96,8 +96,8 @@ class NetworkStack(Stack):
     def availability_zones(self) -> list[str]:
         """Returns the zones in `network.zones`, or else the region's first three zones.
 
-        CDK's default gives only two zones to a stack without an account, and needs a lookup with credentials
-        for a stack with an account.
+        CDK's own version gives only two zones if the stack names no account. If the stack names one, CDK
+        looks the zones up, which needs credentials.
         """
         return list(self._zones or (Fn.select(index, Fn.get_azs()) for index in range(ZONES)))
 

@@ -29,7 +29,7 @@ SETTING_KEY = re.compile(r"\w+(\..*)?")
 # A context key counts as a misspelled setting if difflib rates the two names at least this similar.
 MIN_SIMILARITY = 0.75
 BOUNDARY = "@aws-cdk/core:permissionsBoundary"
-# Matches the `com/` in a Kubernetes key such as example.com/team, which `-c` must not split at its dot.
+# Matches the `com/` in a Kubernetes key such as example.com/team, to refuse a `-c` key that would split it.
 DOMAIN_END = re.compile(r"(aws|com|dev|io|net|org|sh)/")
 # Matches a lone UTF-16 surrogate, which cannot be encoded as UTF-8.
 SURROGATE = re.compile("[\ud800-\udfff]")
@@ -46,8 +46,8 @@ def default_file(context: Mapping[str, Any]) -> dict[str, str]:
 def load(context: Mapping[str, Any], *, extended: bool = False) -> Settings:
     """Returns the validated settings, or raises a SettingsError that lists every problem.
 
-    An `extended` app gives `main` an extension, and may have context keys of its own. Keys that resemble no
-    setting are then ignored.
+    `extended` means that the user's app passed an extension to `main`. Such an app may have context keys of
+    its own, so keys that resemble no setting are ignored.
     """
     given = {key: value for key, value in context.items() if SETTING_KEY.fullmatch(key)}
     if extended:
@@ -109,10 +109,9 @@ def _read(name: str) -> Values:
 
 
 def _with_manifests_in(folder: Path, values: Values) -> Values:
-    """Returns `values` with the paths in `eks.manifests` resolved against `folder`, the settings file's.
+    """Returns `values` with the paths in `eks.manifests` resolved against the settings file's `folder`.
 
-    Paths given with `-c eks.manifests=` do not pass through here, and stay relative to the folder of
-    cdk.json.
+    Paths given with `-c eks.manifests=` do not pass through here, and stay relative to cdk.json's folder.
     """
     match values:
         case {"eks": {"manifests": list(files)}}:
@@ -144,7 +143,7 @@ def _layer(key: str, value: Any) -> Values:
             part, key = key, ""
         else:
             part, _, key = key.partition(".")
-        # The schema is empty inside Helm values and specs, where a key such as a.io/b would be split in two.
+        # Helm values and Karpenter's specs have no schema to show that a key such as a.io/b is one name.
         if not expected and DOMAIN_END.match(key):
             raise yaml.YAMLError("-c would split this name at its dots: give its mapping, as in ={a.io/b: c}")
         optional = schema.is_optional(expected, part)
@@ -205,7 +204,7 @@ def _validate(values: Values) -> tuple[Settings, list[str]]:
 
 
 def _remove(values: Values, path: list[str]) -> str:
-    """Removes the invalid key at `path` from `values`, or else its whole section. Returns the removed key."""
+    """Removes the key at `path`, or its whole section if the key is not there. Returns what it removed."""
     section = values.get(path[0])
     if len(path) == 2 and isinstance(section, dict) and path[1] in section:
         values[path[0]] = {key: value for key, value in section.items() if key != path[1]}

@@ -1,4 +1,4 @@
-"""The `export` command, which writes a standard etcd snapshot from the backups. It only reads the vault."""
+"""The `export` command, which writes a standard etcd snapshot from the backups without changing the vault."""
 
 import json
 import tempfile

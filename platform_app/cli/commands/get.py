@@ -64,7 +64,7 @@ def _missing_key_message(cluster: Cluster, rebuilt: past.Past, key: bytes, at: s
 def _matching_items(rebuilt: past.Past, prefix: bytes, *, exactly: bool) -> Generator[Item, None, None]:
     """Yields the matching v3 keys in order, and then the matching v2 keys in order.
 
-    A key matches if it begins with `prefix`, or with `exactly` if it equals `prefix`.
+    A key matches if it begins with `prefix`. If `exactly` is set, the key must equal `prefix`.
     """
     for kv in keyspace.by_key(rebuilt.path, prefix):
         if exactly and kv.key != prefix:
@@ -73,8 +73,7 @@ def _matching_items(rebuilt: past.Past, prefix: bytes, *, exactly: bool) -> Gene
             "create_revision": kv.create_revision,
             "mod_revision": kv.mod_revision,
             "version": kv.version,
-            # The lease id is in hexadecimal, as etcdctl prints it. Many JSON parsers would round a 64-bit
-            # number.
+            # The id is hexadecimal text, as in etcdctl, because many JSON parsers round 64-bit numbers.
             "lease": f"{kv.lease:016x}" if kv.lease else None,
         }
         yield Item(kv.key, kv.value, details)

@@ -65,7 +65,7 @@ def repair(cluster: Cluster, arguments: Namespace) -> int:
         step("Copying old versions back", "objects", lambda: len(lost)) as advance,
         ThreadPoolExecutor(COPIES_AT_ONCE) as pool,
     ):
-        # These objects are written only once, so the oldest version, which is listed last, is the right one.
+        # The agents never rewrite these objects, so the oldest version is the right one. It is listed last.
         for _ in pool.map(lambda each: vault.store_again(each.key, each.stored[-1]), lost):
             advance(1)
     if rewrite:
@@ -95,15 +95,12 @@ def _find_record(vault: Vault) -> VersionedRecord:
 
 
 def _completed(cluster: Cluster, record: Record) -> Record:
-    """Returns the record with the generations added that no stored version of it lists.
-
-    If any generation had to be added, automatic recovery is paused in the result.
-    """
+    """Returns the record with its missing generations added, and with recovery paused if there were any."""
     whole = completed(cluster.vault, record)
     if not whole.history and (traces.has_run(cluster.vault, record) or _has_filled_secret(cluster)):
         # A cluster has run here, but no backup shows its generation. Add a placeholder, because `restore
-        # --file` needs a generation to follow. Use the lowest possible number, because a running member that
-        # saw a higher generation than its candidates would discard its data.
+        # --file` needs a previous generation. Use the lowest possible number, because a running member
+        # discards its data if the record lists a later generation than its own.
         lost = Generation(number=max(record.generation, 1), began_at=time.time(), start=1, reason=UNKNOWN)
         whole = record.replace(generation=lost.number, history=(lost,))
     # The members of an added generation are unknown. Pause recovery, because only an operator can confirm
@@ -138,9 +135,9 @@ class SimulatedVault(Listed):
 
 
 def _backups_to_bring_back(vault: Vault, record: Record, stored: Mapping[str, Versions]) -> list[Backup]:
-    """Returns the backups that were deleted or overwritten with bad data, except those that were pruned.
+    """Returns the backups that were overwritten with bad data, or deleted other than by pruning.
 
-    The backups that a recovery needs first come first.
+    They are in the order in which a recovery needs them: snapshots before the log, and the newest first.
     """
     kept = SimulatedVault(stored)
     snapshots = [each for generation in record.history for each in Snapshot.of(kept, generation)]

@@ -23,7 +23,7 @@ def revoke(cluster: Cluster, arguments: Namespace) -> int:
         raise CommandError("no clients are known: give --stack a stack that declares some")
     if name not in cluster.secrets:
         raise CommandError(f"--client must be one of: {', '.join(sorted(cluster.secrets))}")
-    # Fail before asking the user if the vault is a replica or has no record.
+    # If the vault is a replica or has no record, fail now, before the confirmation prompt.
     cluster.record_to_change()
     print(
         f"This shuts out every certificate and password that {name} has had, until it reads its secret again."

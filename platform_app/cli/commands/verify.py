@@ -44,7 +44,7 @@ class BackupCheck:
         self.damage: Damage = {}
         self._rebuild = Rebuild(vault, record, folder, self.damage)
         self._after_gap: set[Segment] = set()
-        """The segments before which the leader may have skipped revisions, according to their headers."""
+        """The segments whose headers say that the leader may have skipped the revisions just before them."""
 
     def newest(self, report: Status | None) -> Iterator[str]:
         """Rebuilds the newest backup, and yields a problem if it ends earlier than it should."""

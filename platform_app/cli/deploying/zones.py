@@ -10,8 +10,8 @@ from platform_app.cli.deploying.account import Account
 # The zones that cannot hold an EKS control plane, from "Subnet requirements for clusters" in the EKS User
 # Guide.
 NO_CONTROL_PLANE = frozenset({"use1-az3", "usw1-az2", "cac1-az3"})
-# The zones without Fargate, and without Fargate on arm64. They come from "Supported Regions for Amazon ECS on
-# AWS Fargate" and the page on 64-bit ARM, in the ECS Developer Guide.
+# These two lists come from the ECS Developer Guide: "Supported Regions for Amazon ECS on AWS Fargate", and
+# the page on 64-bit ARM.
 NO_FARGATE = frozenset({"usw1-az2", "apne1-az3", "cnn1-az4"})
 NO_FARGATE_ON_ARM64 = NO_FARGATE | {"use1-az3"}
 

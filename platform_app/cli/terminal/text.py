@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 def moment(milliseconds: float) -> str:
     """Formats milliseconds since 1970 as a UTC time, rounded up to a whole second.
 
-    Rounding up ensures that `--time` with the printed time includes the backup that was made at that time.
+    Rounding up lets a user select a backup by giving its printed time to `--time`.
     """
     seconds_rounded_up = -(-milliseconds // 1000)
     return datetime.fromtimestamp(seconds_rounded_up, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")

@@ -30,8 +30,7 @@ class Change(NamedTuple):
     generation: int
     revision: int
     time_ms: int
-    """When the change was backed up, in milliseconds since 1970. etcd does not record when a write happened.
-    """
+    """When the change was backed up, in milliseconds since 1970. etcd does not record a write's own time."""
     key: bytes
     size: int | None
     """The value's size in bytes, or None for a deletion."""
@@ -182,10 +181,10 @@ class Changes:
             self._vault.download_many({each.key: path for each, path in self._fetched.items()})
 
     def _kept_until(self, number: int) -> float:
-        """Returns the last revision of generation `number` that no later recovery dropped, or infinity.
+        """Returns the revision after which recoveries dropped the changes of generation `number`.
 
-        A recovery drops everything after the point from which it continues, which can include whole
-        generations.
+        The result is infinity if no later recovery cut that generation short. A recovery drops every change
+        after the revision that it continues from, even whole generations.
         """
         points = (each.continues for each in self._record.history if each.number > number)
         return min((each.revision for each in points if each and each.generation <= number), default=math.inf)

@@ -91,11 +91,9 @@ class Cluster:
         )
 
     def history(self) -> Record:
-        """Returns the record for reading backups, with any generations that only the backups show added to
-        it.
+        """Returns the record for commands that read backups. Missing generations are inferred and added.
 
-        S3 copies objects in no fixed order, so a replica can hold snapshots that its record does not list
-        yet.
+        S3 copies objects in no fixed order, so a replica's record can lag behind its snapshots.
         """
         record = self.vault.read().record
         whole = completed(self.vault, record)
@@ -115,9 +113,7 @@ class Cluster:
         return record
 
     def last_status(self) -> Status | None:
-        """Returns the leader's last report, or None if it is missing. An unreadable report warns and gives
-        None.
-        """
+        """Returns the leader's last report, or None if it is missing. Warns and returns None if it is bad."""
         try:
             return load_status(self.vault)
         except Unreadable as error:

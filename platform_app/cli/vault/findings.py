@@ -1,4 +1,7 @@
-"""Works out a cluster's problems, and the next step for each, from what its agents wrote to the vault."""
+"""Works out a cluster's problems, and the next step for each, from what its agents wrote to the vault.
+
+The leader writes a report on the whole cluster. An agent that waits or fails writes a note that says why.
+"""
 
 import time
 from collections.abc import Iterator
@@ -23,7 +26,7 @@ from platform_app.cli.vault.cluster import Cluster, is_current
 
 # A working leader writes its next report within this time of its last report.
 OVERDUE_SECONDS = REPORT_SECONDS + 2
-# An agent takes these actions only while its etcd is a member of the cluster.
+# An agent takes these actions only while its etcd is a member, so a note with one was written by a member.
 MEMBERS_ACTIONS = (
     Action.SERVE,
     Action.PROMOTE,
@@ -44,15 +47,13 @@ class HealthProblem(NamedTuple):
 
 @dataclass(frozen=True)
 class Findings:
-    """What `status` read from the vault: the record, the leader's last report and the agents' notes."""
-
     options: str
     """The command-line options that select this cluster, for commands that are suggested to the user."""
     record: Record
     last_report: Status | None
     notes: list[Note]
     vault_problem: str | None
-    """Says that the record was deleted or overwritten, or that no snapshot is left. None if neither is so."""
+    """The message for a deleted or overwritten record, or for a vault with no snapshot. Otherwise None."""
     report_error: str | None
     """Why the leader's report cannot be parsed. None if the report is sound or absent."""
 
@@ -71,9 +72,10 @@ class Findings:
 
     @property
     def leaderless(self) -> bool:
-        """Whether the leader's report is overdue and the notes written since then all say there is no leader.
+        """Whether the leader's report is overdue, and agents confirm that there is no leader.
 
-        The notes alone are not enough, because a member that is only cut off also sees no leader.
+        There must be a note newer than the report, and every such note must agree. Notes alone are not
+        enough, because a member that is only cut off also sees no leader.
         """
         since = self.last_report.written_at if self.last_report else 0
         newer = [note for note in self.notes if note.written_at > since]
@@ -204,7 +206,7 @@ def _has_left(note: Note, record: Record, report: Status | None) -> bool:
 def _missing_snapshot_problem(vault: Vault, record: Record) -> str | None:
     """Returns a problem if the vault has no snapshot from which the newest generation could be recovered.
 
-    A recovered generation that has no snapshot yet can use those of the generation that it continues.
+    A recovered generation can also use the snapshots of the generation that it was recovered from.
     """
     generation = record.history[-1]
     while not any(Snapshot.of(vault, generation)):

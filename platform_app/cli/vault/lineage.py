@@ -1,4 +1,4 @@
-"""Infers from the backups the generations that no stored version of the record lists."""
+"""Finds the generations that are missing from the record, and infers their entries from their backups."""
 
 import itertools
 from collections.abc import Iterator, Sequence
@@ -30,8 +30,8 @@ def completed(vault: Vault, record: Record) -> Record:
 def _backups_of_last_cluster(backups: Sequence[Backup]) -> Iterator[Backup]:
     """Yields the backups of the last cluster that used the bucket, newest first.
 
-    A replica can also hold an earlier cluster's backups. Going back in time, those begin where the generation
-    number rises, or just beyond the snapshot of a first start.
+    A replica can also hold an earlier cluster's backups. To leave them out, the walk back in time stops after
+    a cluster's very first snapshot, or when an older backup has a higher generation number.
     """
     later = None
     for backup in sorted(backups, key=lambda backup: backup.stored_ms, reverse=True):

@@ -8,15 +8,15 @@ from etcd_agent.runtime.backup.plan import Step
 from etcd_agent.runtime.vault.catalog import Listing, Segment
 from etcd_agent.runtime.vault.record import Generation
 
-# How many segments of the listing are searched for the next revision. S3 lists segments by their last
-# revision, so a long segment that fills a gap can be listed after many that begin later.
+# How many segments the walk looks ahead for the next revision. S3 lists segments by their last revision, so
+# a long segment that holds the next revision can be listed after many shorter ones.
 LOOKAHEAD = 5000
 
 
 class LogWalk:
-    """An iterable of steps that cover each logged revision after `reached` once, in order.
+    """Yields the log after revision `reached` as steps: each is a segment and the revisions to take from it.
 
-    Where segments overlap, a revision comes from the segment that a recovery would use.
+    Each revision comes once, in order. Where segments overlap, the walk picks the one that a recovery would.
     """
 
     def __init__(self, vault: Listing, generation: Generation, reached: int) -> None:

@@ -36,9 +36,7 @@ class Past(NamedTuple):
     v2_keys: v2.Keys | None
     """The contents of `dump`."""
     unusable: tuple[str, ...]
-    """The S3 keys of the backups that were skipped, because they are damaged or newer than the time asked
-    for.
-    """
+    """The S3 keys of the backups that were skipped as damaged, or as newer than --time."""
 
 
 def asked_for_or_newest(vault: Vault, record: Record, arguments: Namespace, folder: Path) -> Past:
@@ -93,7 +91,7 @@ def _lacks_next(vault: Vault, record: Record, point: Point, report: Status | Non
     generation = record.find(point.generation)
     went_on = known_end(record, generation, list(Snapshot.of(vault, generation)), report) > point.revision
     went_on = went_on or any(Segment.of(vault, generation, since=point.revision + 1))
-    # Follow the log last, so that a segment which a running cluster has just added does not look like a gap.
+    # Look for the next revision last. Otherwise a segment stored between the two reads would look like a gap.
     return went_on and not any(plan.follow(vault, generation, point.revision, bad=damage.keys()))
 
 
@@ -109,7 +107,7 @@ def _rebuild_newest_usable(rebuild: Rebuild, record: Record) -> plan.Plan:
 
 
 def _newest_dump(vault: Vault, generation: Generation, damage: Damage) -> tuple[V2Dump, v2.Keys]:
-    # `v2.newest` adds the dumps that it skips to `damage`, so the first dump not in `damage` is the one read.
+    # `v2.newest` does not say which dump it read. It read the newest one that it did not add to `damage`.
     keys = v2.newest(vault, generation, damage)
     return next(each for each in v2.latest_first(vault, generation) if each.key not in damage), keys
 
@@ -144,8 +142,8 @@ def asked_for(vault: Vault, record: Record, arguments: Namespace, folder: Path) 
 
     dump = keys = None
     if any(V2Dump.listed(vault)):
-        # v2 keys have no revisions, so they are chosen by time. A generation's last revision gets the newest
-        # v2 backup. An earlier revision gets the v2 backup that was current when that revision was backed up.
+        # v2 keys have no revisions, so their backup is chosen by time. With --revision, `_v2_limit` gives
+        # that time. The exception is a generation's last revision, which gets its newest v2 backup.
         if not when and plan.choose(vault, record, point.replace(revision=plan.END)).reaches != point:
             limit_ms = _v2_limit(vault, generation, chosen)
         dump, keys = _load_v2_dump(vault, generation, limit_ms, asked)
@@ -153,10 +151,10 @@ def asked_for(vault: Vault, record: Record, arguments: Namespace, folder: Path) 
 
 
 def _v2_limit(vault: Vault, generation: Generation, chosen: plan.Plan) -> int:
-    """Returns the latest time, in milliseconds, of a v2 backup that may go with the rebuilt revision.
+    """Returns the time, in milliseconds, as of which to take the v2 keys for the rebuilt revision.
 
-    That is normally when the revision was backed up. If the first v2 backup came later, while the revision
-    was still the newest, the time of that first v2 backup is returned.
+    That is normally when the revision was backed up. If there was no v2 backup yet, the first one is used,
+    provided that no later revision was backed up before it.
     """
     first_ms = min((each.time_ms for each in V2Dump.of(vault, generation)), default=0)
     if first_ms > chosen.time_ms and backed_up_by(vault, generation, first_ms) == chosen.reaches.revision:

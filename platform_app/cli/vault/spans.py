@@ -42,8 +42,8 @@ def restorable(vault: Vault, record: Record) -> Iterator[Span]:
 def _of_generation(vault: Vault, generation: Generation, earlier: Sequence[Span]) -> list[Span]:
     """Returns the spans in which the generation's v3 keys can be restored.
 
-    A span begins at a snapshot, or at the start of a generation that was recovered from a point in the
-    `earlier` spans. It extends as far as the change log has no gap.
+    A span runs from a snapshot to the next gap in the change log. A recovered generation needs no snapshot
+    for its first span if one of the `earlier` spans holds the revision that it was recovered from.
     """
     starts = [
         (each.revision, max(each.time_ms, generation.began_ms)) for each in Snapshot.of(vault, generation)
@@ -79,8 +79,8 @@ def _extend(spans: list[Span], later: Span) -> None:
 def _with_v2_keys(vault: Vault, generation: Generation, spans: Sequence[Span]) -> Iterator[Span]:
     """Yields the parts of the spans for which the vault also has v2 keys, which a restore needs too.
 
-    v2 backups are pruned separately, so the oldest one can cut a span short at its start. v2 writes take no
-    revision, so the newest v2 backup can extend the time of the last span.
+    v2 backups are pruned separately, so the part of a span before the oldest v2 backup is cut off. A v2 write
+    makes no new revision, so the last span's end time is extended to the newest v2 backup.
     """
     times = [each.time_ms for each in V2Dump.of(vault, generation)]
     if not (times and spans):

@@ -33,8 +33,7 @@ def _line(key: str, value: object, example: object, comment: str) -> str:
     """Returns the YAML line for a setting. Without a `value`, the line is commented out and shows `example`.
 
     The examples are invalid on purpose, so that a line which is uncommented but not filled in is refused.
-    Values are written as JSON, which is valid YAML, and whose quotes keep an account id from becoming a
-    number.
+    Values are written as JSON, which is valid YAML. JSON's quotes keep an account id from becoming a number.
     """
     return f"{'' if value else '# '}{key}: {json.dumps(value or example)} # {comment}"
 

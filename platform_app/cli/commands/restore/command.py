@@ -42,7 +42,7 @@ def _prepare(cluster: Cluster, arguments: Namespace, folder: Path) -> Restore:
     record = require_no_restore(cluster.record_to_change())
     report = cluster.last_status()
     keeps_leased = not (arguments.file or arguments.leased_keys)
-    # A leader that reports no `limits` cannot keep leased keys in their present state during a restore.
+    # A report without `limits` comes from an older release, whose restore cannot leave leased keys alone.
     if keeps_leased and report and is_current(report, record) and report.limits is None:
         raise CommandError(
             "the members run an older release, which would hand locks and elections to their past holders: "

@@ -95,7 +95,7 @@ def _await_current_backup(cluster: Cluster) -> tuple[Record, Limits]:
 
 
 def _write_changes(path: Path, then: Path, now: Path, arguments: Namespace) -> int:
-    """Writes to `path` the changes that turn the prefix in the database `now` back to its state in `then`.
+    """Writes to `path` the changes that take the keys under the prefix from database `now` back to `then`.
 
     Returns how many of the differing keys have a lease in either database.
     """
@@ -147,8 +147,7 @@ def _submit_request(cluster: Cluster, record: Record, path: Path) -> PrefixResto
     cluster.vault.upload(path, request.upload)
 
     def ask(now: Record) -> Record:
-        # The record already has this request if a write succeeded, but is retried because S3's reply was
-        # lost.
+        # The record may already have this request, because a write is retried if S3's reply is lost.
         repeated = now.prefix_restore and now.prefix_restore.id == name
         return now if repeated else require_no_restore(now).replace(prefix_restore=request)
 
@@ -181,8 +180,7 @@ def _report(request: PrefixRestore, path: Path) -> int:
     if request.error:
         written = "Some keys may have been written" if request.began_after else "Nothing was changed"
         raise CommandError(f"the restore has stopped: {request.error}. {written}")
-    # `first_left` holds the positions of the first skipped changes. Read the file only as far as the last
-    # one.
+    # `first_left` holds the positions in the file of the first few changes that the leader skipped.
     first = itertools.islice(changes.read(path), max(request.first_left, default=-1) + 1)
     for position, change in enumerate(first):
         if position in request.first_left:

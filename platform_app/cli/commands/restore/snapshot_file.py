@@ -48,7 +48,7 @@ def as_snapshot(path: Path, folder: Path) -> Path:
 
 
 def _take_answers_from_terminal() -> None:
-    """Reopens standard input on the terminal for the confirmation prompt, because the snapshot used it up.
+    """Makes the confirmation prompt read from the terminal, because standard input carried the snapshot.
 
     Without a terminal, the prompt reads an empty answer, and its error tells the user to pass --yes.
     """

@@ -87,7 +87,7 @@ def from_file(
     v2_path = arguments.v2_keys
     checked = as_snapshot(path, folder)
     # Check that the members' oldest etcd version can read the snapshot. If the cluster is down, use the
-    # members that ran last, because it will recover with their version or the next one.
+    # members that ran last, because the cluster will come back with their etcd version or the next one.
     members = latest_members(record)
     if members:
         check_snapshot(checked, min((each.version for each in members), key=versions.parse))
@@ -120,9 +120,9 @@ def from_file(
 
 
 def _warn_of_lockout(snapshot: Path, clients: set[str]) -> None:
-    """Warns of the clients that have no user with a role in a snapshot that has authentication on.
+    """Warns of the clients that would be locked out because the snapshot has authentication on.
 
-    Without `etcd.access` the agents create no users, so the snapshot's own users decide whom etcd admits.
+    Without `etcd.access` the agents create no users, so each client needs a user with a role in the snapshot.
     """
     with Database(snapshot) as database:
         # ENABLED_ROLE marks authentication that agents turned on. Without `etcd.access`, the agents turn such
