@@ -1,7 +1,7 @@
 """Writes a client's files so that they all change in one step, as the kubelet does with a Secret.
 
-Each file is a symbolic link into a folder that is itself a symbolic link. An update swaps only that link:
-`client.pem` -> `.client/client.pem`, and `.client` -> `.client.<random>`.
+Each version of the files has its own folder, `.client.<random>`. The symbolic link `.client` points to the
+current version, and `client.pem` links to `.client/client.pem`. So swapping `.client` updates every file.
 """
 
 import contextlib
@@ -27,7 +27,7 @@ def file_names(client: str | None = None) -> dict[str, str]:
 def _stem(client: str | None) -> str:
     """Returns the name of the client's certificate file, without `.pem`.
 
-    Some client names would collide with the CA's file, an unnamed client's files or another client's key.
+    Some client names would collide with `ca.pem`, the default `client.pem` or another client's key file.
     Those names get a suffix with an underscore, which no client's name can contain.
     """
     if not client:

@@ -16,8 +16,8 @@ from etcd_agent.runtime.vault.record import Generation, Record
 def keep_on(vault: Vault, record: Record, path: Path, clients: Collection[str]) -> None:
     """Enables authentication in the restored database at `path` if the cluster has it enabled now.
 
-    The users and roles are copied from the cluster's newest usable snapshot. If none of `clients` has a user
-    with a role there, nothing is copied, so that a restore can undo a lockout of every client.
+    The users and roles come from the cluster's newest usable snapshot. If that snapshot gives none of
+    `clients` a role, authentication stays off, so that a restore can undo a lockout of every client.
     """
     with Database(path) as restored:
         if restored.auth_enabled:

@@ -22,8 +22,8 @@ from etcd_agent.runtime.vault.catalog import Segment
 from etcd_agent.runtime.vault.parsing import parse
 from etcd_agent.runtime.vault.record import StoredModel
 
-# A segment ends with the revision that takes its events to this size. A busy etcd delivers revisions slowly,
-# so a larger segment would wait in memory for seconds, and would be lost if the task died.
+# Once a segment's events reach this size, the next revision starts a new segment. A busy etcd delivers
+# revisions slowly, so a larger segment would wait in memory for seconds, and would be lost if the task died.
 SEGMENT_BYTES = 1 << 20
 # Events are compressed and read in chunks of this size. The allocator reuses buffers this small, whereas it
 # gets larger buffers from the kernel every time, which costs CPU.

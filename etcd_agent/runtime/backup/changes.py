@@ -24,7 +24,7 @@ from etcd_agent.runtime.vault.status import Limits
 
 # Before etcd checks a transaction's size, it adds a request id, the user's name and the auth revision.
 REQUEST_OVERHEAD_BYTES = 64
-# Besides key and value, the database stores each put's revisions, its version and its header in a page.
+# The database needs about this many more bytes for each put, for its revisions, version and entry header.
 RECORD_OVERHEAD_BYTES = 48
 
 
@@ -35,7 +35,7 @@ class RestoreHeader(StoredModel):
 
 
 class Difference(NamedTuple):
-    """One key's state in the past and in the present database. A side is None if it lacks the key."""
+    """One key's state in the past and in the present database. None means that the key is absent there."""
 
     key: bytes
     past: pb.KeyValue | None
@@ -69,7 +69,7 @@ def differences(past: Path, present: Path | None, prefix: bytes = b"") -> Iterat
 
 
 def is_made(change: pb.Event, kv: pb.KeyValue | None) -> bool:
-    """Returns whether the key, whose current state is `kv`, already is as the change would leave it."""
+    """Returns whether the key's current state, `kv`, already equals the result of the change."""
     if change.type == pb.Event.DELETE:
         return kv is None
     return kv is not None and (kv.value, kv.lease) == (change.kv.value, change.kv.lease)

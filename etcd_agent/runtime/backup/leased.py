@@ -38,10 +38,10 @@ def keep_present(past: Path, present: Path | None) -> None:
 
 
 def keep_present_v2(past: Iterable[V2Node], present: Iterable[V2Node]) -> Iterator[V2Node]:
-    """Yields the v2 nodes to restore, which are the past ones apart from those that may be locks.
+    """Yields the v2 nodes to restore. A node gets its past state, unless it may be a lock.
 
-    The v2 store has no leases, so v2 clients hold locks with TTLs. A key or folder that has a TTL, or had one
-    then, keeps its present state. If it no longer exists, it stays deleted.
+    The v2 store has no leases, so v2 clients hold locks with TTLs. A key or folder with a TTL, in the past or
+    in the present, keeps its present state. If it no longer exists, it stays deleted.
     """
     past_nodes = {node["key"]: node for node in past}
     present_nodes = {node["key"]: node for node in present}

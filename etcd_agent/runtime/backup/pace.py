@@ -38,7 +38,7 @@ class Pace:
         self._owed_seconds = self.slept_seconds = 0.0
 
     def advance(self, size: int) -> None:
-        """Sleeps for as long as `size` bytes take at the speed limit. Lifts the limit once it does harm."""
+        """Sleeps for as long as `size` bytes take at the speed limit. Lifts the limit if `_is_urgent`."""
         with self._lock:
             if not self._bytes_per_second:
                 return
@@ -55,9 +55,9 @@ class Pace:
     def _is_urgent(self) -> bool:
         """Returns whether the snapshot must now finish at full speed.
 
-        It must if clients' writes are filling the quota, or if the Raft term has changed, as when the leader
-        is stopping. It must also if another snapshot is needed, because the change log has a gap or users or
-        roles have changed.
+        The snapshot is urgent if clients' writes are filling the quota, or if the Raft term has changed, as
+        when the leader is stopping. It is also urgent if another snapshot must follow, which happens after a
+        gap in the change log or a change of users or roles.
         """
         try:
             status = self._etcd.status(STATUS_TIMEOUT_SECONDS)

@@ -62,7 +62,7 @@ def follow(
 def choose(vault: Vault, record: Record, target: Point, bad: Set[str] = frozenset()) -> Plan:
     """Returns the plan that gets nearest to the target without passing it, and uses no object in `bad`.
 
-    If the target's generation has no usable snapshot, the plan begins in the generation that it continues.
+    If a recovered generation has no usable snapshot, the plan begins in the generation that was recovered.
     """
     generation = record.find(target.generation)
     snapshots = [

@@ -54,7 +54,7 @@ def rebuild(vault: Vault, record: Record, scratch: Path) -> Present | None:
 
 
 def _v2_keys(vault: Vault, generation: Generation, report: Status | None) -> v2.Keys | None:
-    """Returns the newest v2 keys, or None if the last dump is damaged or older than the leader reported."""
+    """Returns the newest v2 keys, or None if a newer dump is damaged or, by the leader's report, missing."""
     damage: Damage = {}
     keys = v2.newest(vault, generation, damage)
     reported = report.v2_index if report and report.generation == generation.number else 0

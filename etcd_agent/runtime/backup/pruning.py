@@ -23,7 +23,7 @@ class Prunable(Listing, Protocol):
 
 
 class Pruner:
-    """Prunes the vault during one term as leader.
+    """Prunes the vault for as long as this member stays the leader.
 
     The pruner remembers which snapshots and v2 dumps it has decided to keep. So the S3 requests of a run grow
     with what the run deletes, not with what the vault retains.
@@ -70,8 +70,8 @@ class Pruner:
     def _needed(self, record: Record, snapshots: Sequence[Snapshot], now: int) -> Iterator[Snapshot]:
         """Yields the snapshots to keep.
 
-        Those are the oldest, the ones that `_thinned` selects, and each one that holds something that the
-        change log lacks: the revisions in a gap, or a change of users or roles.
+        The oldest snapshot stays, and so do the snapshots that `_thinned` selects. A snapshot also stays if
+        it holds something that the change log lacks: the revisions in a gap, or a change of users or roles.
         """
         thinned = set(_thinned(snapshots, now))
         yield snapshots[0]
@@ -102,18 +102,18 @@ class Pruner:
 
 
 def _since_cutoff(backups: Sequence[Full], cutoff: int) -> Sequence[Full]:
-    """Returns the backups after the cutoff, and the last one before it, which a restore to the cutoff needs.
+    """Returns the backups that a restore to the cutoff or to any later time needs.
 
-    The newest two backups are always included.
+    The result begins with the last backup before the cutoff, and always includes the newest two backups.
     """
     old = [position for position, each in enumerate(backups[:-1]) if each.time_ms <= cutoff]
     return backups[max(old, default=0) :]
 
 
 def _thinned(backups: Sequence[Full], now: int) -> Iterator[Full]:
-    """Yields the backups that survive thinning, some of them more than once.
+    """Yields the backups to keep from each generation, some of them more than once.
 
-    Those are all of the last hour, the first and last of every earlier hour, and each generation's last two.
+    It keeps the last two backups, every backup of the last hour, and the first and last of each earlier hour.
     """
     for _, group in itertools.groupby(backups, lambda each: each.generation):
         generation = list(group)

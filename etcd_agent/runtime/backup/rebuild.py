@@ -15,7 +15,7 @@ from etcd_agent.runtime.vault.objects import Missing
 from etcd_agent.runtime.vault.record import Point, Record
 
 Damage = dict[str, str]
-"""Maps the S3 key of each backup that cannot be used to the reason."""
+"""The reason why each unusable backup cannot be used, by S3 key."""
 
 
 class Damaged(AgentError):

@@ -64,8 +64,8 @@ def take(
 ) -> Path:
     """Saves a snapshot of etcd in the folder, verifies it, and returns its path.
 
-    `check` is called during the transfer, and may raise to abort it. `pace` is called with each number of
-    bytes processed, and may sleep to slow the work down.
+    `check` is called during the transfer, and may raise to abort it. `pace` is called with the size of each
+    piece that is processed, and may sleep to slow the work down.
     """
 
     def advance(size: int) -> None:

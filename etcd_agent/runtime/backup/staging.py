@@ -54,7 +54,7 @@ class Staging:
         snapshot.etcdutl("snapshot", "restore", str(path), "--skip-hash-check", *options)
 
     def try_out(self, path: Path) -> None:
-        """Raises ToolFailed unless etcd starts on the database at `path`, which only starting etcd can show.
+        """Starts etcd on the database at `path` as a trial, and raises ToolFailed if etcd rejects the data.
 
         etcd runs on a copy that is then deleted, so leases that expire meanwhile do not change the database.
         """
@@ -65,7 +65,7 @@ class Staging:
 
     @contextlib.contextmanager
     def editing_users(self, path: Path) -> Iterator[Etcd]:
-        """Yields a private etcd with the users and roles of the database at `path`, then copies them back.
+        """Yields a private etcd for editing the users and roles of the database at `path`. Saves the edits.
 
         That etcd gets none of the database's keys or leases, so no lease can expire during the edit.
         """

@@ -26,7 +26,7 @@ class Unlisted:
 
     @property
     def next_generation(self) -> int:
-        """Returns a generation number higher than any that was claimed in the record or used by a backup."""
+        """Returns a generation number higher than any that the record has reserved or a backup has used."""
         return 1 + max([self._record.generation, *(each.generation for each in self._backups)])
 
     def missed(self) -> list[Backup]:
@@ -42,8 +42,8 @@ class Unlisted:
         missed: list[Backup] = []
         for number, group in itertools.groupby(sorted(recent, key=_generation), _generation):
             backups = list(group)
-            # A generation that the record shows as claimed may have failed to start and still have left a
-            # snapshot. Only a change log proves that such a generation served.
+            # An agent that reserved a number in the record may have uploaded a snapshot and then failed to
+            # start. So for a reserved number, only a change log proves that the generation served.
             if number > record.generation or any(isinstance(each, Segment) for each in backups):
                 latest = max(backups, key=lambda each: each.stored_ms)
                 written_for = self.head(latest).metadata.get(WRITTEN_FOR)
@@ -65,12 +65,12 @@ def _generation(backup: Backup) -> int:
 
 
 def has_run(vault: Vault, record: Record) -> bool:
-    """Returns whether a cluster has ever served from this vault, although the record lists no generation.
+    """Returns whether a cluster has ever served from this vault. Deleted objects count as evidence too.
 
-    Deleted objects count as evidence too.
+    Call this only if the record lists no generation.
     """
-    # Only a cluster that has served writes these objects. A failed first start leaves just its claim in the
-    # record and perhaps a snapshot, so those two count only if the record holds no claim.
+    # Only a cluster that has served writes these objects. A failed first start reserves a generation in the
+    # record and may leave a snapshot. So the record and snapshots count only if no generation is reserved.
     traces = [f"{Segment.FOLDER}/", STATUS_KEY, VERIFICATION_KEY]
     if record.generation == 0:
         traces += [RECORD_KEY, f"{Snapshot.FOLDER}/"]
@@ -80,8 +80,8 @@ def has_run(vault: Vault, record: Record) -> bool:
 def bring_back(vault: Vault, record: Record, kind: type[Backup], after: str) -> list[str]:
     """Restores the deleted or overwritten backups whose keys sort after `after`, and returns their keys.
 
-    Of snapshots and v2 dumps, only the newest is restored. `after` must be near the end of the backups, which
-    pruning never deletes, or else pruned backups would come back too.
+    For snapshots and v2 dumps, only the newest is restored. `after` must lie among the latest backups, which
+    pruning never deletes. An earlier `after` would bring back pruned backups too.
     """
     harmed = {
         each.key: each.stored[-1]  # No backup's key is used twice, so the oldest version is the original.
@@ -97,7 +97,7 @@ def bring_back(vault: Vault, record: Record, kind: type[Backup], after: str) -> 
 
 
 def _of_history(record: Record, backups: Iterator[Backup]) -> Iterator[Backup]:
-    """Yields the backups that belong to a generation in the record's history, by number and by time."""
+    """Yields the backups whose generation is in the record's history and began no later than the backup."""
     began_ms = {each.number: each.began_ms for each in record.history}
     return (
         each

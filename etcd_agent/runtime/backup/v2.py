@@ -44,7 +44,7 @@ class Keys(StoredModel):
 
 
 def count_differences(one: Iterable[dict[str, Any]], other: Iterable[dict[str, Any]]) -> int:
-    """Counts the keys that have different values on the two sides or exist on only one. Ignores folders."""
+    """Counts the keys that differ in value between the two trees, or that one tree lacks. Ignores folders."""
     return len({key for key, _ in {*leaves(one)} ^ {*leaves(other)}})
 
 
@@ -104,8 +104,8 @@ def newest(vault: Vault, generation: Generation, damage: Damage) -> Keys:
 def latest_first(vault: Vault, generation: Generation) -> Iterator[V2Dump]:
     """Yields the generation's v2 dumps, newest first.
 
-    Dumps older than the index in the leader's last report are listed only if the caller reads that far. They
-    lie among many deleted objects, which makes S3 slow to list them.
+    The first listing starts at the v2 index in the leader's last report. Older dumps are listed only if the
+    caller asks for more, because they lie among many deleted objects, which S3 is slow to list.
     """
     report = read_status(vault)
     since = report.v2_index if report and report.generation == generation.number else 0

@@ -21,8 +21,8 @@ from etcd_agent.runtime.files import has_space
 # that is catching up 1,000 revisions in each reply.
 BUSY_REVISIONS = 100
 BUSY_SECONDS = 10
-# From this many deletions on, an oversized reply is read from a snapshot instead. etcd would need seconds to
-# split the reply into fragments, and that time grows with the square of the number of events.
+# Events that are too large for one watch reply are read from a snapshot if they delete this many keys. etcd
+# would need seconds to split the reply into fragments, a time that grows with the square of the event count.
 MANY_DELETIONS = 10_000
 # As both the start and the end of a range, this selects every key.
 ALL_KEYS = b"\0"
@@ -30,14 +30,14 @@ COMPACTED = "etcd has compacted revisions that had not been read yet"
 
 
 class Reader:
-    """Reads etcd's events in revision order, during one term as leader.
+    """Reads etcd's events in revision order, for as long as this member stays the leader.
 
     One thread at a time may read. Any thread may call `release`.
 
     The watch normally stays open between reads, so that a compaction cannot remove revisions before they are
-    read. Under load it is closed between reads to save CPU, until a compaction has overtaken it once. So a
-    client that compacts to the newest revision can cause a gap once in a term under load, and also while S3
-    is unreachable.
+    read. Under load the watch is closed between reads to save CPU, so a client that compacts to the newest
+    revision can cause a gap. After the first such gap, the watch stays open under load too. A compaction can
+    still cause a gap while S3 is unreachable.
     """
 
     def __init__(self, connect: Callable[[], Etcd], scratch: Path) -> None:
@@ -63,7 +63,7 @@ class Reader:
         self._etcd = None
 
     def release(self) -> None:
-        """Cancels the watch and keeps none open again, since an open watch delays etcd's stop by 7 s."""
+        """Cancels the watch, and makes later reads close theirs. An open watch delays etcd's stop by 7 s."""
         self._released = True
         if watch := self._watch:
             watch.cancel()
@@ -80,8 +80,8 @@ class Reader:
         self._next_revision = first
         if last - first > BUSY_REVISIONS:
             self._busy_until = time.monotonic() + BUSY_SECONDS
-        # If the database has grown a lot since the last read, do not try a new watch without fragments.
-        # etcd would build the whole reply in memory, only for gRPC to reject it as too large.
+        # If the database has grown a lot since the last read and no watch is open, skip to `_read_oversized`.
+        # Otherwise etcd would build the whole reply in memory, only for gRPC to reject it as too large.
         growth = size - (self._size_before or size)
         if self._watch or growth < 4 * REPLY_BYTES:
             try:

@@ -1,4 +1,4 @@
-"""A connection to one etcd member, as its administrator."""
+"""The agent's client for etcd's gRPC and HTTP APIs."""
 
 import contextlib
 import queue

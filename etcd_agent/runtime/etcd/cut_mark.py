@@ -1,9 +1,9 @@
 """A marker in etcd which says that the members must cut their clients' connections.
 
 etcd checks a watch's permissions only when the watch opens. So after a client loses rights, every member must
-restart etcd. The leader requests those restarts by raising the record's `crl_number`, but could die before it
-does. Therefore, before it takes rights away, the leader adds the marker: a role whose name holds the number
-that `crl_number` must reach. The next leader finds the marker and finishes the job.
+restart etcd, which is called a cut. The leader requests a cut by raising the record's `crl_number`, but could
+die first. So before taking rights away, the leader adds the marker: a role whose name holds the number that
+`crl_number` must reach. The next leader finds the marker and finishes the job.
 
 The role is left in place afterwards, because deleting a role makes the writes in flight fail.
 """

@@ -19,8 +19,8 @@ LOGGED_FIELDS = ("level", "msg", "error", "remote-addr", "remote-peer-id")
 # This marks etcd's log line for a slow request. The agent drops the line, because all of its information is
 # in fields that are not relayed.
 REQUEST_STATS = b'"msg":"request stats"'
-# Matches the plain-text errors that etcd prints as it exits: bad flags and Go panics. The match ends where a
-# panic's message could begin to quote users' data.
+# The agent also relays these plain-text errors, which etcd prints as it exits: bad flags and Go panics. The
+# match ends where a panic's message could begin to quote users' data.
 HEADLINE = re.compile(
     r"(flag provided but not defined|flag needs an argument|invalid (boolean )?value|bad flag syntax).*"
     r"|(panic|fatal error): [\w :,.'-]{0,200}"

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 # The Raft log may take a third of the task's memory, if every entry is as large as a request may be.
 MEMORY_PARTS = 3
-# With fewer entries, a follower that pauses for a moment would need a copy of the whole database.
+# If the log held fewer entries, a follower that pauses for a moment would need a copy of the whole database.
 FEWEST_ENTRIES = 100
 
 
@@ -23,7 +23,7 @@ LARGEST = Size(snapshot_count=1000, catch_up_entries=5000)
 
 
 def size(memory_bytes: int, request_bytes: int) -> Size:
-    """Returns the longest Raft log that fits the member's memory. Zero `memory_bytes` means no limit."""
+    """Returns the longest Raft log that fits the memory, up to LARGEST. Zero `memory_bytes` gives LARGEST."""
     if not memory_bytes:
         return LARGEST
     entries = min(memory_bytes // MEMORY_PARTS // request_bytes, sum(LARGEST))

@@ -15,7 +15,7 @@ NO_END = b"\0"
 def would_shrink(etcd: Etcd, config: AgentConfig) -> bool:
     """Returns whether applying `etcd.access` would stop a client from reading a key that it can read now.
 
-    If so, the client may have an open watch on that key, which only cutting its connection ends.
+    If so, the client's connections must be cut, because a watch that is open on that key would keep working.
     """
     if not config.access:
         return False

@@ -10,7 +10,7 @@ from etcd_agent.runtime.etcd.versions import parse
 def check_snapshot(path: Path, version: str) -> None:
     """Raises AgentError if the snapshot comes from a later minor release of etcd than `version`.
 
-    etcd migrates an older snapshot by itself. Starting etcd on the data would not reveal a newer one: 3.5
+    etcd migrates an older snapshot by itself. A trial start would not catch a newer snapshot: etcd 3.5
     ignores a later storage version but keeps it in every snapshot, and 3.6 then refuses all those snapshots.
     """
     with Database(path) as database:

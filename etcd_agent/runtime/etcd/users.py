@@ -1,7 +1,7 @@
 """Makes etcd's users and roles match the access that the deployment declares.
 
-Each declared client gets its own role, whose name marks the user as managed by the agents. Other users are
-left alone. Every step is safe to repeat, and rights are granted before any are taken away.
+Each declared client gets its own role, whose name marks the user as managed by the agents. Other users,
+except root, are left alone. Every step is safe to repeat. A role gains new permissions before losing any.
 """
 
 import secrets
@@ -149,7 +149,7 @@ def _set_user(
     """
     needs_password = HTTP_ROLE + name in wanted
     if held is not None and needs_password != (HTTP_ROLE + name in held):
-        # etcd fixes whether a user has a password when the user is added, so add the user again.
+        # etcd cannot switch a user between having a password and having none, so add the user again.
         delete(etcd, name)
         held = None
     if held is not None and GRPC_ROLE + name in wanted - held:

@@ -23,7 +23,7 @@ from etcd_agent.runtime.tls import authority
 from etcd_agent.runtime.vault.bucket import Vault
 from etcd_agent.runtime.vault.record import Certificate, Record
 
-# A sound secret is read again only after this long, because Secrets Manager charges for each call. A secret
+# A valid secret is read again only after this long, because Secrets Manager charges for each call. A secret
 # that somebody empties can therefore stay empty for this long.
 REREAD_SECONDS = 300
 
@@ -36,7 +36,7 @@ def certificate_of(secret: ClientSecret, client: str) -> Certificate:
 
 
 class Unpublished(NamedTuple):
-    """A secret that was issued but not yet stored, with the old secret and the CRL number of that moment."""
+    """A secret that is issued but not yet stored. The other fields show whether a retry may reuse it."""
 
     secret: ClientSecret
     replaces: ClientSecret | None
@@ -60,8 +60,8 @@ class ClientSecrets:
         self._known: dict[str, ClientSecret] = {}
         self._read_at: dict[str, float] = {}
         self._unpublished: dict[str, Unpublished] = {}
-        # etcd's user gets this random password in place of a revoked one, until the secret has a new
-        # password. No client is ever told this password, so the user is locked out meanwhile.
+        # After a revocation, the client's etcd user gets this random password until the secret has a new one.
+        # No client is ever told this password, so the user is locked out meanwhile.
         self._unknown_password = token_hex()
 
     def life_left(self) -> float:
@@ -132,8 +132,8 @@ class ClientSecrets:
             return "holds an expired certificate"
         if unread_for < REREAD_SECONDS:
             return "is out of date" if secret else "is empty"
-        # The secret could not be read. A deployment that removes a client takes away the members' right to
-        # read the secret before it replaces the members, so allow time for such a deployment.
+        # The secret could not be read. Allow time for a deployment that removes the client: it first takes
+        # away the members' right to read the secret, and only then replaces the members.
         may_be_removed = unread_for < 2 * REREAD_SECONDS or not record.agrees_on(self._config.declaration)
         return None if may_be_removed else "cannot be read"
 
@@ -200,7 +200,7 @@ class ClientSecrets:
     def _http(self, name: str, secret: ClientSecret | None, record: Record) -> bool:
         """Returns whether the client's secret should be of the `http` kind, which has a password.
 
-        An existing secret keeps its kind until every member runs the same declaration.
+        An existing secret keeps its kind until every member declares the same clients and rights.
         """
         if secret and not record.agrees_on(self._config.declaration):
             return bool(secret.password)

@@ -22,8 +22,8 @@ from etcd_agent.runtime.vault.objects import (
 from etcd_agent.runtime.vault.parsing import LaterFormat, Unreadable, parse_object
 from etcd_agent.runtime.vault.record import Record
 
-# How many of the record's latest S3 versions `read` compares. A few are enough, because every writer compares
-# the versions first and then stores the true record on top.
+# How many of the record's latest S3 versions `read` compares to find the true record, in case an old or
+# foreign copy has overwritten it. A few are enough, because every write starts from the true record.
 VERSIONS_COMPARED = 10
 # How many versions `search` compares. S3 lists no more than this in one request.
 VERSIONS_SEARCHED = 1000
@@ -36,7 +36,7 @@ class VersionedRecord(NamedTuple):
     current: Version | None
     """The current S3 version of the record's object. None if the object does not exist or was deleted."""
     slip: str | None = None
-    """A message that the object was deleted or overwritten. None unless the object needs repair."""
+    """A message that says that the object was deleted or overwritten. None if the object is intact."""
 
 
 class Vault(Bucket):
@@ -81,8 +81,7 @@ class Vault(Bucket):
     def write_back(self, versioned: VersionedRecord) -> None:
         """Stores the record as it is, by a conditional write. Raises Conflict if another write came first.
 
-        The serial is not increased, so a newer record that another member remembers still wins the
-        comparison.
+        The serial is not increased, so that a newer record that another member remembers can still win.
         """
         record, current = versioned.record, versioned.current
         condition = {"IfMatch": current.etag} if current else {"IfNoneMatch": "*"}
@@ -91,7 +90,7 @@ class Vault(Bucket):
                 reply = self._s3.put_object(
                     **self._address(RECORD_KEY, None), Body=record.model_dump_json().encode(), **condition
                 )
-        # The 404 may be false. The caller reads again after a Conflict, and that read finds out.
+        # S3 can answer 404 for an object that exists. A Conflict makes the caller read again, which checks.
         except Missing as error:
             raise Conflict(f"S3 did not find the version of {RECORD_KEY} that was to be replaced") from error
         self._known = VersionedRecord(record, version_of(reply))
@@ -127,8 +126,8 @@ class Vault(Bucket):
     ) -> VersionedRecord:
         """Returns the true record among the latest `limit` versions in S3 and the `remembered` record.
 
-        Raises LaterFormat if the current version is in a newer format, and Unreadable if the current version
-        is damaged and no other can replace it.
+        Raises LaterFormat if the current version is in a newer format. Raises Unreadable if the current
+        version is damaged and no usable record is found.
         """
         listed = (each for each in self.versions(RECORD_KEY, limit=limit) if each.key == RECORD_KEY)
         _, stored, deleted = next(listed, Versions(RECORD_KEY, (), deleted=True))

@@ -73,7 +73,7 @@ class Backup:
 
     @classmethod
     def before(cls, generation: int, since: int = 0) -> str:
-        """Returns a key that sorts just before the generation's backups whose name begins with `since`."""
+        """Returns the S3 key after which to list the generation's backups from the number `since` on."""
         return f"{cls._folder(generation)}{since:019}"
 
     @classmethod
@@ -120,8 +120,7 @@ class FullBackup(Backup):
         backups = list(cls.listed(vault, generation.number, since))
         earlier = {each for each in backups if each.stored_ms < generation.began_ms}
         if generation.id is None and not since:
-            # In a generation without an id, `began_at` is slightly later than the time of the backup that the
-            # generation began with. Keep that one backup.
+            # A generation without an id has a first backup that is dated slightly before `began_at`. Keep it.
             opening = (each for each in earlier if each.may_open(generation))
             earlier -= {max(opening, key=lambda each: each.stored_ms, default=None)}
         return (each for each in backups if each not in earlier)
@@ -156,8 +155,7 @@ class Snapshot(FullBackup):
 class Segment(Backup):
     """A part of the change log, which holds the revisions from `first` to `last`.
 
-    The time in the key keeps a key from being used twice. So a deposed leader can add a duplicate segment,
-    but cannot damage one.
+    The S3 key includes the time, so a former leader can add a duplicate but cannot overwrite a segment.
     """
 
     FOLDER = "log"

@@ -33,7 +33,7 @@ Meter = Callable[[str, str, Callable[[], int]], contextlib.AbstractContextManage
 
 
 class Missing(AgentError):
-    """S3 answered that the object does not exist. After a read, a listing has confirmed that answer."""
+    """S3 answered that the object does not exist. A read raises this only if a listing agrees."""
 
 
 class Conflict(LostRace):
@@ -164,7 +164,7 @@ class Bucket:
     def upload(
         self, path: Path, key: str, metadata: Mapping[str, str] | None = None, pace: Advance | None = None
     ) -> None:
-        """Uploads a file. If given, `pace` replaces the meter: it gets each piece's size, and may sleep."""
+        """Uploads a file. `pace` is called instead of the meter with each piece's size, and may sleep."""
         options = {"Metadata": {WRITTEN_FOR: self.bucket, **(metadata or {})}}
         with self.meter("Uploading to the vault", BYTES, lambda: path.stat().st_size) as advance:
             self._bulk.upload_file(str(path), self.bucket, key, options, pace or advance, TRANSFER)
@@ -172,7 +172,7 @@ class Bucket:
     def store_again(self, key: str, version: Version) -> None:
         """Makes an old version current again, by copying it over the object.
 
-        Removing the newer versions or the delete marker is not possible, because nobody may delete versions.
+        A copy is needed because the bucket's policy forbids removing the newer versions or the delete marker.
         """
         metadata = self.head(key, version).metadata
         options = {"MetadataDirective": "REPLACE", "Metadata": metadata, "TaggingDirective": "REPLACE"}

@@ -25,7 +25,7 @@ class StoredModel(BaseModel):
 
 
 class Saved(StoredModel):
-    """Describes the database that a stopped member uploaded, which holds every write that it acknowledged."""
+    """Describes the database that a stopped member uploaded, with every write the member acknowledged."""
 
     revision: int
     voters: tuple[str, ...]
@@ -42,7 +42,7 @@ class Entry(StoredModel):
     version: str
     entered_at: float
     stopped: bool = False
-    """Whether the member's etcd has stopped for good, and any data that it had to save is in the vault."""
+    """Whether the member's etcd has stopped for good, and the member has nothing left to upload."""
     declaration: str | None = None
     """A digest of the clients and rights that this member's configuration declares."""
     enforces_access: bool = False
@@ -76,7 +76,7 @@ class Point(StoredModel):
 
 
 class Generation(StoredModel):
-    """One Raft cluster. The record lists it once the vault can recover it, which is before it serves."""
+    """One Raft cluster. A generation enters the record after it is backed up, and before it serves."""
 
     number: int
     id: str | None = None
@@ -89,7 +89,7 @@ class Generation(StoredModel):
     start: int
     """The revision at which the generation began. Its change log begins with the next revision."""
     continues: Point | None = None
-    """The point in an earlier generation that this one recovered. None if it began with its own snapshot."""
+    """The point from which this generation was recovered. None if it began with a snapshot of its own."""
     lossy: bool = False
     """Whether the recovery that began this generation may have lost acknowledged writes."""
     as_of: float | None = None
@@ -145,7 +145,7 @@ class PrefixRestore(StoredModel):
     began_after: int | None = None
     """etcd's revision before the restore's first write. Restoring that revision undoes the restore."""
     noted_after: int = 0
-    """etcd's revision when progress was last recorded. `done` may not count the restore's later writes."""
+    """The revision after which the restore may have made writes that `done` does not count yet."""
     done: int = 0
     """How many of the changes have been either applied or skipped."""
     left: int = 0
@@ -168,16 +168,16 @@ class Record(StoredModel):
 
     format: Literal[1] = 1
     serial: int = 0
-    """The number of writes so far. It keeps two different writes from producing the same ETag."""
+    """Counts the changes to the record, so that two different changes never produce the same ETag."""
     vault: str | None = None
-    """The bucket that the record was written for, which exposes a copy of another cluster's record."""
+    """The bucket that the record was written for. A record copied from another cluster names another one."""
     generation: int = 0
-    """The highest generation number claimed. If the claiming agent died, `history` never lists the number."""
+    """The highest generation number that an agent has reserved. `history` omits it if the start failed."""
     members: dict[str, Entry] = {}
-    """The members by IP address. A task that gets an address knows that its previous holder is gone."""
+    """The members by IP address. A task that gets a listed address knows that the listed member is gone."""
     history: tuple[Generation, ...] = ()
     sealed: Point | None = None
-    """Where a generation ended, if all its voters saved their databases. Recovering it loses no write."""
+    """Where a generation ended, if all its voters saved their databases. No write came after this point."""
     paused: bool = False
     restore: Restore | None = None
     outcome: Outcome | None = None
@@ -187,7 +187,7 @@ class Record(StoredModel):
     crl_number: int = 0
     """The number of the current certificate revocation list. Raising it makes every member restart etcd."""
     deleted_users: tuple[str, ...] = ()
-    """The clients whose etcd users an operator deleted. A recovery or restore does not bring those back."""
+    """The clients whose etcd users an operator deleted. No recovery or restore brings those users back."""
 
     @field_validator("history")
     @classmethod
@@ -251,10 +251,9 @@ class Record(StoredModel):
         return self.with_changed(address, stopped=True)
 
     def with_saved(self, address: str, generation: int, saved: Saved) -> Self:
-        """Returns the record with a note that the member has stopped and saved its database.
+        """Returns the record with the member marked as stopped and its database as saved.
 
-        Once every voter has saved, no acknowledged write can be missing, and the generation is marked as
-        sealed.
+        Once every voter has saved, no acknowledged write can be missing, so `sealed` is set too.
         """
         if generation != self.generation:
             return self

@@ -74,11 +74,11 @@ class Status(StoredModel):
     """The v2 index of the last uploaded dump of the v2 keys."""
     replica_problem: str | None = None
     replicated_revision: int = 0
-    """How far the change log is known to have reached the replica. The next leader checks on from here."""
+    """The revision after which the next leader resumes checking that the change log reaches the replica."""
     client_problems: tuple[str, ...] = ()
     """A message, with cause and cure, for each declared client that cannot use its rights."""
     limits: Limits | None = None
-    """A report without limits comes from a leader that can neither restore a prefix nor keep leased keys."""
+    """None if the leader is too old to restore a prefix, or to preserve leased keys in a restore."""
 
     @property
     def backup_problem(self) -> str | None:

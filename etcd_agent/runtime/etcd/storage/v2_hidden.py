@@ -44,7 +44,7 @@ class HiddenKeys:
         """Returns every hidden key and folder that exists, and perhaps some that were deleted."""
         self._read_snapshot()
         logs = sorted(self._data.glob("member/wal/*.wal"))
-        # Skip a log file if the snapshot covers all of it, which shows in where the next file begins.
+        # Skip the log files that the snapshot fully covers. A file ends where the next file begins.
         covered = len([path for path in logs[1:] if _index(path) <= self._snapshot_index])
         self._offsets = {path: self._read_log(path) for path in logs[covered:]}
         self._in_log = {key: index for key, index in self._in_log.items() if index > self._snapshot_index}
@@ -60,7 +60,7 @@ class HiddenKeys:
                 return
 
     def _read_log(self, path: Path) -> int:
-        """Notes the hidden keys in the new records of one write-ahead log file.
+        """Collects the hidden keys in the new records of one write-ahead log file.
 
         Returns the offset of the last record. The next call starts there, because that record may have been
         only half written.

@@ -14,8 +14,8 @@ from typing import Any
 import google_crc32c
 from google.protobuf import descriptor_pb2, message_factory, text_format
 
-# The fields that the agent needs of five of etcd's protobuf messages. Protobuf preserves the fields that are
-# left out. In order, the messages are snappb.Snapshot, raftpb.Snapshot, walpb.Record, raftpb.Entry and
+# Five of etcd's protobuf messages, cut down to the fields that the agent needs. Protobuf preserves the other
+# fields. In order, they are snappb.Snapshot, raftpb.Snapshot, walpb.Record, raftpb.Entry and
 # etcdserverpb.Request.
 SCHEMA = """
 name: "snap.proto"
