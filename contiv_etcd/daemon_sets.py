@@ -17,7 +17,7 @@ PROXY_VOLUME = {"name": "proxy", "emptyDir": {"medium": "Memory", "sizeLimit": "
 def members(settings: ContivSettings, *, image: str, config: AgentConfig, proxy: Manifest) -> Manifest:
     """Returns the members' DaemonSet, whose pods run etcd under its agent, and a proxy.
 
-    The proxy also serves a standby node, whose agent runs no etcd member yet.
+    The proxy serves its node even while the agent there is on standby and runs no etcd.
     """
     name = Names(settings.kubernetes_name).members
     folders = {"data": settings.data_dir, "conf": settings.conf_dir}
@@ -76,8 +76,8 @@ def proxy_container(image: str, config: ProxyConfig) -> Manifest:
     return _container("proxy", image, config.environment()) | {
         "volumeMounts": [{"name": PROXY_VOLUME["name"], "mountPath": config.state_dir}],
         "resources": {"requests": {"cpu": "25m", "memory": "96Mi"}, "limits": {"memory": "384Mi"}},
-        # The proxy opens its port once it has a certificate, which the TCP probes check. It answers /version
-        # only while it can reach a member, which the readiness probe checks.
+        # The TCP probes pass once the proxy has a certificate, because only then does it open its port. The
+        # readiness probe passes only while the proxy can reach a member.
         "startupProbe": {"tcpSocket": loopback, "periodSeconds": 2, "failureThreshold": 900},
         "livenessProbe": {"tcpSocket": loopback, "periodSeconds": 20, "timeoutSeconds": 5},
         "readinessProbe": {

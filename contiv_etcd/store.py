@@ -45,10 +45,10 @@ class ContivEtcd(Construct):
     the members' service account has access to the vault, the CA key and the log group, which all outlive the
     stack.
 
-    The metrics and alarms are named after `name`, with the suffix `-contiv` added if it is missing, so `name`
-    must be unique in the region. Pass the cluster's `kubernetes_version` to upgrade the member nodes with the
-    cluster. Set `arm64_workers` if the cluster has arm64 nodes. `encryption_key` and `alarm_topic` replace
-    the key and the topic that the construct would create. The key cannot change after the first deployment.
+    `name` must be unique in the region. It names the metrics and alarms, and gets the suffix `-contiv` if
+    that is missing. Pass the cluster's `kubernetes_version` to upgrade the member nodes with the cluster. Set
+    `arm64_workers` if the cluster has arm64 nodes. `encryption_key` and `alarm_topic` replace the key and the
+    topic that the construct would create. The key cannot change after the first deployment.
     """
 
     def __init__(

@@ -11,7 +11,7 @@ VARIABLE = "PROXY_CONFIG"
 @dataclass(frozen=True, kw_only=True)
 class ProxyConfig:
     port: int
-    """The client port. The proxy listens on it on loopback, and each member on its node's address."""
+    """The client port of both the proxy (on loopback) and the members (on their nodes' addresses)."""
     node_selector: str
     """The label selector of the member nodes."""
     server_name: str

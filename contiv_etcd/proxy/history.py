@@ -4,7 +4,7 @@ etcd keeps only its last 1,000 changes, and refuses a watch from an older index.
 nothing may still have missed an event, because its member may have died before sending it. A watch's index
 therefore advances only past changes that this module has seen, without gaps, and that do not match the watch.
 
-Following costs the members one request per change for each node that runs a proxy.
+The cost is that every proxy sends the members one request for each change.
 """
 
 import asyncio
@@ -49,8 +49,8 @@ class Watch:
             self.index = change.index + 1
 
     def _may_match(self, change: Change) -> bool:
-        # Never advance a watch on a hidden key (`/_name`) or on a key that is not UTF-8. `History` does not
-        # receive every change to hidden keys, and etcd's JSON cannot represent the other kind exactly.
+        # Never advance a watch on a hidden key (`/_name`) or on a key that is not UTF-8. `History` misses
+        # some changes to hidden keys, and etcd's JSON garbles a key that is not UTF-8.
         if "/_" in self.key or "\N{REPLACEMENT CHARACTER}" in self.key:
             return True
         watched, changed = self.key.rstrip("/") + "/", change.key.rstrip("/") + "/"

@@ -17,8 +17,8 @@ from urllib.parse import parse_qs, unquote, urlencode
 from .history import ETCD_HISTORY_SIZE, History, Watch
 from .upstream import CONNECTION_ERRORS, Head, Members
 
-# The bounds of the random pause before a retry. All watches on a member break at the same moment. If they all
-# reconnected at once, the TLS handshakes could make the other members fail their health checks.
+# A retry waits a random time, up to a limit that doubles from the first value to the second. If all of a lost
+# member's watches reconnected at once, their TLS handshakes could make other members fail health checks.
 FIRST_PAUSE_SECONDS = 0.5
 LONGEST_PAUSE_SECONDS = 4
 TRUE_VALUES = {"1", "t", "true"}
@@ -78,8 +78,7 @@ class Relay:
             elif self._client_index:
                 # etcd refused the resumed watch, but the client already has the status 200. An empty body
                 # makes the client repeat the watch and get the refusal itself. A client that gave no index
-                # would miss events in that repeat, so its response is left unfinished, which it sees as an
-                # error.
+                # would miss events by repeating. Such a client gets an unfinished response, and so an error.
                 self._send_body(b"")
 
     def _start_at_if_unset(self, index: int) -> None:

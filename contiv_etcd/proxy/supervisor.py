@@ -1,4 +1,4 @@
-"""Keeps HAProxy's members and certificate current. When a source fails, the last value stays in use."""
+"""Keeps HAProxy's members and certificate current. If a lookup fails, its last result stays in use."""
 
 import contextlib
 import json

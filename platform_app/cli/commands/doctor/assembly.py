@@ -50,7 +50,7 @@ class Stack:
     bootstrap_version: int = 0
     """The lowest version of the bootstrap that the stack needs."""
     image_platforms: frozenset[str] = frozenset()
-    """The platforms of the stack's Docker images, such as linux/arm64. "" is the build machine's own."""
+    """The platforms of the stack's Docker images, such as linux/arm64, or "" for an image that sets none."""
 
 
 def read_stacks(folder: Path) -> list[Stack]:

@@ -20,8 +20,8 @@ from platform_app.cli.commands.doctor.updates import (
 from platform_app.settings import Settings
 
 Check = Callable[[Deployment], Results]
-# These checks also run for an app that uses the constructs without the platform's settings, because the
-# checks take what to look for from the synthesized stacks.
+# These checks work from the synthesized stacks. So they also run for an app that uses the constructs without
+# the platform's settings.
 FOR_ANY_APP = {
     bootstrap.check_bootstrap,
     docker.check_docker,

@@ -14,7 +14,7 @@ NAMESPACE = ("etcd", "AWS::ServiceDiscovery::PrivateDnsNamespace")
 
 
 def deployed_resources(deployment: Deployment, part: str, kind: str) -> dict[str, dict[str, Any]]:
-    """Returns the properties of each `kind` resource in the deployed `<name>-<part>`, by physical id."""
+    """Maps physical id to properties for each `kind` resource in the deployed stack `<name>-<part>`."""
     deployed = deployment.deployed(stack_named(deployment, part))
     if not deployed:
         return {}

@@ -49,8 +49,8 @@ class DeployedStack:
 class Deployment:
     """The deployment that `doctor` checks.
 
-    `account` is None if the credentials cannot be used, and `stacks` is None if the synth failed. Reading the
-    missing property then raises NotMade, which ends only the checks that need it.
+    `account` is None if the credentials cannot be used, and `stacks` is None if the synth failed. The
+    property of the same name then raises NotMade, which ends only the checks that read that property.
     """
 
     def __init__(self, settings: Settings, account: Account | None, stacks: Sequence[Stack] | None) -> None:

@@ -27,7 +27,7 @@ class Report:
         for text, kind in kind_by_text.items():
             label = "" if kind is most_severe else f"{LABELS[kind].capitalize()}: "
             print(textwrap.indent(label + text, INDENT))
-        # The verdict counts every problem and caution, but counts a check that was not made only once.
+        # Every problem and caution counts in the verdict, but all NotMade results of a check count as one.
         self._counts.update(kind for kind in kinds if kind is not NotMade)
         if NotMade in kinds:
             self._counts[NotMade] += 1

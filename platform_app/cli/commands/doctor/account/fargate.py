@@ -12,8 +12,8 @@ from etcd_fargate.settings import FARGATE_SIZES
 from platform_app.cli.commands.doctor.assembly import Template, joined
 
 UNITS_PER_VCPU = 1024
-# The charts that run on Fargate, by release name. Each has the key of its replica count in the chart's
-# values, and the path to the section that holds `resources`.
+# The charts that run on Fargate, by release name. Each entry says where to look in the chart's values: the
+# key of the replica count, and the path to the section that holds `resources`.
 CHARTS = {COREDNS.name: ("replicaCount", ()), KARPENTER.name: ("replicas", ("controller",))}
 # The replica count if the values give none. It is the default of Karpenter's chart, and the count that the
 # platform sets for CoreDNS.

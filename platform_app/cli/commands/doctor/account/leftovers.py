@@ -1,4 +1,4 @@
-"""Finds existing resources that have a name which the deployment would give to a new resource.
+"""Checks that the names of the resources which the deployment would create are not already taken.
 
 CloudFormation does not adopt an existing resource, so the deployment would fail. The resource may be left
 from a destroyed deployment of this platform, or belong to something else that is running.
@@ -16,7 +16,7 @@ from platform_app.cli.commands.doctor.results import Problem, Results, attempt
 from platform_app.cli.deploying.account import Account
 from platform_app.cli.deploying.not_made import NotMade, aws_errors_as_not_made
 
-# The property that holds the name, for each type of resource whose name the templates set. Dashboards are not
+# The resource types whose names are checked, each with the property that holds the name. Dashboards are not
 # listed, because CloudFormation generates their names.
 NAMED_BY = {
     "AWS::EKS::Cluster": "Name",
@@ -80,7 +80,6 @@ def _log_groups(deployment: Deployment) -> Results:
 
 
 def _log_group_cure(account: Account, name: str, region: str) -> str:
-    """Returns the cure for a log group whose name is taken."""
     if name.startswith("/aws/eks/"):
         cluster_name = name.removeprefix("/aws/eks/").partition("/")[0]
         # If the cluster cannot be looked up, give the general cure below, which also warns that the log group

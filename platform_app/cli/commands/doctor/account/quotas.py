@@ -36,7 +36,7 @@ class Quota:
 
 
 def _count_addresses(account: Account) -> int:
-    """Counts the Elastic IPs under the quota, which excludes BYOIP and service-managed addresses."""
+    """Counts the Elastic IPs that use up the quota. BYOIP and service-managed addresses are exempt."""
     addresses = account.client("ec2").describe_addresses()["Addresses"]
     from_amazon = [address for address in addresses if address.get("PublicIpv4Pool", "amazon") == "amazon"]
     return len([address for address in from_amazon if "ServiceManaged" not in address])

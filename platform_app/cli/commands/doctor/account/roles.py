@@ -1,4 +1,4 @@
-"""Checks that the IAM roles and policies that the deployment needs exist, and that new roles do not."""
+"""Finds missing IAM roles and policies, and an existing Spot role that the deployment would create again."""
 
 from typing import Any
 
@@ -57,7 +57,7 @@ def _check_spot_role(deployment: Deployment) -> Results:
 
 
 def check_cluster_roles(deployment: Deployment) -> Results:
-    """Checks that each IAM role to which the settings give access to the EKS cluster exists."""
+    """Checks that the IAM roles in `eks.access` and `eks.admin_role_arns` exist."""
     eks = deployment.settings.eks
     setting_by_arn = {access.role_arn: "eks.access" for access in eks.access}
     setting_by_arn |= dict.fromkeys(eks.admin_role_arns, "eks.admin_role_arns")

@@ -37,7 +37,7 @@ def check_addons(deployment: Deployment) -> Results:
         for result in attempt(_check_addon(deployment, name, offered, running.get(name))):
             if isinstance(result, Problem) and not knows_installed:
                 # The add-on may already be installed, and an installed add-on can keep a version that EKS no
-                # longer offers. So the finding may not fail the deployment.
+                # longer offers. So the deployment might still succeed.
                 result = Caution(result.what, result.cure)
             yield result
 

@@ -1,4 +1,4 @@
-"""Checks that Karpenter will find an image for each node pool, by making the same queries to AWS."""
+"""Checks that Karpenter will find an image for each node pool, by querying AWS as Karpenter does."""
 
 from collections.abc import Iterator
 from datetime import UTC, datetime
@@ -16,7 +16,7 @@ from platform_app.cli.deploying.not_made import NotMade, aws_errors_as_not_made
 # A pinned release that is older than this gets a caution, unless it is still the newest.
 MAX_AGE_DAYS = 90
 VARIANTS = {"g": "nvidia", "gr": "nvidia", "p": "nvidia", "inf": "neuron", "trn": "neuron"}
-"""The variant of the image for each instance category that does not run the standard variant."""
+"""The image variant that each instance category needs. Any other category runs the standard variant."""
 RELEASE_PAGES = {
     AL2023: "https://github.com/awslabs/amazon-eks-ami/releases",
     BOTTLEROCKET: "https://github.com/bottlerocket-os/bottlerocket/releases",

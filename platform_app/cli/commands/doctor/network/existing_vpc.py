@@ -85,8 +85,8 @@ class ExistingVpc:
     def one_per_zone(self, part: str, kind: str) -> list[Subnet]:
         """Returns the subnets of a resource that uses one subnet in each zone.
 
-        They come from the `kind` resource in the stack `part`. If no template names them, the workload subnet
-        with the most free addresses in each zone is assumed.
+        The resource has the type `kind` and is in the stack `<name>-<part>`. If the template names no subnets
+        for it, returns each zone's workload subnet with the most free addresses.
         """
         by_room = sorted(self.workload_subnets, key=lambda subnet: subnet["AvailableIpAddressCount"])
         emptiest = {subnet["AvailabilityZone"]: subnet["SubnetId"] for subnet in by_room}

@@ -77,8 +77,8 @@ def _option_set(deployment: Deployment, vpc: ExistingVpc, options_id: str) -> Re
             f"The DHCP option set {options_id} names no DNS server, so tasks and nodes may get none.",
             f"Give the VPC an option set that names {AMAZON}. {MANUAL}",
         )
-    # `doctor` cannot query the custom servers, so the cautions below could never clear by themselves. Each is
-    # therefore given only until etcd's namespace or the EKS cluster is first deployed.
+    # `doctor` cannot query the custom servers, so it cannot tell when they have been set up correctly. The
+    # cautions about them therefore stop once etcd's namespace or the EKS cluster, respectively, is deployed.
     if custom and settings.etcd.enabled and not deployed_resources(deployment, *NAMESPACE):
         yield Caution(
             f"{preamble}, and only Amazon's resolver knows {settings.etcd.namespace}.",

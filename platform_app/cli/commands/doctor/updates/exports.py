@@ -40,7 +40,7 @@ def _check_export(
     )
     if new is not None and new in (output["OutputValue"], old.get("Value")):
         return
-    # The finding is certain only for plain text. A changed expression may resolve to the same name or value.
+    # A drop or change is certain only for plain text, because a new expression may resolve to the old text.
     if new is None:
         verb = "drop"
         certain = all(isinstance(key, str) for key, _ in new_exports)

@@ -11,8 +11,8 @@ from platform_app.cli.commands.doctor.results import Problem, Results
 from platform_app.cli.commands.doctor.stack_lookup import stack_to_update
 from platform_app.cli.deploying.not_made import NotMade, aws_errors_as_not_made
 
-# Matches the ConstraintDescription of a guard's parameter. Other parameters are not checked, because they are
-# the user's own, and the user may pass new values for them with each deployment.
+# Recognizes a guard's parameter by its ConstraintDescription. Other parameters are not checked, because they
+# are the user's own, and the user may pass new values for them with each deployment.
 DESCRIPTION = re.compile(r"(?P<problem>.*) This stack was not changed\. .* add: --parameters (?P<option>\S+)")
 
 

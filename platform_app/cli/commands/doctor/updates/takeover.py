@@ -70,8 +70,8 @@ def _version(version: str, record: Record) -> Results:
 
 
 def _http_clients(config: AgentConfig, cluster: Cluster) -> Results:
-    # Read only the secrets that exist. A new client has no secret yet and cannot be shut out, because it gets
-    # its password together with its first certificate.
+    # Read only the secrets that exist. A new client has none yet, and turning authentication on cannot shut
+    # that client out, because it gets its password together with its first certificate.
     existing = tuple(name for name in config.http_clients if name in cluster.secrets)
     readable = config.model_copy(update={"http_clients": existing})
     secrets = ClientSecrets(cluster.session, cluster.vault, readable, _no_issuer)
