@@ -87,8 +87,8 @@ def main() -> int:
     # The agent is PID 1, which ignores signals that have no handler. Until the loop installs its own
     # handler, there is no etcd to stop, so the agent can simply exit.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
-    # Fix glibc's mmap threshold, so that large buffers go back to the kernel when they are freed. With the
-    # default adaptive threshold, glibc would keep such buffers for each thread.
+    # With a constant mmap threshold, glibc gives large buffers back to the kernel when they are freed. With
+    # the default threshold, which adapts, glibc would keep such buffers for each thread.
     ctypes.CDLL(None).mallopt(M_MMAP_THRESHOLD, 128 << 10)
     try:
         config = Environment()

@@ -1,4 +1,4 @@
-"""Runs the agent's tasks, and logs and remembers their failures instead of raising them.
+"""Runs named pieces of work, here called tasks, and logs and remembers their failures instead of raising.
 
 An uncaught exception could end the container, and on Fargate the member's disk would be lost with it.
 """
@@ -16,11 +16,10 @@ SHORTEST_PAUSE_SECONDS = 0.05
 # A task must fail for this long before `status` reports it. An election, a restart of etcd or a lost race
 # fails an attempt or two, and such brief failures are only logged.
 PATIENCE_SECONDS = 10
-# A failure is no longer reported if its task has not been retried for this long, because the agent evidently
-# no longer needs the task.
+# A failure is forgotten if its task is not retried for this long, because the agent no longer needs the task.
 FAILURE_STANDS_SECONDS = 30
-# This shorter limit applies after losing a race to another agent. The loser normally turns to something else,
-# such as waiting for its turn, and then nothing is wrong.
+# Losing a race to another agent is forgotten sooner. The loser normally waits for its turn or does something
+# else, and then nothing is wrong.
 RACE_STANDS_SECONDS = 3
 
 
@@ -45,7 +44,7 @@ _failures: dict[str, Failure] = {}
 
 
 def outcome(task: str, work: Callable[[], T]) -> T | Exception:
-    """Runs `work` once, and returns its result or the exception that it raised, logged under `task`."""
+    """Runs `work` once. Returns its result, or logs and returns the exception that it raised."""
     began = time.monotonic()
     with _lock:
         before = _failures.pop(task, None)

@@ -22,7 +22,7 @@ class Rights(BaseModel):
 
 
 class Tuning(BaseModel):
-    """etcd's limits and timings. The defaults are etcd's, except that etcd would keep history for ever."""
+    """etcd's limits and timings. Only `history_minutes` differs from etcd's default, which is no limit."""
 
     max_request_kib: int = 1536
     max_txn_ops: int = 128

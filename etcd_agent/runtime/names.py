@@ -13,9 +13,9 @@ HEALTH_PORT = 2382
 USER_ID = 823
 VOLUME = "/var/lib/etcd"
 
-# This command passes while the member has become a voter and its etcd is alive, with or without quorum.
+# This command passes while a voter's etcd is alive or was stopped on purpose, or while the node stands by.
 HEALTH_COMMAND = ("python", "-m", "etcd_agent.runtime.probe", "healthy")
-# This command passes while the member is a voter that follows a leader, or stands by because no seat is free.
+# This command passes while a voter knows a leader and has caught up, or while the node stands by.
 READY_COMMAND = ("python", "-m", "etcd_agent.runtime.probe", "ready")
 
 # The agent's environment variables have this prefix. It is not ETCD_, because etcd reads those as flags.
@@ -33,10 +33,10 @@ RECORD_KEY = "cluster.json"
 # Error messages give this advice when an object in the vault has been deleted or overwritten.
 RUN_REPAIR = "run `etcd-eks-platform repair`"
 
-# The folder of the agents' notes in the vault.
+# The vault's folder for notes. An agent's note tells `status` what the agent is waiting for or failing at.
 NOTES = "agents/"
-# This is the name of the task that detects stalls. An agent's note lists the task as failing while its member
-# cannot serve and the others can, which is how `status` recognises a stalled member.
+# This is the name of the check for a stalled member, which cannot serve although the others can. `status`
+# reports a stall when an agent's note lists this name among its failures.
 LOOKING_FOR_A_STALL = "looking for a stall"
 
 # The agent tags a snapshot with this before deleting it. S3 replicates the tag but not the deletion, so the
@@ -76,7 +76,7 @@ class Metric(StrEnum):
     VOTERS = "Voters"  # The number of voters that answer.
     ZONE_HOLDS_QUORUM = "ZoneHoldsQuorum"  # 1 if there are several voters and losing one zone costs quorum.
     BACKUP_AGE = "BackupAgeSeconds"  # The time since the vault last held every write.
-    BACKUP_UNPROVEN = "BackupUnproven"  # 1 if verification failed, or if it or a snapshot is overdue.
+    BACKUP_UNPROVEN = "BackupUnproven"  # 1 if verification failed or is overdue, or a snapshot is overdue.
     CLIENT_PROBLEMS = "ClientProblems"  # The number of problems that keep clients from using their rights.
     REPLICA_BEHIND = "ReplicaBehind"  # 1 while S3 has failed, or is late, to copy a backup to the replica.
     # Every agent emits this for its own certificates, and the leader includes the clients' certificates.

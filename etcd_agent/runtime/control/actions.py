@@ -106,11 +106,10 @@ class Actions:
         local.discard()
         cluster = membership.add_learner(local, observed)
         local.save_disk_state(DiskState(generation=record.generation, initial_cluster=cluster))
-        # If DNS lists this address, keep the client port closed until the promotion. A learner would accept
-        # connections and fail their calls, whereas a refused client tries another member. DNS normally lists
-        # only healthy tasks, but it also lists the survivors of a recovery, a reused address, and every task
-        # while none is healthy. Opening the port takes a restart, which pauses writes if this member is the
-        # second voter.
+        # A learner accepts connections and fails their calls, whereas a closed port sends clients to another
+        # member. But opening the port after the promotion takes a restart, which pauses writes if there are
+        # two voters. So close the port only if DNS already lists this address. That happens to the survivors
+        # of a recovery, to a reused address, and to every task while none is healthy.
         local.client_port_closed = observed.in_dns
         local.start()
 
@@ -129,7 +128,7 @@ class Actions:
         closed = local.stop()
         if observed.leader == observed.me and not closed and not observed.hung:
             raise AgentError("etcd ended without closing its database, so it must first apply its log")
-        # etcd serves only after it has applied its write-ahead log, and serving resets `crashes` to zero.
+        # An etcd that has served since its last restart has applied its write-ahead log. `crashes` is then 0.
         applied = observed.leader == observed.me or not local.crashes
         # With the v2 API on, the data never counts as complete: clients may have written v2 keys since the
         # keys were read above.
@@ -180,14 +179,13 @@ class Actions:
         return saved.revision
 
     def _backed_up(self, record: Record, point: Point) -> bool:
-        """Returns whether the backups in the vault reach `point`."""
         try:
             return plan.choose(self._vault, record, point).reaches == point
         except plan.NoBackup:
             return False
 
     def _is_permanent(self, error: Corrupt | OSError) -> bool:
-        """Returns whether to give up saving, because the database is damaged, absent or stays unreadable."""
+        """Returns whether to give up saving, because the database is damaged, missing or still unreadable."""
         if isinstance(error, OSError) and error.errno == errno.EIO:
             self._read_errors += 1
             return self._read_errors >= READ_ERROR_LIMIT

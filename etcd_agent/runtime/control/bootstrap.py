@@ -1,4 +1,7 @@
-"""Begins a generation: the first start, a recovery, or a restore that an operator asked for."""
+"""Begins a generation: the first start, a recovery, or a restore that an operator asked for.
+
+A task first claims the generation, by writing the new number to the record with itself as the only member.
+"""
 
 import tempfile
 import time
@@ -19,8 +22,7 @@ from etcd_agent.runtime.vault.bucket import Vault, VersionedRecord
 from etcd_agent.runtime.vault.catalog import Snapshot
 from etcd_agent.runtime.vault.record import Generation, Outcome, Record
 
-# Backups that were found damaged are read again this long after the last attempt to build a generation,
-# because `repair` may have brought them back.
+# Damaged backups are tried again this long after the last build, because `repair` may have mended them.
 FORGET_DAMAGE_SECONDS = 60
 
 
@@ -33,13 +35,12 @@ class Bootstrapper:
         self._tried_at = 0.0
 
     def begin_generation(self, versioned: VersionedRecord) -> None:
-        """Claims a generation by a conditional write, builds its data, commits it and starts etcd alone."""
+        """Claims a generation, builds its data, adds it to the record's history and starts etcd alone."""
         local = self._local
         if time.monotonic() - self._tried_at > FORGET_DAMAGE_SECONDS:
             self._damage.clear()
         if self._vault.search() != versioned:
-            # The record has changed, or a newer record lies among its old versions in S3. The loop's next
-            # pass reads that record, and repairs the current version if necessary.
+            # The record has changed, or was overwritten. The loop's next pass reads or repairs it.
             return
         try:
             self._require_safe_start(versioned.record)
@@ -101,12 +102,11 @@ class Bootstrapper:
     def _require_safe_start(self, record: Record) -> None:
         """Raises NoBackup if a first start would hide an earlier cluster, or a recovery has no backup.
 
-        This check comes before the claim, because every failing pass would otherwise use up a generation.
+        This check comes before the claim, because each failed attempt would otherwise use up a number.
         """
         vault = self._vault
         if not record.history:
-            # An emptied vault must not be taken for a new cluster. Even a delete marker in the vault, or a
-            # client's filled secret, shows that a cluster has run.
+            # An emptied vault can look new. A delete marker or a filled client secret shows that it is not.
             if traces.has_run(vault, record) or self._secrets.any_filled():
                 raise NoBackup(f"a cluster has run here, but its record is gone: {RUN_REPAIR}")
         elif not record.restore:

@@ -23,13 +23,13 @@ from etcd_agent.runtime.vault.bucket import Vault
 from etcd_agent.runtime.vault.catalog import Backup, Segment, Snapshot, V2Dump, snapshot_metadata
 from etcd_agent.runtime.vault.record import Generation, Point, Record, Restore
 
-# A new generation starts this many revisions above the highest known one, so that it reuses no revision of
-# a lost write. The gap exceeds a day of 10,000 writes a second, none of which reached the vault.
+# A new generation starts this far above the highest known revision, so that it reuses no revision of a lost
+# write. The gap is enough even if a whole day of 10,000 writes a second never reached the vault.
 REVISION_GAP = 1_000_000_000
 
 
 class Build:
-    """One attempt to build the generation that `record` claims. The caller deletes the scratch `folder`."""
+    """One attempt to build the generation numbered `record.generation`. The caller deletes `folder`."""
 
     def __init__(
         self, local: LocalMember, vault: Vault, secrets: ClientSecrets, record: Record, folder: Path
@@ -53,7 +53,7 @@ class Build:
     def recover(self, damage: Damage, refused: set[str]) -> Generation:
         """Builds the latest state that the backups reach.
 
-        `damage` and `refused` carry what earlier attempts learnt about the backups, and are added to.
+        `damage` and `refused` hold the bad backups that earlier attempts found. This attempt adds its own.
         """
         record, last = self._record, self._record.history[-1]
         # A member can upload a damaged database with a valid checksum. Only checking its pages and starting
@@ -100,7 +100,7 @@ class Build:
         return generation
 
     def _rebuild_latest(self, rebuild: Rebuild, damage: Damage, *, check_pages: bool) -> Plan:
-        """Rebuilds the latest state, and does so again if later backups can be brought back."""
+        """Rebuilds the latest state. Rebuilds again if it finds later backups among S3's old versions."""
         target = plan.newest(self._record)
         chosen = rebuild.build(target, check_pages=check_pages)
         end = chosen.reaches
@@ -173,7 +173,6 @@ class Build:
         return keys.replace(nodes=tuple(leased.keep_present_v2(keys.nodes, latest_nodes)))
 
     def _download_upload(self, key: str) -> Path:
-        """Downloads and verifies the snapshot that an operator uploaded, and returns its path."""
         path = self._folder / "upload.db"
         self._vault.download(key, path)
         snapshot.verify(path)
@@ -183,7 +182,7 @@ class Build:
     def _apply_declared_access(self, path: Path) -> None:
         """Gives the database the users and rights that this deployment declares, before etcd serves it.
 
-        Access belongs to the deployment and not to the data, so no recovery or restore may turn it back.
+        Rights belong to the deployment and not to the data, so old data must not bring old rights back.
         """
         with Database(path) as database:
             was_declared = database.has_role(users.ENABLED_ROLE)

@@ -14,15 +14,15 @@ from etcd_agent.runtime.vault.record import Record
 # A stopping member tries to leave the cluster for this long after SIGTERM. ECS kills the task after 120
 # seconds, and a member that could not leave needs the remaining time to upload its database.
 LEAVE_SECONDS = 30
-# A leader waits this long after its election, and after SIGTERM, before it transfers leadership. Followers
-# that were told to stop at the same time have then begun to drain, and are not chosen as the next leader.
+# A leader waits this long after its election, and after SIGTERM, before it transfers leadership. By then,
+# any follower that is stopping too has begun to drain its clients, and is not chosen as the next leader.
 SETTLE_SECONDS = 2
 # A stopping task that has left the cluster exits this long after SIGTERM, even if DNS still lists it.
 OUTLAST_DNS_SECONDS = 100
-# When a single member is replaced, it serves for up to this long after SIGTERM, until DNS lists its
-# successor. Cloud Map takes about 30 seconds to list a new member, and resolvers take one TTL more.
+# When a cluster's only member is replaced, the old member serves until DNS lists the new one, but at most
+# this long after SIGTERM. Cloud Map lists a new member in about 30 seconds, and resolvers take one TTL more.
 SUCCESSOR_DNS_SECONDS = 60
-# A stopping follower waits for up to this long after SIGTERM for a busy etcd, so that it can drain clients.
+# A busy etcd cannot drain its clients, so a stopping follower waits for it until this long after SIGTERM.
 BUSY_SECONDS = 15
 # After this many failures of etcd in a row, a member discards its data, provided the cluster has a leader.
 CRASH_LIMIT = 3
@@ -30,13 +30,13 @@ CRASH_LIMIT = 3
 # that serves no clients yet is therefore trusted only after it has stayed the same for this long.
 REPLAY_SECONDS = 30
 # This limit is like CRASH_LIMIT, but also counts the times that etcd was killed. It is higher because heavy
-# clients can get a sound etcd killed for memory repeatedly. Only an etcd that is killed this often without
-# serving in between may be unable to load its data.
+# clients can get a sound etcd killed for memory repeatedly. After this many restarts without serving, etcd
+# is probably unable to load its data.
 KILL_LIMIT = 20
 # This limit replaces CRASH_LIMIT while there is no leader, because giving up the data may then cost quorum.
 LEADERLESS_CRASH_LIMIT = 20
-# After a revocation, every member restarts etcd by its own deadline, even if that costs quorum. The last
-# member's deadline is CUT_SECONDS after the revocation, and the deadlines are TURN_SECONDS apart.
+# Revoked clients stay connected until etcd restarts. So each member has a deadline to restart, even if that
+# costs quorum. The deadlines are TURN_SECONDS apart, and the last is CUT_SECONDS after the revocation.
 CUT_SECONDS = 45
 TURN_SECONDS = 5
 
@@ -45,7 +45,7 @@ class Action(StrEnum):
     SERVE = auto()
     WAIT = auto()
     STAND_BY = auto()
-    BOOTSTRAP = "bootstrap"  # Claim a generation, build its data and start etcd alone.
+    BOOTSTRAP = "bootstrap"  # Begin a generation: build its data and start etcd alone.
     JOIN = auto()  # Enter the record, be added as a learner and start etcd.
     PROMOTE = auto()
     OPEN_PORT = auto()  # Restart etcd, now with its client port.
@@ -77,7 +77,7 @@ class Decision(NamedTuple):
 
 
 def confirmed(first: Decision, second: Decision) -> Decision:
-    """Returns the decision to act on, given an irreversible `first` and the next observation's `second`."""
+    """Returns the `second` decision, unless it is irreversible and differs from the `first` in its action."""
     if second.action in IRREVERSIBLE and second.action is not first.action:
         return Decision(Action.WAIT, "two observations disagree")
     return second
@@ -170,7 +170,7 @@ def _with_leader(observed: Observation) -> Decision:
         # host can stay STOPPING for a long time.
         if observed.verdicts and (stuck := observed.verdicts.unwanted & observed.long_silent):
             return Decision(Action.REMOVE, f"{min(stuck)} is silent, and ECS is replacing it", min(stuck))
-    # Of the voters that have no seat, only the lowest address leaves, so that they leave one at a time.
+    # Voters without a seat leave one at a time, the one with the lowest address first.
     too_many = len(observed.voters & observed.answering) > observed.wanted
     if too_many and min(observed.surplus & observed.voters & observed.answering, default=None) == observed.me:
         return _step_aside(observed, "another node has taken this one's seat")
@@ -331,7 +331,7 @@ def _entry_needs_release(observed: Observation) -> bool:
 
 
 def _is_only_follower(observed: Observation) -> bool:
-    """Returns whether there are two voters and another member leads, as when a single member is replaced."""
+    """Returns whether this member is the follower among two voters, as when a lone member is replaced."""
     return len(observed.voters) == 2 and observed.leader is not None and observed.leader != observed.me
 
 
@@ -358,7 +358,7 @@ def _quorum_lost(observed: Observation) -> bool:
 def _successor(observed: Observation) -> str | None:
     """Returns the serving voter to transfer leadership to, or None if there is no other.
 
-    Voters with a seat are preferred, and then the newest, because that voter is least likely to stop next.
+    A voter with a seat is preferred. Among equals the newest wins, because it is least likely to stop next.
     """
     return max(
         sorted((observed.voters & observed.serving) - {observed.me}),

@@ -15,7 +15,7 @@ def refusal(config: AgentConfig, vault: Vault, secrets: ClientSecrets) -> str | 
     if not (config.access and config.http_clients):
         return None
     record = vault.read().record
-    # Do not refuse settings that a member already runs, because ECS may have no earlier ones to roll back to.
+    # Accept the settings if a member already runs with them, because ECS may have nothing to roll back to.
     declarations = {entry.declaration for entry in record.members.values()}
     if not record.history or config.declaration in declarations:
         return None

@@ -16,8 +16,8 @@ from etcd_agent.runtime.member.local import LocalMember
 from etcd_agent.runtime.member.observation import Observation
 from etcd_agent.runtime.member.observer import Observer
 
-# These are the pauses between passes, in seconds. The pause is shortest after the decision has changed, and
-# grows while the decision repeats, up to the limit for waiting, serving or failing.
+# The pause between passes, in seconds, is shortest after the decision has changed. While the decision
+# repeats, the pause grows up to one of the three limits that follow.
 SHORTEST_PAUSE = 0.05
 WAITING_PAUSE = 0.3
 SERVING_PAUSE = 1.0
@@ -53,7 +53,7 @@ class Agent:
         self._told_to_stop_at = self._told_to_stop_at or time.monotonic()
 
     def _urgent(self) -> bool:
-        """Returns whether the agent must stop or must restart etcd, neither of which may wait for AWS."""
+        """Returns whether the agent must act without waiting for AWS, either to stop or to restart etcd."""
         local = self._local
         down = local.disk is not None and not local.disk.retired and not local.running
         return self._told_to_stop_at is not None or down or self._health.hung

@@ -24,7 +24,7 @@ PROMOTE_SECONDS = 2
 # watch stays open. Calls in flight get DRAIN_SECONDS of that time, and the member's removal gets the rest.
 DRAIN_SECONDS = 2
 REMOVE_SECONDS = 4.5
-# This is the time-out of the watch that `leave` holds open to keep etcd voting.
+# `leave` holds a watch open for at most this long, to keep etcd voting.
 WATCH_SECONDS = 15
 # Raft drops a membership change while another is pending, and etcd would wait seven seconds for the dropped
 # change. A short time-out lets the agent try again sooner.

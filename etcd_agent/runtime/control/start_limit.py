@@ -1,4 +1,4 @@
-"""Counts the time in which a task fails to become a voter, so that a hopeless deployment ends soon."""
+"""Limits how long a new task may fail to become a voter, so that a hopeless deployment ends soon."""
 
 import time
 
@@ -12,10 +12,10 @@ from etcd_agent.runtime.vault.status import REPORT_SECONDS
 
 
 class StartLimit:
-    """Adds up the time for which a new task fails, and sets `cause` when it reaches `start_seconds`.
+    """Adds up the seconds that a new task spends failing, and sets `cause` once they reach `start_seconds`.
 
-    Catching up, recovering, a paused recovery and waiting for a member that answers do not count as failing,
-    because they may rightly take any length of time.
+    Some states may rightly last any length of time, and do not count: catching up, recovering, waiting while
+    recovery is paused, and waiting for a member that answers.
     """
 
     def __init__(self, local: LocalMember, observer: Observer, backups: Backups) -> None:

@@ -1,8 +1,8 @@
 """The leader's duty to maintain the clients' secrets and etcd's users, and to revoke removed clients.
 
-The declaration is the deployed list of clients and their rights. A changed declaration takes effect only
-once every member runs with it. Old and new agents therefore never undo each other's work, and a deployment
-that is rolled back has changed nothing.
+The declaration is the deployed list of clients and their rights. The leader changes rights and revokes
+clients only once every member runs with the same declaration. Old and new agents therefore never undo each
+other's work, and a deployment that is rolled back before then has changed nobody's rights.
 """
 
 import functools
@@ -143,7 +143,7 @@ class AccessKeeper:
         return None
 
     def _declare(self, etcd: Etcd, record: Record, passwords: dict[str, str], auth_version: int) -> bool:
-        """Applies the declared users and roles. Returns whether a client lost keys that it may be watching.
+        """Applies the declared users and roles. Returns whether a client lost the right to watch some keys.
 
         Any change of users or rights, here or by hand, makes etcd refuse the `http` clients' login tokens.
         """
@@ -160,15 +160,15 @@ class AccessKeeper:
         """Asks every member to restart etcd, if this pass or an interrupted pass took rights away.
 
         etcd checks a watch's rights only when the watch opens, so the clients must be disconnected. The
-        members restart when the record's `crl_number` rises.
+        members restart when the record's `crl_number` rises. `mark` is the number that it has yet to reach.
         """
         mark = cut_mark.pending(etcd, record)
         if not ((shrank or mark) and users.enabled(etcd)):
             return
 
         def cut(now: Record) -> Record:
-            # If this pass took rights away, raise the number even if a revocation has just raised it to the
-            # mark. Members may have restarted for that revocation before the rights were gone.
+            # If this pass took rights away, raise `crl_number` even if a revocation has just brought it to
+            # `mark`. Members may have restarted for that revocation before the rights were gone.
             if shrank or now.crl_number < mark:
                 return now.replace(crl_number=max(mark, now.with_revoked(set()).crl_number))
             return now

@@ -43,7 +43,7 @@ class Backups:
     def __init__(self, local: LocalMember, vault: Vault, observer: Observer, health: Health) -> None:
         self._local, self._vault, self._observer, self._health = local, vault, observer, health
         self.verification: Verification | None = None
-        """The last verification. The snapshot thread writes this field on a leader, `follow` elsewhere."""
+        """The last verification. On a leader the snapshot thread writes it, and otherwise `follow` does."""
         self.corrupt_until = 0.0
         """The Unix time at which a CORRUPT alarm last ended. The corruption duty writes this field."""
         self._reported_revision = 0  # Only `follow` writes this field.
@@ -54,7 +54,7 @@ class Backups:
         self.complete_at = 0.0
         """The Unix time at which the vault last held every write."""
         self.complete_through = 0
-        """The revision that the vault had reached when this member last found it complete, or zero."""
+        """The vault's last revision when this member last saw that the vault held every write, or zero."""
 
     @property
     def shipped_revision(self) -> int | None:
@@ -86,7 +86,7 @@ class Backups:
 
     @property
     def v2_index(self) -> int:
-        """Returns the v2 store's index at the last upload of its keys in this term, or zero."""
+        """Returns the v2 store's index when this leader last uploaded the v2 keys, or zero."""
         term = self._term
         return (term.shipper.progress.v2_index or 0) if term else 0
 

@@ -21,10 +21,9 @@ TIME_SHARE = 0.005
 
 
 def census_taker(answers: Mapping[str, Answer]) -> str | None:
-    """Returns the address of the one member that takes the census, or None if no voter knows a leader.
+    """Returns the address of the one member that emits these metrics, or None if no voter knows a leader.
 
-    The follower with the first address is chosen, because the leader is the busiest member. The leader is
-    chosen only if no follower answers.
+    The follower whose address sorts first is preferred, because the leader is the busiest member.
     """
     statuses = {address: answer.status for address, answer in answers.items() if answer.status}
     voters = [address for address, status in statuses.items() if status.leader and not status.isLearner]

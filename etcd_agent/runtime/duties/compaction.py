@@ -13,13 +13,13 @@ from etcd_agent.runtime.member.local import LocalMember
 from etcd_agent.runtime.member.observer import Observer
 
 # The leader compacts early only if the pages in use are about to pass this share of the quota. The share is
-# low because large values make the file a fifth larger than its pages in use, and the file must stay below
-# the threshold of the alarm "Database near quota".
+# low enough to keep the alarm "Database near quota" off. That alarm goes by the file's size, and large values
+# make the file a fifth larger than its pages in use.
 COMPACT_ABOVE = 0.6
 # The leader plans for this many more seconds of writes at the recent rate, because etcd cannot reuse freed
 # pages while it sends a snapshot.
 LOOKAHEAD_SECONDS = 15
-# Growth is recorded in steps of at least the quota divided by this number, and this many steps are kept.
+# Growth is recorded in steps, and this many are kept. The steps are large enough to cover the whole quota.
 STEPS_PER_QUOTA = 200
 
 
@@ -40,8 +40,8 @@ def compaction_point(
     `history` is the growth since the last compaction, oldest first. `used` and `quota` are in bytes. The
     revisions after `needed_after` are still needed, mainly by the change log, and are spared if possible.
 
-    etcd does not report how much of the growth is live keys, which no compaction frees. If most of it is,
-    a few halvings use up `history`, and no more compactions follow until the database grows again.
+    The growth may be mostly live keys, which no compaction frees and which etcd does not report. A few
+    compactions then use up `history`, and no more follow until the database grows again.
     """
     total = sum(step.added for step in history)
     expected = used + sum(step.added for step in history if now - step.at < LOOKAHEAD_SECONDS)
@@ -73,7 +73,7 @@ class Compactor:
         self._compacted = self._head_at_compaction = 0
 
     def peak(self, seconds: float) -> int:
-        """Returns the most bytes in use that the database grew to in the last `seconds`, or zero."""
+        """Returns the peak of the bytes in use in the last `seconds`, or zero if they did not grow."""
         return max((step.used for step in self._growth if time.monotonic() - step.at < seconds), default=0)
 
     def compact_if_due(self) -> None:

@@ -44,8 +44,8 @@ class Hashes(NamedTuple):
 def odd_one_out(hashes: Mapping[Member, Hashes], independent: Set[int]) -> Member | None:
     """Returns the one member whose hash differs from the others', or None if all hashes agree.
 
-    Raises Undecided if several members differ, or unless two of the agreeing members are `independent`, which
-    holds the ids of the voters from before the alarm. A later member may hold a copy of the corrupt data.
+    Raises Undecided if several members differ, or if fewer than two `independent` members agree. That set has
+    the ids of the voters from before the alarm. A member that joined later may have copied the corrupt data.
     """
     compared = {member: own.current for member, own in hashes.items()}
     # If the current hashes agree, the damage may be in history that has been compacted, so compare the
@@ -145,8 +145,8 @@ def _hash(etcd: Etcd, revision: int) -> pb.HashKVResponse:
 def _compaction_hash(etcd: Etcd, revision: int) -> Hashable | None:
     """Returns the hash that etcd cached when it compacted to `revision`, or None if etcd has no such hash.
 
-    A cached hash is recognized by its `compact_revision`, which is that of the compaction before. Without a
-    cached hash, etcd either computes a new one or refuses the request.
+    Without a cached hash, etcd either computes a new one or refuses the request. Only a cached hash has a
+    `compact_revision` below `revision`, because that field then names the previous compaction.
     """
     if revision <= 0:
         return None

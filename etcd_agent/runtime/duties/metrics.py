@@ -27,7 +27,7 @@ def _request_durations(methods: str) -> re.Pattern[str]:
     return _sum_and_count("grpc_server_handling_seconds", rf'\{{grpc_method="(?:{methods})",[^}}]*\}}')
 
 
-# The latencies reflect clients' requests: the agents rarely call these gRPC methods, and none is a stream.
+# The read and write times reflect clients' requests: the agents rarely call these methods, and none streams.
 DURATIONS = {
     Metric.FSYNC: _sum_and_count("etcd_disk_wal_fsync_duration_seconds"),
     Metric.READ_LATENCY: _request_durations("Range"),

@@ -16,7 +16,7 @@ PUBLISHING = "publishing the agent's note"
 
 
 class Notes:
-    """Keeps a note in the vault while the agent waits or fails, and for a while after an OOM kill."""
+    """Keeps a note in the vault while the agent waits or fails, and after a recent kill for memory."""
 
     def __init__(self, local: LocalMember, vault: Vault, observer: Observer, kills: MemoryKills) -> None:
         self._me, self._vault, self._observer, self._kills = local.me, vault, observer, kills
@@ -59,7 +59,7 @@ class Notes:
             killed_for_memory_at=killed_at if recently_killed else None,
         )
         if before and before == note.replace(written_at=before.written_at):
-            # Even an unchanged note is rewritten in each period, because readers ignore stale notes.
+            # Even an unchanged note is rewritten every REPORT_SECONDS, because readers ignore stale notes.
             age = note.written_at - before.written_at
             if age < REPORT_SECONDS:
                 return

@@ -122,8 +122,8 @@ class PrefixRestorer:
                 first_left=(*request.first_left, *left)[:LEFT_LISTED],
             )
             if time.monotonic() - noted_at > CHECKPOINT_SECONDS:
-                # If this attempt resumed with touched keys, the earlier attempt may have written keys that
-                # are still ahead. `noted_after` then stays, so that the next leader also sees those writes.
+                # `touched` may hold keys that an earlier attempt wrote and this one has not reached yet. Keep
+                # the old `noted_after` in that case, so that the next leader also finds those writes.
                 if not touched:
                     request = request.replace(noted_after=status.header.revision)
                 if not (self._checkpoint(request) and self._health.leading):
@@ -165,7 +165,7 @@ def _apply(etcd: Etcd, batch: dict[int, pb.Event], ttls: Mapping[int, int], touc
     """Applies the batch, which is keyed by position in the restore, in one transaction.
 
     A change is skipped if its key is in `touched`, or has changed since the restore was planned. Returns the
-    positions of the skipped changes, except where the key is already as the restore wants it.
+    positions of the skipped changes, but leaves out any whose key is already in the wanted state.
     """
     left = []
 

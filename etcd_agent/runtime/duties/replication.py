@@ -35,7 +35,7 @@ class ReplicaChecker:
     def __init__(self, vault: Vault, generation: Generation, snapshotter: Snapshotter) -> None:
         self._vault, self._generation, self._snapshotter = vault, generation, snapshotter
         self._retried_at: dict[str, float] = {}
-        """The monotonic time of the last retry, for each object that was retried and is not yet copied."""
+        """The monotonic time of each object's last retry. An object drops out once S3 has copied it."""
         report = read_status(vault)
         self.problem = report.replica_problem if report else None
         self.revision = report.replicated_revision if report and report.generation == generation.number else 0
@@ -83,7 +83,7 @@ class ReplicaChecker:
     def _store_again(self, key: str, head: Head) -> None:
         """Writes the object again as a new version, which makes S3 replicate it.
 
-        S3 never retries a failed copy by itself, nor copies an object that is older than the replica.
+        S3 never retries a failed copy by itself. It also skips objects from before replication was turned on.
         """
         if key == RECORD_KEY:
             with contextlib.suppress(Conflict):

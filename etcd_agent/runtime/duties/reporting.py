@@ -79,7 +79,7 @@ class Reporter:
         self._count_leader_change(answers)
         if not (self._health.leading and record and record.history):
             return
-        # Report once in each period, and at once when the generation, the members or a finding changes.
+        # Report every REPORT_SECONDS, and at once when the generation, the members or `findings` change.
         replication = self._backups.replication
         findings = (self._backups.verification, self._access.problems(), replication and replication.problem)
         learners = {address: answer.status and answer.status.isLearner for address, answer in answers.items()}

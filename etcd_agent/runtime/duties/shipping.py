@@ -16,11 +16,10 @@ from etcd_agent.runtime.vault.bucket import Vault
 from etcd_agent.runtime.vault.catalog import Segment, Snapshot
 from etcd_agent.runtime.vault.record import Generation
 
-# The change log skips ahead if it is more revisions behind than this, because a watch that has to catch up so
-# far would use too much of etcd's memory.
+# The change log skips ahead if it lags by more than this. Catching up would use too much of etcd's memory.
 LONGEST_LAG_REVISIONS = 100_000
-# The TTL, in seconds, that is logged for a lease that expired before its TTL could be read. The deletion of
-# the lease's keys follows later in the change log.
+# A lease can expire before its TTL is read. The change log then gives it this TTL, in seconds, and records
+# the deletion of its keys later.
 SHORTEST_TTL = 2
 LEASES_AT_ONCE = 200
 
@@ -38,7 +37,7 @@ class Progress:
     skipped_through: int = 0
     """The last revision of the latest gap in the change log. Only a snapshot can cover a gap."""
     total_bytes: int = 0
-    """The size of all changes that were shipped in this term."""
+    """The size of all changes that this member has shipped since it became the leader."""
     v2_index: int | None = None
     """The v2 store's index at the last upload of its keys."""
 
@@ -59,15 +58,15 @@ class Shipper:
         def log_after(revision: int) -> list[plan.Step]:
             return list(plan.follow(vault, generation, revision))
 
-        # Resume at the end of the log that follows the newest snapshot. If there is no such log, resume from
-        # the previous snapshot, so that a recovery can use that one if the newest is damaged. The start of
-        # the generation stands in for a snapshot that does not exist yet.
+        # Resume at the end of the log that follows the newest snapshot. If there is no such log, continue the
+        # previous snapshot's log, so that a recovery can use that snapshot if the newest is damaged. The
+        # start of the generation stands in for a snapshot that does not exist yet.
         starts = [generation.start, *(snapshot.revision for snapshot in snapshots)][-2:]
         previous, newest = starts[0], starts[-1]
         steps = log_after(newest) or log_after(previous)
         self._snapshot_revision = newest
-        # The next segment's header says whether revisions before it may be missing from the log. They may be
-        # if shipping resumes directly at a snapshot other than the oldest.
+        # If shipping resumes directly at a snapshot other than the oldest, the log may lack earlier
+        # revisions. The next segment's header then says so.
         self._after_gap = not steps and bool(snapshots) and previous > snapshots[0].revision
         self.progress = Progress(
             revision=steps[-1].revisions[-1] if steps else previous,

@@ -23,10 +23,10 @@ from etcd_agent.runtime.vault.notes import delete_stale_notes
 from etcd_agent.runtime.vault.record import Generation, Record
 
 # A snapshot is due once the change log has grown by this much, or by half of the database if that is more.
-# The limit bounds how much log a recovery has to replay.
+# That bounds the log that a recovery replays. The snapshot is due sooner if little of the quota is free.
 LOG_BYTES = 64 << 20
-# After each second of work on a snapshot, this many seconds must pass before a long change log can cause the
-# next snapshot. Such snapshots therefore take at most a tenth of the time.
+# A long change log causes the next snapshot only after a pause, which is this many times as long as the work
+# on the last snapshot. Such snapshots therefore take at most a tenth of the time.
 PAUSE_PER_SNAPSHOT_SECOND = 9
 # After a snapshot is abandoned, the next attempt waits this long. A defragmentation can shrink the database
 # file meanwhile, which makes that attempt quicker.
@@ -94,8 +94,8 @@ class Snapshotter:
     ) -> None:
         """Takes and uploads a snapshot if one is due, and then prunes old backups and stale notes.
 
-        A snapshot is also due if the newest predates `failed_at` or `corrupt_until`. These are the Unix times
-        of the last failed verification, and of the end of the last CORRUPT alarm.
+        `failed_at` is the Unix time of the last failed verification, and `corrupt_until` is when the last
+        CORRUPT alarm ended. A snapshot is due if the newest one is older than either.
         """
         shipped = progress()
         status = etcd.status()

@@ -6,7 +6,7 @@ its disk may hold writes that the vault lacks. A member that stalls before it fi
 stop.
 
 The control loop does not make this decision, because the loop writes to the disk and may be stalled too. This
-module only reads from the disk.
+module never writes to the disk.
 """
 
 import contextlib
@@ -99,7 +99,7 @@ class StallDetector:
         self._failing_seconds = 0.0
         """How long the local etcd has been failing its reads without a break."""
         self._stalled_seconds = 0.0
-        """The most recent part of `_failing_seconds`, throughout which a quorum of the others has served."""
+        """How long the local etcd has been failing while a quorum of the others served, without a break."""
         self._checked_at = time.monotonic()
 
     def check(self) -> None:
@@ -141,7 +141,7 @@ class StallDetector:
         return True
 
     def _witness(self) -> str | None:
-        """Returns the address of another member that can commit, or None unless a quorum of others can."""
+        """If a quorum of the other members can commit, returns one member's address, and otherwise None."""
         record, me = self._observer.last_record, self._local.me.address
         known = {*self._observer.answers, *(record.members if record else ())}
         addresses = sorted(known - {me})
@@ -190,7 +190,7 @@ class StallDetector:
 
 
 def _members(etcd: Etcd) -> pb.MemberListResponse:
-    """Makes a linearizable read with MemberList, as the dashboard would count a Range as client traffic."""
+    """Makes a linearizable read. It uses MemberList, because a Range would count as a client's request."""
     return etcd.cluster.MemberList(pb.MemberListRequest(linearizable=True), timeout=REQUEST_TIMEOUT_SECONDS)
 
 

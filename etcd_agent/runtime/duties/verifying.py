@@ -1,4 +1,4 @@
-"""Verifies the newest backup: a follower rebuilds it in a scratch file, and compares it with its own keys."""
+"""Verifies the newest backup: a follower rebuilds the backup, and compares the result with its live keys."""
 
 import tempfile
 import time
@@ -19,7 +19,7 @@ from etcd_agent.runtime.vault.catalog import Snapshot
 from etcd_agent.runtime.vault.record import Generation, Point, Record
 from etcd_agent.runtime.vault.status import VERIFICATION_KEY, Verification, read_status, read_verification
 
-# A generation is first verified this long after it begins, when it has its members and its first snapshot.
+# A new generation is first verified after this long, which gives it time to gain members and a snapshot.
 FIRST_AFTER_SECONDS = 60
 # A failed verification is repeated only after this long, so that its alarm has time to fire. The followers
 # also take turns of this length, so that a follower that is unable to verify does not block the others.

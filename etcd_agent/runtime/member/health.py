@@ -37,7 +37,7 @@ class Health:
 
     @property
     def has_leader(self) -> bool:
-        """Whether etcd names a leader and serves reads. A stalled etcd keeps naming its last known leader."""
+        """Whether etcd names a leader and serves reads. Even a stalled etcd names its last known leader."""
         return self._knows_leader and not self.fails_reads
 
     @property

@@ -26,9 +26,9 @@ class Inquiry(Generic[T]):
         """The description of the most recent failure."""
 
     def ask(self, question: Callable[[], T], urgent: Callable[[], bool]) -> T | None:
-        """Returns the result of `question`, or None if it fails or is slow while `urgent()` is true.
+        """Returns the result of `question`, or None if the call fails.
 
-        A result that arrives after this method has returned is dropped, because it would be stale.
+        While `urgent()` is true, a slow call also gives None. Its late result is dropped as stale.
         """
         if self._reply and not self._reply.done() and urgent():
             return None

@@ -38,7 +38,7 @@ class DiskState(StoredModel):
     retired: bool = False
     """Whether etcd has stopped for good, and the data is waiting to be uploaded."""
     voters: tuple[str, ...] = ()
-    """The voters' addresses when the member retired. Empty if its database may lack an acknowledged write."""
+    """The voters' addresses at retirement. Empty if this member's database may lack an acknowledged write."""
 
 
 class LocalMember:
@@ -68,7 +68,7 @@ class LocalMember:
         self.process: Process | None = None
         self.crl_number = revocation.number(files.crl)
         self.outdated_at: float | None = None
-        """The monotonic time at which the revocation list changed under the running etcd, if it has.
+        """The monotonic time of the first revocation since etcd started, or None if there has been none.
 
         Revoked clients keep their open connections until etcd restarts.
         """
@@ -95,7 +95,6 @@ class LocalMember:
         return self.data / "v2.json.gz"
 
     def entry(self) -> Entry:
-        """Returns a new entry for this member, to be written to the record."""
         me = self.me
         return Entry(
             name=me.name,
@@ -118,9 +117,9 @@ class LocalMember:
                 self.outdated_at = self.outdated_at or time.monotonic()
 
     def initial_members(self) -> tuple[Member, ...]:
-        """Returns the members that this learner joined, or nothing once it has become a voter.
+        """Returns the member list from when this member joined, or nothing once it has become a voter.
 
-        They stand in for etcd's own member list, which is empty if etcd restarts before it has any data.
+        This list stands in for etcd's own, which is empty if etcd restarts before it has any data.
         """
         disk = self.disk
         if disk is None or disk.voted:
@@ -134,7 +133,7 @@ class LocalMember:
 
     @contextlib.contextmanager
     def connection(self) -> Iterator[Etcd]:
-        """Yields a connection to the local etcd, which the calling thread reuses until a use raises.
+        """Yields the calling thread's connection to the local etcd, which is reused until an error occurs.
 
         A TLS handshake for every use would take CPU time from etcd.
         """
@@ -182,8 +181,8 @@ class LocalMember:
         etcd_flags = flags.base_flags(self.files, me.name, self.data, self.peer_url, v2=config.v2)
         etcd_flags |= flags.serving_flags(config, me.address, self.version)
         etcd_flags |= flags.client_flags(self.files, self.disk.generation, self.crl_number)
-        # The state is never "new", because an etcd without data would then start an empty cluster. An etcd
-        # that has data ignores both flags.
+        # With "new" instead of "existing", an etcd without data would start an empty cluster. An etcd that
+        # has data ignores both flags.
         etcd_flags |= {"initial-cluster": self.disk.initial_cluster, "initial-cluster-state": "existing"}
         if self.client_port_closed:
             etcd_flags["listen-client-urls"] = flags.url(LOOPBACK, 0)

@@ -13,8 +13,8 @@ NODE_COUNTERS = Path("/proc/vmstat")
 def memory_kills() -> int:
     """Returns the number of out-of-memory kills in this container, or zero if its cgroup has no count.
 
-    The kernel counts a kill before it sends SIGKILL, and counts it in the victim's own cgroup, whichever
-    limit was reached. So a process that died of SIGKILL while this number rose was killed for memory.
+    The kernel counts a kill in the victim's own cgroup, whichever limit was reached, and only then sends
+    SIGKILL. So if this number rose while a process died of SIGKILL, the process was killed for memory.
     """
     in_v1 = cgroup.number("memory", "memory.oom_control", "oom_kill ")
     return in_v1 or cgroup.number("", "memory.events", "oom_kill ") or 0
@@ -23,10 +23,10 @@ def memory_kills() -> int:
 class MemoryKills:
     """The out-of-memory kills that this agent has noticed. Only `check` writes, and any thread may read.
 
-    Under cgroup v2, Kubernetes has the kernel kill a whole container, and the next container's cgroup starts
-    at zero. A pod therefore stores the node's count of kills in the file `node_count`. If that count rose
-    between one container's last check and the next container's first, the earlier one is taken to be the
-    victim. On Fargate, a kill that also hits the agent ends the task and is never reported.
+    On Kubernetes with cgroup v2, a kill ends the whole container, and the next container counts from zero. A
+    pod therefore stores the node's count of kills in the file `node_count`. If a new container finds that the
+    count has risen, it assumes that the previous container was the victim. On Fargate, a kill that also hits
+    the agent ends the task and is never reported.
     """
 
     def __init__(self, node_count: Path | None = None) -> None:

@@ -30,7 +30,7 @@ class Observation:
     settled_in_dns: frozenset[str] = frozenset()
     """The members that DNS has listed for at least one TTL, so that no cached answer lacks them."""
     cannot_start: str | None = None
-    """Why this task should give up, if it has failed for too long to become a voter."""
+    """Why this task should give up. None unless it has spent too long failing to become a voter."""
     outgrown: str | None = None
     """Why this task must not join, if the database is too large for the task's lowered quota."""
 
@@ -48,7 +48,7 @@ class Observation:
     needs_defragmenting: bool = False
     """Whether this member is the leader, and the only member that is still due for defragmentation."""
     outdated_for: float | None = None
-    """The seconds since a revocation for which this etcd has yet to restart, or None if there is none."""
+    """The seconds since a revocation made a restart of etcd necessary. None if no restart is pending."""
     declaration: str | None = None
     """The digest of the clients and rights that this member's settings declare."""
     crl_number: int | None = None
@@ -57,9 +57,9 @@ class Observation:
     answering: frozenset[str] = frozenset()
     """The members that answer on the peer port."""
     serving: frozenset[str] = frozenset()
-    """The members that also answer on the client port, so are not starting, draining or defragmenting."""
+    """The members that answer on the client port too. A starting, draining or defragmenting etcd does not."""
     long_silent: frozenset[str] = frozenset()
-    """The members that etcd lists, but that have not answered for longer than a start takes."""
+    """The members in etcd's list that have been silent for too long to be merely starting."""
     leader: str | None = None
     """The member that says that it leads, or None if no serving member does."""
     leading_for: float = 0

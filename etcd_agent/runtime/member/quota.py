@@ -10,7 +10,7 @@ from etcd_agent.runtime.vault.status import Status
 
 # The leader clears etcd's NOSPACE alarm only once every database is below this share of the quota.
 WRITABLE_BELOW = 0.9
-# A snapshot may always go on while the pages in use are below this share of the quota.
+# During a snapshot, the pages in use may grow to at least this share of the quota.
 SNAPSHOT_BELOW = 0.7
 CHECK_SECONDS = 0.5
 
@@ -28,7 +28,7 @@ class SnapshotGuard:
 
     def __init__(self, etcd: Etcd, quota_bytes: int) -> None:
         self._etcd, self._checked_at = etcd, time.monotonic()
-        # A nearly full database needs snapshots too, so it may always grow by a third of its remaining room.
+        # A nearly full database needs snapshots too, so its pages may take a third of the remaining room.
         status = etcd.status()
         used = status.dbSizeInUse
         self._limit = max(SNAPSHOT_BELOW * quota_bytes, used + (quota_bytes - used) / 3)
@@ -47,7 +47,7 @@ class SnapshotGuard:
 def outgrown(quota_bytes: int, report: Status | None, answers: Iterable[Answer]) -> str | None:
     """Returns why the database is too large for a new task's quota, or None if the task may join.
 
-    A quota at least as large as the cluster's is always accepted, so that a full cluster can replace members.
+    Only a lowered quota is ever refused, so that a full cluster can still replace its members.
     """
     if report is None or quota_bytes >= report.quota_bytes:
         return None

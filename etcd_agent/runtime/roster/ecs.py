@@ -13,8 +13,8 @@ from etcd_agent.runtime.errors import AgentError
 from etcd_agent.runtime.roster.interface import Identity, Verdicts
 from etcd_agent.runtime.vault.record import Entry
 
-# A task that ECS reports as missing counts as gone only this long after it entered the record. ECS remembers
-# a stopped task for at least an hour, so a younger missing task is one that ECS's API does not show yet.
+# A task that ECS does not know counts as gone only this long after it entered the record. ECS remembers a
+# stopped task for at least an hour, so a younger unknown task is just too new to appear in ECS's API.
 FORGOTTEN_SECONDS = 3600
 
 

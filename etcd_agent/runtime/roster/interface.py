@@ -37,7 +37,7 @@ class Roster(Protocol):
     def judge(self, members: Mapping[str, Entry], silent: Set[str]) -> Verdicts:
         """Returns the verdicts on the members, or raises if the scheduler cannot be asked.
 
-        Only a member in `silent`, which holds the addresses that did not answer, can be reported as gone.
+        `silent` holds the addresses that did not answer. Only those members can be reported as gone.
         """
 
     def replace_me(self, reason: str) -> None:
