@@ -21,9 +21,10 @@ Then they kill the leader, and then every member.
 
 {lines}
 The programs in $demo reach only this demo, so put $demo/ before any command that
-they suggest. `wait` returns when the cluster is whole and every write is backed
-up. After `kill all`, `status` warns that writes may be lost, because no member
-survived to confirm that the backup had them all.
+they suggest, and always give this --stack. `wait` returns when the cluster is
+whole and every write is backed up. For an hour after `kill all`, `status` warns
+that writes may be lost, because no member survived to confirm that the backup
+had them all.
 
 The agents' decisions appear below. Ctrl-C stops the demo and removes its files.
 """

@@ -125,6 +125,14 @@ def replies(lines, shell):
     return echoed
 
 
+def readme_lines(stack):
+    """Returns the README's lines for the demo: those shown with their output, and those that connect."""
+    readme = [command for command in commands(ROOT / "README.md") if "$demo" in command.line]
+    shown = [line.replace("demo-f049", stack) for line, output in readme if output is not None]
+    connecting = [line.replace("demo-f049", stack) for line, output in readme if output is None]
+    return shown, connecting
+
+
 def members(status):
     return set(re.findall(r"^(\w{32}) .* (?:leader|follower) ", status, re.MULTILINE))
 
@@ -134,10 +142,8 @@ def test_the_printed_lines_do_what_the_demo_says_and_reach_nothing_else(demo, sh
     demo.wait_for("Ctrl-C")
     lines = textwrap.dedent("".join(re.findall(r"^    .*\n", demo.screen(), re.MULTILINE)))
 
-    in_readme = [command.line for command in commands(ROOT / "README.md") if "$demo" in command.line]
-    stack = re.search(r"demo-\w{4}\b", lines)[0]
-    assert in_readme
-    assert {re.sub(r"demo-\w{4}\b", stack, line) for line in in_readme} <= set(lines.splitlines())
+    shown_in_readme, connecting = readme_lines(stack=re.search(r"demo-\w{4}\b", lines)[0])
+    assert set() < set(shown_in_readme) <= set(lines.splitlines())
 
     _, put, deleted, _, history, restored, killed, healed, all_killed, recovered, value = replies(
         lines, shell
@@ -152,6 +158,9 @@ def test_the_printed_lines_do_what_the_demo_says_and_reach_nothing_else(demo, sh
     assert "may have lost writes" in recovered
     assert len(members(healed)) == len(members(recovered)) == len(members(recovered) - members(healed)) == 3
     assert value == "/config/colour\nblue\n"
+    set_demo = lines.splitlines()[0]
+    script = "\n".join([set_demo, *connecting]).replace(".tools/bin/etcdctl", tool("etcdctl"))
+    assert paste(script, {"PATH": shell["PATH"]}) == value
     demo.wait_for("bootstrap: every member is gone or has stopped")
     assert re.search(r"evict: 127[\d.]+ is gone", demo.screen())
 
