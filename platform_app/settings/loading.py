@@ -143,7 +143,8 @@ def _layer(key: str, value: Any) -> Values:
             part, key = key, ""
         else:
             part, _, key = key.partition(".")
-        # Helm values and Karpenter's specs have no schema to show that a key such as a.io/b is one name.
+        # Refuse a key such as a.io/b inside Helm values or Karpenter's specs. They have no schema, so the
+        # key's dots would be read as nesting.
         if not expected and DOMAIN_END.match(key):
             raise yaml.YAMLError("-c would split this name at its dots: give its mapping, as in ={a.io/b: c}")
         optional = schema.is_optional(expected, part)

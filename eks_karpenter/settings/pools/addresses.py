@@ -139,7 +139,8 @@ def _narrowed(pool: NodePool, max_pods: int, *, prefixes: bool) -> NodePool | No
         }
     )
     counts = _cpu_counts(narrowed)
-    # The vCPU exclusion above stops at 12 vCPUs, so check that the larger instances hold enough pods.
+    # The requirement above excludes only instances of up to 12 vCPUs. Give up if the larger ones might also
+    # hold too few pods.
     fewest = _PODS_ON_LARGEST if min(counts, default=0) >= _CPUS_OF_LARGEST else _PODS_ON_LARGER
     return narrowed if counts and not holds_too_few(fewest) else None
 

@@ -42,8 +42,8 @@ class Unlisted:
         missed: list[Backup] = []
         for number, group in itertools.groupby(sorted(recent, key=_generation), _generation):
             backups = list(group)
-            # An agent that reserved a number in the record may have uploaded a snapshot and then failed to
-            # start. So for a reserved number, only a change log proves that the generation served.
+            # The numbers up to `record.generation` include failed starts, which can leave a snapshot behind.
+            # For those numbers, only a segment of the change log proves that the generation served clients.
             if number > record.generation or any(isinstance(each, Segment) for each in backups):
                 latest = max(backups, key=lambda each: each.stored_ms)
                 written_for = self.head(latest).metadata.get(WRITTEN_FOR)

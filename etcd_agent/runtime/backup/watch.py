@@ -21,8 +21,8 @@ from etcd_agent.runtime.files import has_space
 # that is catching up 1,000 revisions in each reply.
 BUSY_REVISIONS = 100
 BUSY_SECONDS = 10
-# Events that are too large for one watch reply are read from a snapshot if they delete this many keys. etcd
-# would need seconds to split the reply into fragments, a time that grows with the square of the event count.
+# When this many keys are deleted at once and the events overflow one watch reply, the agent reads the events
+# from a snapshot instead. The time that etcd takes to split such a reply grows with the square of its events.
 MANY_DELETIONS = 10_000
 # As both the start and the end of a range, this selects every key.
 ALL_KEYS = b"\0"
@@ -63,7 +63,10 @@ class Reader:
         self._etcd = None
 
     def release(self) -> None:
-        """Cancels the watch, and makes later reads close theirs. An open watch delays etcd's stop by 7 s."""
+        """Cancels the watch, because an open watch delays etcd's stop by 7 s.
+
+        From now on, each read closes its own watch when it is done.
+        """
         self._released = True
         if watch := self._watch:
             watch.cancel()

@@ -75,7 +75,10 @@ class Backups:
 
     @property
     def needs_smaller_file(self) -> bool:
-        """Returns whether a snapshot was just abandoned, so that a defragmentation should shrink the file."""
+        """Returns whether a snapshot was just abandoned because writes had nearly filled the quota.
+
+        Defragmenting the database then makes the next attempt quicker.
+        """
         return term.snapshotter.needs_smaller_file if (term := self._term) else False
 
     @property

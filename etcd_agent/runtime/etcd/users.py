@@ -23,7 +23,8 @@ HTTP_ROLE = "declared-http:"
 # A marker role that no user holds. It exists if the agents enabled authentication, and only then may they
 # disable authentication again.
 ENABLED_ROLE = "declared-authentication"
-# The prefix of the marker role that asks the members to cut their clients' connections. See `cut_mark`.
+# The prefix of a marker role, which reminds the next leader that clients' connections must still be cut.
+# See `cut_mark`.
 CUT_ROLE = "declared-cut:"
 
 

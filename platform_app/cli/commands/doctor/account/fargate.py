@@ -61,7 +61,7 @@ def _charts(template: Template) -> Iterator[Load]:
             count = values.get(count_key)
             size = _pod_size(at(values, *path, "resources", "requests", "cpu"))
             total = size * (count if isinstance(count, int) else DEFAULT_REPLICAS)
-            # A rolling update needs no extra room: Kubernetes stops an old pod if a new pod cannot start.
+            # A rolling update needs no extra room: the charts' `maxUnavailable` lets an old pod stop first.
             yield Load(spot=False, running=total, peak=total)
 
 
