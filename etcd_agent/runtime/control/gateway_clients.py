@@ -20,8 +20,7 @@ def refusal(config: AgentConfig, vault: Vault, secrets: ClientSecrets) -> str | 
     if not record.history or config.declaration in declarations:
         return None
     newest = max(Snapshot.of(vault, record.history[-1]), default=None)
-    # A snapshot's `auth` is odd if authentication was already on when the snapshot was taken.
-    if newest is None or newest.auth % 2:
+    if newest is None or newest.auth_enabled:
         return None
     names = secrets.without_password()
     if not names:
