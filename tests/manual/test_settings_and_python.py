@@ -14,6 +14,7 @@ from tests.support.manual import PAGES, blocks, settings_files
 from tests.support.synth import ETCD_ONLY, assemble, new_app
 from tests.support.tools import ROOT
 
+PARTS = {"etcd", "eks", "contiv"}
 SETTINGS = {
     f"{page.stem}-{number}": text for page in PAGES for number, text in enumerate(settings_files(page), 1)
 }
@@ -34,8 +35,22 @@ def saved(folder, text):
 
 
 def last_settings(page):
-    """A page's Python relies on the last settings that the page shows."""
-    return ["name: platform", *settings_files(page)][-1]
+    """Returns the last settings that the page shows, on which the page's Python relies."""
+    files = settings_files(page)
+    return files[-1] if files else "name: platform"
+
+
+def unmentioned_parts_off(text):
+    """Returns the context that turns off the parts that a file does not mention, which saves time.
+
+    A file that mentions no part, such as one that only chooses a network, keeps them all.
+    """
+    mentioned = PARTS & yaml.safe_load(text).keys()
+    if not mentioned:
+        return {}
+    if "contiv" in mentioned:
+        mentioned.add("eks")  # Contiv's etcd runs on EKS.
+    return {f"{part}.enabled": "false" for part in PARTS - mentioned}
 
 
 @pytest.mark.parametrize("name", SETTINGS)
@@ -47,12 +62,8 @@ def test_each_settings_block_is_a_valid_file(name, tmp_path):
 @pytest.mark.drill
 @pytest.mark.parametrize("name", SETTINGS)
 def test_each_settings_block_synthesizes(name, tmp_path):
-    # Stacks that a block does not mention take time, and other tests cover their defaults.
-    mentioned = yaml.safe_load(SETTINGS[name]).keys()
-    unused = {"etcd", "eks", "contiv"} - mentioned - ({"eks"} if "contiv" in mentioned else set())
-    turned_off = {f"{part}.enabled": "false" for part in unused if mentioned & {"etcd", "eks", "contiv"}}
     app = new_app()
-    build(app, load(saved(tmp_path, SETTINGS[name]) | turned_off))
+    build(app, load(saved(tmp_path, SETTINGS[name]) | unmentioned_parts_off(SETTINGS[name])))
     assert assemble(app).templates.keys() > {"guard"}
 
 
